@@ -1,0 +1,37 @@
+"""Counts, lists and sizes as messages spell them."""
+
+from collections.abc import Iterable
+
+MAX_NAMED = 20
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def name_episodes(indices: Iterable[int]) -> str:
+    """`episode 3`, or `episodes 3, 5-9`."""
+    ordered = sorted(set(indices))
+    runs: list[list[int]] = []
+    for index in ordered:
+        if runs and index == runs[-1][-1] + 1:
+            runs[-1].append(index)
+        else:
+            runs.append([index])
+    spans = ", ".join(str(run[0]) if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs)
+    return f"episode {spans}" if len(ordered) == 1 else f"episodes {spans}"
+
+
+def listing(lines: Iterable[str]) -> str:
+    """Indented lines, of which a long list shows the first few and says how many it leaves out."""
+    shown = list(lines)
+    if len(shown) > MAX_NAMED:
+        shown[MAX_NAMED:] = [f"and {len(shown) - MAX_NAMED:,} more"]
+    return "\n".join(f"  {line}" for line in shown)
+
+
+def size(size_bytes: float) -> str:
+    for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if size_bytes >= scale:
+            return f"{size_bytes / scale:.1f} {unit}"
+    return f"{size_bytes:.0f} B"
