@@ -1,0 +1,1 @@
+"""LeRobot datasets on disk: layout, metadata, tables, video, statistics and validation."""

@@ -1,0 +1,60 @@
+"""Pictures stored inside a table, and the rules that every camera's frames obey."""
+
+from collections.abc import Iterable, Iterator
+from io import BytesIO
+
+import numpy as np
+import pyarrow as pa
+from PIL import Image, UnidentifiedImageError
+
+from eva_pipeline.dataset.arrays import Array
+from eva_pipeline.dataset.tables import to_column
+from eva_pipeline.errors import DatasetError
+
+MAX_PIXELS = 8192 * 8192
+ENCODINGS = ("PNG", "JPEG", "TIFF", "WEBP", "BMP")
+DEPTH_MODES = ("I;16", "I;16L", "I;16B", "I", "F")
+
+
+def inline_picture(table: pa.Table, camera: str, frame: int) -> Array:
+    """One decoded picture: uint8 H x W x 3, or H x W x 1 in its own bit depth if it is a depth map."""
+    [stored] = to_column(table[camera].slice(frame, 1))
+    if isinstance(stored, np.ndarray):
+        return stored
+    encoded = stored.get("bytes") if isinstance(stored, dict) else stored
+    if not isinstance(encoded, bytes):
+        raise DatasetError(f"{camera}: frame {frame} holds no picture")
+    try:
+        with Image.open(BytesIO(encoded), formats=ENCODINGS) as image:
+            check_size(*image.size)
+            if image.mode in DEPTH_MODES:
+                return np.asarray(image)[..., np.newaxis]
+            return np.asarray(image.convert("RGB"))
+    except UnidentifiedImageError:
+        raise DatasetError(f"{camera}: frame {frame} is none of {', '.join(ENCODINGS)}") from None
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        raise DatasetError(f"{camera}: frame {frame} does not decode ({error})") from error
+
+
+def inline_pictures(table: pa.Table, camera: str) -> Iterator[Array]:
+    return (inline_picture(table, camera, frame) for frame in range(table.num_rows))
+
+
+def check_size(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise DatasetError(f"a picture of {width} x {height} is over the limit of {MAX_PIXELS:,} pixels")
+
+
+def exactly(length: int, frames: Iterable[Array], camera: str) -> Iterator[Array]:
+    """Pass on `length` frames of one shape, or fail. Nothing is ever padded or cut."""
+    count, first = 0, None
+    for frame in frames:
+        first = first or (frame.shape, frame.dtype)
+        if (frame.shape, frame.dtype) != first:
+            raise DatasetError(f"{camera}: frame {count} has the shape {frame.shape}, not {first[0]}")
+        if count == length:
+            raise DatasetError(f"{camera} has more frames than the table's {length} rows")
+        count += 1
+        yield frame
+    if count < length:
+        raise DatasetError(f"{camera} decodes to {count} frames but the table has {length} rows")

@@ -1,0 +1,53 @@
+"""The files that a dataset has besides LeRobot's own, sorted by what an export must do with them."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+from eva_pipeline.dataset import layout
+from eva_pipeline.dataset.documents import Line, read_lines
+
+STANDARD = {
+    *("data", "videos", "meta"),
+    *(layout.INFO, layout.EPISODES, layout.EPISODE_STATS, layout.TASKS, layout.STATS),
+    *(layout.MARKER, layout.MANIFEST),
+}
+CREDITS = ("README", "LICENSE", "LICENCE", "NOTICE", "CITATION")
+LEFTOVERS = ("~", ".bak", ".lock", ".orig", ".tmp")
+
+
+@dataclass(frozen=True)
+class SideFiles:
+    whole: list[str] = field(default_factory=list)
+    """They describe the whole dataset, as `modality.json` does, and are copied."""
+    per_episode: dict[str, list[Line]] = field(default_factory=dict)
+    """Their rows name episodes, as those of `qc.jsonl` do, and are split and renumbered."""
+    left_out: list[str] = field(default_factory=list)
+    """They may hold rejected episodes in a form we cannot split, so they stay behind with a warning."""
+
+    @classmethod
+    def read(cls, root: Path) -> Self:
+        found = cls()
+        for path in sorted([*root.iterdir(), *(root / "meta").iterdir()]):
+            name = path.relative_to(root).as_posix()
+            if name in STANDARD or path.name.startswith("."):
+                continue
+            if not _travels(name) or not path.is_file():
+                found.left_out.append(name)
+            elif name == layout.REVIEWS:
+                found.per_episode[name] = read_lines(path)
+            elif path.suffix == ".jsonl" and _names_episodes(lines := read_lines(path)):
+                found.per_episode[name] = lines
+            else:
+                found.whole.append(name)
+        return found
+
+
+def _travels(name: str) -> bool:
+    if name.endswith(LEFTOVERS) or layout.CONTROL_CHARACTER.search(name):
+        return False
+    return name.startswith("meta/") or name.upper().startswith(CREDITS)
+
+
+def _names_episodes(lines: list[Line]) -> bool:
+    return any("episode_index" in line.row for line in lines)

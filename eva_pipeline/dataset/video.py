@@ -1,0 +1,230 @@
+"""Reads one episode's video, from a file of its own or from its span of a shard."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+import av
+import numpy as np
+from av.container import InputContainer
+from av.video.reformatter import VideoReformatter
+
+from eva_pipeline.dataset.arrays import Array
+from eva_pipeline.dataset.bitstream import framing_check
+from eva_pipeline.dataset.pictures import MAX_PIXELS, check_size
+from eva_pipeline.errors import DatasetError
+
+Packet: TypeAlias = "av.Packet[av.VideoStream]"
+
+# A playlist or a concat script named .mp4 would make FFmpeg open other files and hosts.
+CONTAINERS = {"format_whitelist": "mov,matroska,avi"}
+# Opening a file decodes a frame to learn its pixel format. Allowing no decoder makes it 8 times cheaper.
+NO_PROBE = {"codec_whitelist": "none"}
+# Without `explode`, a decoder paints over damage and says nothing.
+STRICT_DECODING = {"err_detect": "crccheck+explode", "max_pixels": str(2 * MAX_PIXELS)}
+
+
+class Codec(NamedTuple):
+    """What two videos must share for their packets to live in one stream."""
+
+    name: str
+    width: int
+    height: int
+    extradata: bytes
+    colour: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class VideoScan:
+    """What a video's packets tell without being decoded."""
+
+    codec: Codec
+    frames: int
+    hidden_before: int
+    hidden_after: int
+    """Packets that an edit list hides: a video trimmed without encoding needs them to decode the rest."""
+    reorder_delay: int
+    """How many frames, at most, a packet is decoded ahead of its place. Zero without B-frames."""
+    size_bytes: int
+    digest: str
+    """Of the shown packets' bytes, and of the order in which they are shown."""
+    has_audio: bool
+
+    @property
+    def packets(self) -> int:
+        return self.hidden_before + self.frames + self.hidden_after
+
+
+@dataclass(frozen=True)
+class Clip:
+    path: Path
+    span_sec: tuple[float, float] | None = None
+    """From when to when, in a shard. Both ends lie half a frame before a frame, clear of rounding."""
+
+    def scan(self) -> VideoScan:
+        with open_video(self.path) as (container, stream):
+            codec = _codec_of(stream)
+            is_framed = framing_check(codec.name, codec.extradata)
+            digest, size_bytes = hashlib.sha256(), 0
+            times: list[int] = []
+            shown: list[int] = []
+            for packet in self._packets(container, stream):
+                payload = memoryview(packet)
+                if packet.is_corrupt or not is_framed(payload):
+                    raise DatasetError(f"{self.path}: the video is corrupt near frame {len(shown)}")
+                if not times and self.span_sec is None and not packet.is_keyframe:
+                    raise DatasetError(f"{self.path}: the video does not start with a keyframe")
+                times.append(shown_at(packet))
+                size_bytes += len(payload)
+                if not packet.is_discard:
+                    shown.append(times[-1])
+                    digest.update(payload)
+            digest.update(places(shown).tobytes())
+            before = int(np.less(times, min(shown, default=0)).sum())
+            return VideoScan(
+                codec=codec,
+                frames=len(shown),
+                hidden_before=before,
+                hidden_after=len(times) - len(shown) - before,
+                reorder_delay=int((np.arange(len(times)) - places(times)).max(initial=0)),
+                size_bytes=size_bytes,
+                digest=digest.hexdigest(),
+                has_audio=bool(container.streams.audio),
+            )
+
+    def times(self) -> Array:
+        """The time in seconds at which each frame is shown."""
+        with open_video(self.path) as (container, stream):
+            return np.array([time * _tick_sec(stream) for time, _ in self._shown(container, stream)])
+
+    def frames(self) -> Iterator[Array]:
+        """Every frame in order, one at a time."""
+        with open_video(self.path) as (container, stream):
+            start, end = self._span_ticks(stream)
+            if self.span_sec is not None:
+                container.seek(self._first_tick(stream), stream=stream)
+            reformatter = VideoReformatter()
+            for frame in _decode(stream, _demux(container, stream)):
+                if (frame.pts or 0) >= end:
+                    return
+                if (frame.pts or 0) >= start:
+                    yield _to_array(frame, reformatter)
+
+    def frame(self, index: int) -> Array:
+        with open_video(self.path) as (container, stream):
+            shown = self._shown(container, stream)
+            if not -len(shown) <= index < len(shown):
+                raise DatasetError(f"{self.path}: the video has only {len(shown)} frames")
+            return self._seek_frame(container, stream, shown[index][0], shown[0][0])
+
+    def keyframes(self, most: int) -> dict[int, Array]:
+        """A few frames, by index, that come from all over the video and are cheap to decode."""
+        with open_video(self.path) as (container, stream):
+            shown = self._shown(container, stream)
+            keys = sorted({0, *(index for index, (_, is_key) in enumerate(shown) if is_key)})
+            spread = sorted({keys[round(at)] for at in np.linspace(0, len(keys) - 1, most)})
+            return {
+                index: self._seek_frame(container, stream, shown[index][0], shown[0][0]) for index in spread
+            }
+
+    def _shown(self, container: InputContainer, stream: av.VideoStream) -> list[tuple[int, bool]]:
+        """Each frame's time in ticks, and whether it is a keyframe."""
+        return sorted(
+            (shown_at(p), p.is_keyframe) for p in self._packets(container, stream) if not p.is_discard
+        )
+
+    def _seek_frame(self, container: InputContainer, stream: av.VideoStream, time: int, first: int) -> Array:
+        # In an open group of pictures a seek can land past the frame. Then start from the beginning.
+        for origin in (time, first):
+            container.seek(origin, stream=stream)
+            for frame in _decode(stream, _demux(container, stream)):
+                if frame.pts == time:
+                    return _to_array(frame, VideoReformatter())
+                if (frame.pts or 0) > time:
+                    break
+        raise DatasetError(f"{self.path}: the frame at {time * _tick_sec(stream):.3f} s does not decode")
+
+    def _packets(self, container: InputContainer, stream: av.VideoStream) -> Iterator[Packet]:
+        if self.span_sec is None:
+            yield from _demux(container, stream)
+            return
+        start, end = self._span_ticks(stream)
+        container.seek(self._first_tick(stream), stream=stream)
+        for packet in _demux(container, stream):
+            if (packet.dts or 0) >= end:
+                return
+            if start <= shown_at(packet) < end:
+                yield packet
+
+    def _span_ticks(self, stream: av.VideoStream) -> tuple[float, float]:
+        start_sec, end_sec = self.span_sec or (-np.inf, np.inf)
+        return start_sec / _tick_sec(stream), end_sec / _tick_sec(stream)
+
+    def _first_tick(self, stream: av.VideoStream) -> int:
+        """Where to seek for the span's first frame, which lies half a frame past the span's start."""
+        half_frame_sec = 0.5 / float(stream.average_rate or np.inf)
+        return max(0, round(self._span_ticks(stream)[0] + half_frame_sec / _tick_sec(stream)))
+
+
+@contextmanager
+def open_video(path: Path, *, probe: bool = False) -> Iterator[tuple[InputContainer, av.VideoStream]]:
+    options = CONTAINERS if probe else CONTAINERS | NO_PROBE
+    try:
+        with av.open(path.absolute(), options=options, metadata_errors="ignore") as container:
+            if not container.streams.video or container.streams.video[0].codec_context is None:
+                raise DatasetError(f"{path}: the file holds no video in a known codec")
+            stream = container.streams.video[0]
+            check_size(stream.width, stream.height)
+            stream.codec_context.thread_count = 1
+            stream.codec_context.options = dict(STRICT_DECODING)
+            yield container, stream
+    except FileNotFoundError:
+        raise DatasetError(f"{path}: the file is missing") from None
+    except av.FFmpegError as error:
+        raise DatasetError(f"{path}: not a readable video ({error.strerror})") from error
+
+
+def read_packets(path: Path) -> Iterator[Packet]:
+    with open_video(path) as (container, stream):
+        yield from _demux(container, stream)
+
+
+def shown_at(packet: Packet) -> int:
+    time = packet.pts
+    return (packet.dts or 0) if time is None else time
+
+
+def places(times: list[int]) -> Array:
+    """For each packet, its frame's place in the order of showing."""
+    return np.argsort(np.argsort(times, kind="stable"), kind="stable")
+
+
+def _demux(container: InputContainer, stream: av.VideoStream) -> Iterator[Packet]:
+    return (packet for packet in container.demux(stream) if packet.size)
+
+
+def _decode(stream: av.VideoStream, packets: Iterable[Packet]) -> Iterator[av.VideoFrame]:
+    for packet in packets:
+        yield from stream.decode(packet)
+    yield from stream.decode(None)
+
+
+def _to_array(frame: av.VideoFrame, reformatter: VideoReformatter) -> Array:
+    if frame.is_corrupt:
+        raise av.InvalidDataError(0, "a frame is corrupt")
+    if frame.format.name.startswith("gray") and frame.format.bits_per_pixel > 8:
+        return frame.to_ndarray()[..., np.newaxis]
+    return reformatter.reformat(frame, format="rgb24", threads=1).to_ndarray()
+
+
+def _codec_of(stream: av.VideoStream) -> Codec:
+    context = stream.codec_context
+    colour = (context.color_range, context.colorspace, context.color_primaries, context.color_trc)
+    return Codec(context.codec.canonical_name, stream.width, stream.height, context.extradata or b"", colour)
+
+
+def _tick_sec(stream: av.VideoStream) -> float:
+    return float(stream.time_base or 1)
