@@ -1,0 +1,1 @@
+"""Judging episodes: verdicts, the split rule, and the plan that follows from them."""
