@@ -1,0 +1,154 @@
+"""HDF5: a file for each episode, with the groups `columns`, `images` and `metadata`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from isal import isal_zlib
+
+from eva_pipeline.dataset.arrays import Array, pack, unpack
+from eva_pipeline.dataset.documents import Row
+from eva_pipeline.dataset.tables import Column, to_columns
+from eva_pipeline.errors import DatasetError
+from eva_pipeline.formats import embedded
+from eva_pipeline.formats.registry import Compression
+from eva_pipeline.formats.writer import EpisodeStatistics, Job
+from eva_pipeline.quality.plan import PlannedEpisode, SubsetPlan
+
+GROUPS = ("columns", "images", "metadata")
+DEFLATE_LEVEL = 1
+
+
+def jobs(plan: SubsetPlan, compression: Compression) -> list[Job]:
+    return embedded.jobs("hdf5", write_episode, plan, compression)
+
+
+def describe(plan: SubsetPlan, summaries: EpisodeStatistics, info: Row, root: Path) -> Row:
+    return embedded.describe("hdf5", plan, info)
+
+
+def write_episode(episode: PlannedEpisode, compression: Compression, target: Path) -> None:
+    table = episode.table()
+    # Through a Python file, a full disk is an OSError. HDF5's own driver can crash the process instead.
+    with target.open("w+b") as stream, h5py.File(stream, "w") as file:
+        _write_values(file.create_group("columns"), to_columns(table, without=episode.image_keys))
+        _write_values(file.create_group("metadata"), embedded.metadata(episode))
+        images = file.create_group("images")
+        for camera in [*episode.source.videos, *episode.image_keys]:
+            item = _new_item(images, camera, "array")
+            _write_frames(item, episode.frames(camera, table), episode.length, compression)
+
+
+def _new_item(group: h5py.Group, key: str, kind: str) -> h5py.Group:
+    item = group.create_group(f"item_{len(group):06d}")
+    item.attrs.update(key=key, kind=kind)
+    return item
+
+
+def _write_values(group: h5py.Group, values: dict[str, Any]) -> None:
+    for key, value in values.items():
+        kind, stored = _encode(value)
+        _new_item(group, key, kind)["value"] = stored
+
+
+def _write_frames(item: h5py.Group, frames: Iterator[Array], length: int, compression: Compression) -> None:
+    """Deflate each frame with ISA-L, four times as quick as HDF5's own filter, and store it as a chunk."""
+    deflate = compression is not Compression.NONE
+    for index, frame in enumerate(frames):
+        if index == 0:
+            dataset = item.create_dataset(
+                "value",
+                (length, *frame.shape),
+                frame.dtype,
+                maxshape=(None, *frame.shape),
+                chunks=(1, *frame.shape),
+                compression=DEFLATE_LEVEL if deflate else None,
+            )
+        pixels = np.ascontiguousarray(frame).data.cast("B")
+        chunk = isal_zlib.compress(pixels, DEFLATE_LEVEL) if deflate else pixels
+        dataset.id.write_direct_chunk((index,) + (0,) * frame.ndim, chunk)
+
+
+def _encode(value: Any) -> tuple[str, Array | str]:
+    if value is None:
+        return "none", np.empty(0, np.uint8)
+    if isinstance(value, bytes):
+        return "bytes", np.frombuffer(value, np.uint8)
+    if isinstance(value, str) and "\0" not in value:  # An HDF5 string ends at a NUL.
+        return "string", value
+    if isinstance(value, int | float | np.ndarray) and np.asarray(value).dtype.kind in "biuf":
+        return "array", np.asarray(value)
+    return "msgpack", np.frombuffer(pack(value), np.uint8)
+
+
+def _decode(item: h5py.Group) -> Any:
+    stored = item["value"][()]
+    match item.attrs["kind"]:
+        case "array":
+            return stored if stored.ndim else stored.item()
+        case "string":
+            return stored.decode()
+        case "bytes":
+            return stored.tobytes()
+        case "none":
+            return None
+        case "msgpack":
+            return unpack(stored.tobytes())
+        case kind:
+            raise DatasetError(f"{item.name} is of the unknown kind {kind!r}")
+
+
+def _items(file: h5py.File, group: str) -> dict[str, h5py.Group]:
+    return {item.attrs["key"]: item for item in file[group].values()}
+
+
+class Hdf5Reader(embedded.EmbeddedReader):
+    def _columns(self, episode: int) -> dict[str, Column]:
+        return self._values(episode, "columns")
+
+    def _metadata(self, episode: int) -> Row:
+        return self._values(episode, "metadata")
+
+    def _cameras(self, episode: int) -> list[str]:
+        with self._open(episode) as file:
+            return list(_items(file, "images"))
+
+    def _frame(self, episode: int, camera: str, index: int) -> Array:
+        with self._open(episode) as file:
+            return np.asarray(_items(file, "images")[camera]["value"][index])
+
+    def _frames(self, episode: int, camera: str) -> Iterator[Array]:
+        with self._open(episode) as file:
+            yield from _items(file, "images")[camera]["value"]
+
+    def _structure_faults(self, episode: int, length: int) -> Iterator[str]:
+        with self._open(episode) as file:
+            if sorted(file) != sorted(GROUPS):
+                yield f"its groups are {', '.join(file)}, not {', '.join(GROUPS)}"
+                return
+            for camera, item in _items(file, "images").items():
+                value = item["value"]
+                if value.maxshape[0] is not None or value.chunks != (1, *value.shape[1:]):
+                    yield f"{camera} is not appendable with one frame in each chunk"
+                # A chunk that was never written reads as a black picture.
+                elif {len(value), stored := value.id.get_num_chunks()} != {length}:
+                    yield f"{camera} has {len(value)} frames, {stored} stored, not {length}"
+
+    def _values(self, episode: int, group: str) -> Row:
+        with self._open(episode) as file:
+            return {key: _decode(item) for key, item in _items(file, group).items()}
+
+    @contextmanager
+    def _open(self, episode: int) -> Iterator[h5py.File]:
+        path = self._path(episode)
+        try:
+            with h5py.File(path, "r", locking=False) as file:
+                yield file
+        except (OSError, LookupError, RuntimeError, ValueError) as error:
+            raise DatasetError(f"{path}: not a readable HDF5 episode ({error})") from error
+
+
+reader = Hdf5Reader

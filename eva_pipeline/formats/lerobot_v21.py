@@ -1,0 +1,85 @@
+"""LeRobot v2.1: the raw layout, with a table and a video per camera for each episode."""
+
+import shutil
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path, PurePosixPath
+
+import pyarrow as pa
+
+from eva_pipeline.dataset import layout, statistics
+from eva_pipeline.dataset.documents import Row, read_lines, write_rows
+from eva_pipeline.dataset.episode import Episode
+from eva_pipeline.dataset.info import Info
+from eva_pipeline.dataset.tables import read_table, write_table
+from eva_pipeline.dataset.video import Clip
+from eva_pipeline.formats.reader import LeRobotReader
+from eva_pipeline.formats.registry import Compression
+from eva_pipeline.formats.writer import EpisodeStatistics, Job
+from eva_pipeline.quality.plan import PlannedEpisode, SubsetPlan
+
+
+def jobs(plan: SubsetPlan, compression: Compression) -> list[Job]:
+    info = plan.info
+    tables = [
+        Job(info.episode_path(layout.V2_DATA_PATH, episode.index), partial(_write_table, episode))
+        for episode in plan.episodes
+    ]
+    videos = [
+        Job(
+            info.episode_path(_video_template(info), episode.index, camera),
+            partial(shutil.copyfile, episode.video(camera)),
+        )
+        for episode in plan.episodes
+        for camera in episode.source.videos
+    ]
+    return tables + videos
+
+
+def describe(plan: SubsetPlan, summaries: EpisodeStatistics, info: Row, root: Path) -> Row:
+    rows = ({"episode_index": n, "stats": statistics.to_json(each)} for n, each in enumerate(summaries))
+    write_rows(root / layout.EPISODE_STATS, rows)
+    video_path = _video_template(plan.info) if plan.info.video_keys else None
+    return info | {"data_path": layout.V2_DATA_PATH, "video_path": video_path}
+
+
+def _video_template(info: Info) -> str:
+    """The standard template, with the source's file extension, since its videos are copied as they are."""
+    suffix = PurePosixPath(info.template("video_path")).suffix
+    return layout.V2_VIDEO_PATH.removesuffix(".mp4") + suffix
+
+
+def _write_table(episode: PlannedEpisode, target: Path) -> None:
+    write_table(target, episode.table())
+
+
+class V21Reader(LeRobotReader):
+    def table(self, episode: int) -> pa.Table:
+        return read_table(self.root / self.files(episode)[0])
+
+    def clips(self, episode: int) -> dict[str, Clip]:
+        return {camera: Clip(self.root / file) for camera, file in self._videos(episode).items()}
+
+    def files(self, episode: int) -> list[str]:
+        table = self.info.episode_path(self.info.template("data_path"), episode)
+        return [table, *self._videos(episode).values()]
+
+    def layout_faults(self, episode: int) -> Iterator[str]:
+        length = self.episodes[episode]["length"]
+        for camera, clip in self.clips(episode).items():
+            if (frames := clip.scan().frames) != length:
+                yield f"{camera} has {frames} frames, not {length}"
+
+    def index_faults(self) -> Iterator[str]:
+        listed = [line.row.get("episode_index") for line in read_lines(self.root / layout.EPISODE_STATS)]
+        if listed != list(range(len(self.episodes))):
+            yield f"{layout.EPISODE_STATS} does not have one row for each episode"
+
+    def _videos(self, episode: int) -> dict[str, str]:
+        cameras = Episode(episode, self.episodes[episode]).video_keys(self.info.video_keys)
+        return {
+            key: self.info.episode_path(self.info.template("video_path"), episode, key) for key in cameras
+        }
+
+
+reader = V21Reader

@@ -1,0 +1,20 @@
+"""Opens an exported subset with the reader of its format."""
+
+from pathlib import Path
+
+from eva_pipeline.dataset import layout
+from eva_pipeline.dataset.info import Info
+from eva_pipeline.errors import DatasetError
+from eva_pipeline.formats.reader import Reader
+from eva_pipeline.formats.registry import FORMATS, load_format
+
+
+def open_export(path: Path | str) -> Reader:
+    """Open an `accepted` or `rejected` folder, or a delivered copy of one."""
+    root = Path(path).expanduser().absolute()
+    if not (root / layout.INFO).exists() and (root / "accepted").is_dir():
+        raise DatasetError(f"{root} is a pair. Open its accepted or rejected folder.")
+    name = Info.read(root).fields.get("dataset_format")
+    if name not in FORMATS:
+        raise DatasetError(f"{root} is not an export: the dataset_format in {layout.INFO} is {name!r}.")
+    return load_format(name).reader(root)

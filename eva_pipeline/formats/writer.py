@@ -1,0 +1,32 @@
+"""What a format's module provides."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from eva_pipeline.dataset.documents import Row
+from eva_pipeline.dataset.statistics import Summary
+from eva_pipeline.formats.reader import Reader
+from eva_pipeline.formats.registry import Compression
+from eva_pipeline.quality.plan import SubsetPlan
+
+EpisodeStatistics = list[dict[str, Summary]]
+
+
+@dataclass(frozen=True)
+class Job:
+    """The making of one file. It runs in a worker, so it is picklable, and may run twice."""
+
+    path: str
+    write: Callable[[Path], object]
+
+
+class Format(Protocol):
+    def jobs(self, plan: SubsetPlan, compression: Compression) -> list[Job]:
+        """The subset's data files."""
+
+    def describe(self, plan: SubsetPlan, summaries: EpisodeStatistics, info: Row, root: Path) -> Row:
+        """Write the metadata that only this format has, and return `info.json` as this format has it."""
+
+    def reader(self, root: Path) -> Reader: ...
