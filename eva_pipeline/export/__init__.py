@@ -1,0 +1,1 @@
+"""Staging, verifying and publishing an accepted/rejected pair."""

@@ -1,0 +1,87 @@
+"""What has happened to a raw dataset since a pair was made from it."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+from eva_pipeline import wording
+from eva_pipeline.dataset.episode import Episode, normal_word
+from eva_pipeline.dataset.fingerprint import Fingerprint
+from eva_pipeline.dataset.raw import RawDataset
+from eva_pipeline.export.record import Record, SourceEpisode, description_sha256, metadata_sha256
+
+
+@dataclass
+class Changes:
+    added: list[int] = field(default_factory=list)
+    removed: list[int] = field(default_factory=list)
+    verdicts: list[int] = field(default_factory=list)
+    metadata: list[int] = field(default_factory=list)
+    files: list[int] = field(default_factory=list)
+    retouched: list[int] = field(default_factory=list)
+    """Episodes that were skipped as broken, and may have been mended."""
+    description: bool = False
+
+    @classmethod
+    def since(cls, record: Record, dataset: RawDataset) -> Self:
+        changes = cls()
+        unseen: dict[int, Episode] = {}
+        for episode in dataset.episodes:
+            if unseen.setdefault(episode.index, episode) is not episode:
+                changes.metadata.append(episode.index)
+        for subset in record.subsets.values():
+            for then in subset.episodes:
+                changes._compare(then, unseen.pop(then.index, None), dataset)
+        for skipped in record.skipped:
+            now = unseen.pop(skipped.index, None)
+            is_same_row = now is not None and metadata_sha256(dataset, now, []) == skipped.metadata_sha256
+            if not is_same_row or not all(
+                _is_same(f, dataset.root / name) for name, f in skipped.files.items()
+            ):
+                changes.retouched.append(skipped.index)
+        changes.added = list(unseen)
+        changes.description = (
+            record.description_sha256 != description_sha256(dataset)
+            or list(record.side_files) != dataset.side_files.whole
+            or not all(then.matches(dataset.root / name) for name, then in record.side_files.items())
+        )
+        return changes
+
+    @property
+    def altered(self) -> set[int]:
+        """The exported episodes that are no longer what they were."""
+        return {*self.removed, *self.verdicts, *self.metadata, *self.files}
+
+    def contradictions(self) -> list[str]:
+        """The changes that make the pair wrong."""
+        described = _described(
+            {
+                "the verdict of {} changed": self.verdicts,
+                "the metadata of {} changed": self.metadata,
+                "the files of {} changed": self.files,
+                "{} left the dataset": self.removed,
+            }
+        )
+        return [*described, "info.json or a side file changed"] if self.description else described
+
+    def additions(self) -> list[str]:
+        """The changes that only make the pair incomplete."""
+        return _described({"{} came after the export": self.added, "the skipped {} changed": self.retouched})
+
+    def _compare(self, then: SourceEpisode, now: Episode | None, dataset: RawDataset) -> None:
+        if now is None:
+            self.removed.append(then.index)
+        elif normal_word(now.row.get("qc_verdict")) != then.verdict:
+            self.verdicts.append(then.index)
+        elif metadata_sha256(dataset, now, then.task_indices) != then.metadata_sha256:
+            self.metadata.append(then.index)
+        if now is not None and not all(f.matches(dataset.root / name) for name, f in then.files.items()):
+            self.files.append(then.index)
+
+
+def _is_same(fingerprint: Fingerprint | None, path: Path) -> bool:
+    return not path.is_file() if fingerprint is None else fingerprint.matches(path)
+
+
+def _described(kinds: dict[str, list[int]]) -> list[str]:
+    return [text.format(wording.name_episodes(indices)) for text, indices in kinds.items() if indices]

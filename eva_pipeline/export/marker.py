@@ -1,0 +1,36 @@
+"""`meta/quality_split.json`: says which subset a folder is, and where its episodes came from."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from eva_pipeline.dataset import layout
+from eva_pipeline.dataset.documents import read_json, write_json
+from eva_pipeline.quality.split import RULE, Subset
+
+FORMAT_VERSION = 1
+
+
+def write_marker(
+    root: Path, raw: Path, subset: Subset, name: str, indices: list[int], skipped: dict[int, list[str]]
+) -> None:
+    marker = {
+        "format_version": FORMAT_VERSION,
+        **_identity(raw, subset, name),
+        "source_episode_indices": indices,
+        "rule": RULE,
+        "skipped_episodes": [{"episode_index": index, "causes": causes} for index, causes in skipped.items()],
+    }
+    write_json(root / layout.MARKER, marker)
+
+
+def marker_faults(root: Path, raw: Path, subset: Subset, name: str, indices: list[int]) -> Iterator[str]:
+    marker = read_json(root / layout.MARKER)
+    for field, value in _identity(raw, subset, name).items():
+        if marker.get(field) != value:
+            yield f"{field} is {marker.get(field)!r}, not {value!r}"
+    if marker.get("source_episode_indices") != indices:
+        yield "source_episode_indices are not the episodes that were exported"
+
+
+def _identity(raw: Path, subset: Subset, name: str) -> dict[str, str]:
+    return {"source_dir": str(raw.resolve()), "subset": subset.value, "dataset_format": name}

@@ -1,0 +1,131 @@
+"""A pair's place on disk, and the swap that publishes it whole or not at all."""
+
+import logging
+import shlex
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from uuid import uuid4
+
+from filelock import BaseFileLock, FileLock, Timeout
+
+from eva_pipeline.dataset import durable, layout
+from eva_pipeline.errors import ExportError
+
+log = logging.getLogger(__name__)
+
+
+def export_root(raw: Path) -> Path:
+    return raw.parent / ("export" if raw.name == layout.RAW else f"{raw.name}_export")
+
+
+@dataclass(frozen=True)
+class Pair:
+    raw: Path
+    format: str
+
+    @property
+    def path(self) -> Path:
+        return export_root(self.raw) / self.format
+
+    @property
+    def label(self) -> str:
+        return f"the {self.format} export of {layout.dataset_name(self.raw)}"
+
+    def require(self) -> None:
+        self.tidy()
+        if not self.path.exists():
+            command = shlex.join(["eva-pipeline", "export", str(self.raw), "--format", self.format])
+            raise ExportError(f"There is no completed {self.format} export at {self.path}.\nRun: {command}")
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Keep every other export, verification and upload off this pair, waiting for them if need be."""
+        if self.path.resolve().is_relative_to(self.raw.resolve()):
+            raise ExportError(f"{self.path} leads into the raw dataset, where an export never writes.")
+        lock = self._lock()
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            if not _try(lock):
+                log.warning("Waiting for another command that is working on %s.", self.label)
+                lock.acquire()
+        except OSError as error:
+            raise ExportError(f"{self.path.parent} cannot be written: {error.strerror}.") from error
+        try:
+            self._recover()
+            yield
+        finally:
+            lock.release()
+
+    def is_held(self) -> bool:
+        lock = self._lock()
+        if not _try(lock):
+            return True
+        lock.release()
+        return False
+
+    def tidy(self) -> None:
+        """Clear up after a command that was killed, unless one is at work or the folder is read-only."""
+        lock = self._lock()
+        with suppress(OSError):
+            if (self._previous.exists() or self._stagings()) and _try(lock):
+                try:
+                    self._recover()
+                finally:
+                    lock.release()
+
+    @contextmanager
+    def staging(self) -> Iterator[Path]:
+        """A new folder beside the pair, which is gone afterwards whatever happens."""
+        with self.held():
+            if self.path.is_symlink():
+                raise ExportError(
+                    f"{self.path} is a link. To export elsewhere, link {self.path.parent} instead."
+                )
+            folder = self._sibling(f"staging-{uuid4().hex}")
+            try:
+                folder.mkdir()
+                yield folder
+            finally:
+                self._recover()
+
+    def publish(self, staging: Path) -> None:
+        """Put a staging folder in the pair's place. The old pair goes when `staging()` ends."""
+        durable.sync_folders(staging)
+        if not self.path.exists():
+            staging.rename(self.path)
+        elif not durable.exchange(staging, self.path):
+            self.path.rename(self._previous)
+            staging.rename(self.path)
+        durable.sync(self.path.parent)
+
+    def _recover(self) -> None:
+        if self._previous.exists():
+            # Renamed before it is removed, so that a half-removed pair can never be restored.
+            is_replaced = self.path.exists()
+            self._previous.rename(self._sibling(f"staging-{uuid4().hex}") if is_replaced else self.path)
+        for dead in self._stagings():
+            shutil.rmtree(dead, ignore_errors=True)
+
+    @property
+    def _previous(self) -> Path:
+        return self._sibling("previous")
+
+    def _stagings(self) -> list[Path]:
+        return list(self.path.parent.glob(f".{self.format}.staging-*"))
+
+    def _lock(self) -> BaseFileLock:
+        return FileLock(self._sibling("lock"), thread_local=False)
+
+    def _sibling(self, role: str) -> Path:
+        return self.path.with_name(f".{self.format}.{role}")
+
+
+def _try(lock: BaseFileLock) -> bool:
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        return False
+    return True

@@ -1,0 +1,57 @@
+"""Makes the `Record` of a pair that has just been written."""
+
+from datetime import UTC, datetime
+from uuid import uuid4
+
+from eva_pipeline.dataset.fingerprint import Fingerprint
+from eva_pipeline.dataset.raw import RawDataset
+from eva_pipeline.dataset.scan import EpisodeScan
+from eva_pipeline.export.record import (
+    Record,
+    SkippedEpisode,
+    SourceEpisode,
+    SubsetRecord,
+    description_sha256,
+    metadata_sha256,
+)
+from eva_pipeline.formats.registry import Compression
+from eva_pipeline.quality.plan import Plan, tasks_in_use
+from eva_pipeline.quality.split import Subset
+
+
+def make_record(
+    plan: Plan, name: str, compression: Compression, subsets: dict[Subset, SubsetRecord]
+) -> Record:
+    dataset = plan.dataset
+    return Record(
+        export_id=uuid4().hex,
+        format=name,
+        source_dir=str(dataset.root.resolve()),
+        exported_at=datetime.now(UTC),
+        compression=compression,
+        description_sha256=description_sha256(dataset),
+        side_files={file: Fingerprint.of(dataset.root / file) for file in dataset.side_files.whole},
+        subsets=subsets,
+        skipped=[
+            SkippedEpisode(
+                index=scan.raw.index,
+                causes=causes,
+                metadata_sha256=metadata_sha256(dataset, scan.raw.episode, []),
+                files={file: scan.fingerprints.get(file) for file in scan.raw.files},
+            )
+            for scan, causes in plan.skipped
+        ],
+        warnings=plan.warnings,
+    )
+
+
+def source_episode(dataset: RawDataset, scan: EpisodeScan) -> SourceEpisode:
+    task_indices = tasks_in_use(dataset, scan)
+    return SourceEpisode(
+        index=scan.raw.index,
+        length=scan.length,
+        verdict=scan.raw.episode.verdict,
+        task_indices=task_indices,
+        metadata_sha256=metadata_sha256(dataset, scan.raw.episode, task_indices),
+        files=scan.fingerprints,
+    )

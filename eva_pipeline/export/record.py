@@ -1,0 +1,69 @@
+"""`export.json`: what a pair was made from, so that later commands can tell what has changed since."""
+
+from datetime import datetime
+
+from eva_pipeline.dataset.episode import Episode
+from eva_pipeline.dataset.fingerprint import Fingerprint, value_sha256
+from eva_pipeline.dataset.info import TOTALS
+from eva_pipeline.dataset.raw import RawDataset
+from eva_pipeline.export.sealed import Model, Sealed
+from eva_pipeline.formats.registry import Compression
+from eva_pipeline.quality.split import Subset
+
+RECORD = "export.json"
+
+
+class SourceEpisode(Model):
+    index: int
+    length: int
+    verdict: str | None
+    task_indices: list[int]
+    metadata_sha256: str
+    files: dict[str, Fingerprint]
+
+
+class SkippedEpisode(Model):
+    index: int
+    causes: list[str]
+    metadata_sha256: str
+    files: dict[str, Fingerprint | None]
+    """None for a file that was missing."""
+
+
+class SubsetRecord(Model):
+    manifest_sha256: str
+    size_bytes: int
+    episodes: list[SourceEpisode]
+
+    @property
+    def frames(self) -> int:
+        return sum(episode.length for episode in self.episodes)
+
+    @property
+    def source_indices(self) -> list[int]:
+        return [episode.index for episode in self.episodes]
+
+
+class Record(Sealed):
+    export_id: str
+    format: str
+    source_dir: str
+    exported_at: datetime
+    compression: Compression
+    description_sha256: str
+    side_files: dict[str, Fingerprint]
+    subsets: dict[Subset, SubsetRecord]
+    skipped: list[SkippedEpisode]
+    warnings: list[str]
+
+
+def metadata_sha256(dataset: RawDataset, episode: Episode, task_indices: list[int]) -> str:
+    """Of all that the dataset's metadata says about one episode."""
+    return value_sha256(
+        [episode.row, episode.side_rows, [dataset.tasks.get(index) for index in task_indices]]
+    )
+
+
+def description_sha256(dataset: RawDataset) -> str:
+    """Of `info.json`, without the totals that every new episode moves."""
+    return value_sha256({name: value for name, value in dataset.info.fields.items() if name not in TOTALS})

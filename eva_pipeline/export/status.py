@@ -1,0 +1,46 @@
+"""Whether a dataset's exports are missing, current or stale. It reads metadata, not the exported data."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from eva_pipeline.dataset.raw import RawDataset
+from eva_pipeline.errors import ExportError
+from eva_pipeline.export.changes import Changes
+from eva_pipeline.export.pair import Pair
+from eva_pipeline.export.record import RECORD, Record
+from eva_pipeline.export.report import REPORT, Report
+
+
+class State(StrEnum):
+    MISSING = "missing"
+    CURRENT = "current"
+    STALE = "stale"
+
+
+@dataclass(frozen=True)
+class ExportStatus:
+    pair: Pair
+    state: State
+    reasons: list[str]
+    record: Record | None = None
+
+
+def export_status(dataset: RawDataset, name: str) -> ExportStatus:
+    pair = Pair(dataset.root, name)
+    pair.tidy()
+    if not pair.path.exists():
+        return ExportStatus(pair, State.MISSING, ["never exported"])
+    try:
+        record = Record.read(pair.path / RECORD)
+        report = Report.read(pair.path / REPORT)
+    except ExportError as error:
+        return ExportStatus(pair, State.STALE, [str(error)])
+    changes = Changes.since(record, dataset)
+    reasons = changes.contradictions() + changes.additions()
+    if record.source_dir != str(dataset.root.resolve()):
+        reasons.append(f"it was made from {record.source_dir}")
+    if not report.passed:
+        reasons.append(f"its last verification failed ({report.faults[0]})")
+    elif report.export_id != record.export_id:
+        reasons.append(f"{REPORT} is that of another export")
+    return ExportStatus(pair, State.STALE if reasons else State.CURRENT, reasons, record)

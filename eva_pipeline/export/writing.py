@@ -1,0 +1,91 @@
+"""Writes both subsets of a plan into a folder."""
+
+import shutil
+from pathlib import Path
+
+from eva_pipeline import wording
+from eva_pipeline.dataset import layout, statistics
+from eva_pipeline.dataset.documents import write_json, write_rows
+from eva_pipeline.dataset.durable import sync
+from eva_pipeline.dataset.fingerprint import file_sha256
+from eva_pipeline.dataset.scan import BROKEN_REMEDY
+from eva_pipeline.errors import DatasetError
+from eva_pipeline.export.manifest import walk, write_manifest
+from eva_pipeline.export.marker import write_marker
+from eva_pipeline.export.provenance import make_record, source_episode
+from eva_pipeline.export.record import RECORD, Record, SubsetRecord
+from eva_pipeline.export.subset_statistics import subset_statistics
+from eva_pipeline.formats.registry import Compression, load_format
+from eva_pipeline.formats.writer import Job
+from eva_pipeline.quality.plan import Plan, SubsetPlan
+from eva_pipeline.workers import Workers
+
+
+def write_pair(plan: Plan, name: str, compression: Compression, folder: Path, workers: Workers) -> Record:
+    jobs = [
+        (folder / subset, job)
+        for subset, subset_plan in plan.subsets.items()
+        for job in load_format(name).jobs(subset_plan, compression)
+    ]
+    outcomes = workers.map(f"Writing {name}", _run, jobs)
+    if failures := [str(outcome) for outcome in outcomes if isinstance(outcome, DatasetError)]:
+        raise DatasetError(
+            f"{plan.dataset.name} cannot be exported as {name}:\n{wording.listing(failures)}\n"
+            f"Nothing was published. {BROKEN_REMEDY}"
+        )
+    subsets = {}
+    for subset, subset_plan in plan.subsets.items():
+        root = folder / subset
+        _write_metadata(plan, subset_plan, name, root, workers)
+        digests = {
+            job.path: str(digest) for (at, job), digest in zip(jobs, outcomes, strict=True) if at == root
+        }
+        for file in set(walk(root)[0]) - digests.keys():
+            sync(root / file)
+        subsets[subset] = SubsetRecord(
+            manifest_sha256=write_manifest(root, digests),
+            size_bytes=sum((root / file).stat().st_size for file in walk(root)[0]),
+            episodes=[source_episode(plan.dataset, episode.source) for episode in subset_plan.episodes],
+        )
+    record = make_record(plan, name, compression, subsets)
+    record.write(folder / RECORD)
+    return record
+
+
+def _run(placed: tuple[Path, Job]) -> str | DatasetError:
+    """The new file's SHA-256. A broken source is returned, not raised, so that all of them get named."""
+    root, job = placed
+    target = root / job.path
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        job.write(target)
+    except DatasetError as error:
+        return error
+    sync(target)
+    return file_sha256(target)
+
+
+def _write_metadata(plan: Plan, subset: SubsetPlan, name: str, root: Path, workers: Workers) -> None:
+    dataset, episodes = plan.dataset, subset.episodes
+    each, pooled = subset_statistics(subset, workers)
+    videos = sum(len(episode.source.videos) for episode in episodes)
+    totals = dataset.info.totals(
+        episodes=len(episodes), frames=subset.frames, tasks=len(subset.tasks), videos=videos
+    )
+    info = dataset.info.fields | totals | {"chunks_size": dataset.info.chunks_size, "dataset_format": name}
+    write_json(root / layout.INFO, load_format(name).describe(subset, each, info, root))
+    write_json(root / layout.STATS, statistics.to_json(pooled))
+    write_rows(root / layout.EPISODES, (episode.row for episode in episodes))
+    write_rows(root / layout.TASKS, ({"task_index": n, "task": task} for n, task in enumerate(subset.tasks)))
+    indices = [episode.source.raw.index for episode in episodes]
+    skipped = {scan.raw.index: causes for scan, causes in plan.skipped}
+    write_marker(root, dataset.root, subset.subset, name, indices, skipped)
+    for file in dataset.side_files.whole:
+        shutil.copyfile(dataset.root / file, root / file)
+    for file in dataset.side_files.per_episode:
+        rows = (
+            row | {"episode_index": episode.index}
+            for episode in episodes
+            for row in episode.source.raw.episode.side_rows.get(file, [])
+        )
+        write_rows(root / file, rows)
