@@ -1,0 +1,109 @@
+"""The settings as a whole. Key names follow EVA's."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, field_validator, model_validator
+
+from eva_pipeline.dataset import layout
+from eva_pipeline.errors import SettingsError
+from eva_pipeline.formats.registry import FORMATS, format_name
+from eva_pipeline.settings.robot import Robot
+from eva_pipeline.settings.section import LocalPath, Port, Section
+from eva_pipeline.settings.sftp import Sftp
+
+
+class Task(Section):
+    prompt: str
+    target: int | None = Field(None, ge=1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_prompt(cls, value: Any) -> Any:
+        return {"prompt": value} if isinstance(value, str) else value
+
+
+class Video(Section):
+    codec: str = "libx264"
+    pix_fmt: str = "yuv420p"
+    crf: int = Field(23, ge=0, le=63)
+    preset: str = "ultrafast"
+    b_frames: int = Field(0, ge=0, le=16)
+    # Training reads frames at random, so every frame is near a keyframe, as in LeRobot's own datasets.
+    keyframe_interval: int = Field(2, ge=1)
+    index_at_front: bool = True
+
+
+class Storage(Section):
+    log_dir: LocalPath | None = None
+    fps: float = Field(30, gt=1, le=1000)
+    video: Video = Field(default_factory=Video)
+    sftp: Sftp | None = None
+
+
+class Collection(Section):
+    tasks: dict[str, list[Task]] = {}
+    storage: Storage = Field(default_factory=Storage)
+    robot: Robot = Field(default_factory=Robot, alias="schema")
+
+    @field_validator("tasks")
+    @classmethod
+    def _folder_names(cls, tasks: dict[str, list[Task]]) -> dict[str, list[Task]]:
+        try:
+            return {layout.checked_name(name): prompts for name, prompts in tasks.items()}
+        except SettingsError as error:
+            raise ValueError(str(error)) from None
+
+
+class Transport(Section):
+    sub_endpoint: str = "tcp://127.0.0.1:5555"
+    pub_endpoint: str = "tcp://127.0.0.1:5556"
+    arm_teleop: bool = Field(False, strict=True)
+
+
+class Recorder(Section):
+    port: Port = 5760
+    backlog_memory_mb: float = Field(150, ge=0)
+    min_free_gb: float = Field(2, ge=0)
+
+
+class Pipeline(Section):
+    formats: list[str] = ["lerobot_v3"]
+    schedule: str = "0 2 * * *"
+    auto_upload: bool = False
+    quiet_sec: float = Field(60, ge=0)
+    poll_sec: int = Field(15, ge=1)
+    dagster_port: Port = 3000
+
+    @field_validator("formats")
+    @classmethod
+    def _known_formats(cls, names: list[str]) -> list[str]:
+        try:
+            return list(FORMATS if "all" in names else dict.fromkeys(map(format_name, names)))
+        except SettingsError as error:
+            raise ValueError(str(error)) from None
+
+
+class Settings(Section):
+    collection: Collection = Field(default_factory=Collection)
+    transport: Transport = Field(default_factory=Transport)
+    recorder: Recorder = Field(default_factory=Recorder)
+    pipeline: Pipeline = Field(default_factory=Pipeline)
+    _file: Path = Path("eva.toml")
+
+    @property
+    def file(self) -> Path:
+        """Where the settings come from, or would if the file were there."""
+        return self._file.absolute()
+
+    @property
+    def log_dir(self) -> Path:
+        return self.collection.storage.log_dir or self.file.parent / "work_dirs" / self.file.stem
+
+    def raw(self, dataset: str) -> Path:
+        return self.log_dir / layout.checked_name(dataset) / layout.RAW
+
+    def datasets(self) -> list[str]:
+        """The names of the datasets under `log_dir`."""
+        found = self.log_dir.glob(f"[!.]*/{layout.RAW}/meta")
+        return sorted(meta.parent.parent.name for meta in found)

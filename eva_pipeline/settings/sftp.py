@@ -1,0 +1,66 @@
+"""`[collection.storage.sftp]`: where accepted data goes."""
+
+import posixpath
+import re
+
+from pydantic import Field, field_validator
+
+from eva_pipeline.dataset.layout import CONTROL_CHARACTER, checked_name
+from eva_pipeline.errors import SettingsError
+from eva_pipeline.settings.section import LocalPath, Port, Section
+
+
+class Sftp(Section):
+    host: str
+    remote_dir: str
+    port: Port | None = None
+    user: str | None = None
+    identity_file: LocalPath | None = None
+    known_hosts: LocalPath | None = None
+    remote_name: str = "{dataset}_{format}"
+    timeout_sec: float = Field(30, gt=0)
+    attempts: int = Field(5, ge=1, le=100)
+
+    def target_name(self, dataset: str, format: str) -> str:
+        return checked_name(self.remote_name.format(dataset=dataset, format=format))
+
+    @field_validator("host")
+    @classmethod
+    def _bare_host(cls, host: str) -> str:
+        if not re.fullmatch(r"\w[\w.-]*|[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:.]*", host.strip()):
+            raise ValueError("must be only a name, an address or an alias; user and port have their own keys")
+        return host.strip()
+
+    @field_validator("user")
+    @classmethod
+    def _plain_user(cls, user: str) -> str:
+        if not re.fullmatch(r"\w[\w.@\\-]*", user.strip()):
+            raise ValueError("may only have letters, digits and . _ - @ \\")
+        return user.strip()
+
+    @field_validator("remote_dir")
+    @classmethod
+    def _absolute_and_normal(cls, path: str) -> str:
+        if CONTROL_CHARACTER.search(path):
+            raise ValueError("must have no control characters")
+        if not path.startswith("/"):
+            raise ValueError("must be an absolute path, starting with /")
+        if ".." in path.split("/"):
+            raise ValueError("must not contain ..")
+        if path != path.rstrip():
+            raise ValueError("must not end in a space")
+        return posixpath.normpath("/" + path.lstrip("/"))
+
+    @field_validator("remote_name")
+    @classmethod
+    def _one_folder(cls, template: str) -> str:
+        sample = re.sub(r"\{(dataset|format)\}", "x", template)
+        if re.search("[{}]", sample):
+            raise ValueError("may only use {dataset} and {format}")
+        try:
+            checked_name(sample)
+        except SettingsError:
+            raise ValueError(
+                "must be one folder's name, with no slash, leading dot or outer spaces"
+            ) from None
+        return template
