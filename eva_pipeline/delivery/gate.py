@@ -1,0 +1,99 @@
+"""Decides whether an accepted subset may leave the machine. It believes nothing but the disk."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from eva_pipeline import wording
+from eva_pipeline.dataset import layout
+from eva_pipeline.dataset.raw import RawDataset
+from eva_pipeline.errors import DeliveryError, EvaError
+from eva_pipeline.export.changes import Changes
+from eva_pipeline.export.manifest import audit
+from eva_pipeline.export.marker import marker_faults
+from eva_pipeline.export.pair import Pair
+from eva_pipeline.export.record import RECORD, Record, SubsetRecord
+from eva_pipeline.export.report import REPORT, Report
+from eva_pipeline.progress import Progress, silent
+from eva_pipeline.quality.split import Subset
+from eva_pipeline.settings import Settings
+from eva_pipeline.settings.sftp import Sftp
+
+EXPORT_AGAIN = "Export it again."
+
+
+@dataclass(frozen=True)
+class Clearance:
+    """Leave to send these files with these checksums, and nothing else."""
+
+    root: Path
+    record: Record
+    files: dict[str, str]
+    warnings: list[str]
+
+    @property
+    def accepted(self) -> SubsetRecord:
+        return self.record.subsets[Subset.ACCEPTED]
+
+
+def destination(settings: Settings) -> Sftp:
+    if settings.collection.storage.sftp is None:
+        raise DeliveryError(
+            "There are no SFTP settings. "
+            f"Give host and remote_dir under [collection.storage.sftp] in {settings.file}."
+        )
+    return settings.collection.storage.sftp
+
+
+def clear(pair: Pair, progress: Progress = silent) -> Clearance:
+    """Refuse, or say what may be sent. The answer holds while the caller holds the pair."""
+    root = pair.path / Subset.ACCEPTED
+    if link := next((path for path in (pair.path, root) if path.is_symlink()), None):
+        raise _refusal(pair, f"{link} is a symlink.")
+    record = _record(pair)
+    accepted = record.subsets[Subset.ACCEPTED]
+    _require_marker(pair, root, accepted)
+    _require_verification(pair, record)
+    found = audit(root, accepted.manifest_sha256, progress)
+    if found.links:
+        raise _refusal(pair, f"it holds a symlink or other special file:\n{wording.listing(found.links)}")
+    if faults := [f"{file}: {cause}" for file, cause in found.faults().items()]:
+        raise _refusal(pair, f"its files are not the ones that were verified:\n{wording.listing(faults)}")
+    if not accepted.episodes:
+        raise _refusal(pair, "the accepted subset is empty.", "Record or pass an episode, and export again.")
+    changes = Changes.since(record, RawDataset.read(pair.raw))
+    if contradictions := changes.contradictions():
+        raise _refusal(pair, f"since the export, {'; '.join(contradictions)}.")
+    warnings = [f"{addition}, and this delivery does not have that" for addition in changes.additions()]
+    return Clearance(root, record, found.listed | {layout.MANIFEST: accepted.manifest_sha256}, warnings)
+
+
+def _record(pair: Pair) -> Record:
+    try:
+        return Record.read(pair.path / RECORD)
+    except EvaError as error:
+        raise _refusal(pair, f"it is not a completed export: {error}") from error
+
+
+def _require_marker(pair: Pair, root: Path, accepted: SubsetRecord) -> None:
+    try:
+        faults = list(marker_faults(root, pair.raw, Subset.ACCEPTED, pair.format, accepted.source_indices))
+    except EvaError as error:
+        raise _refusal(pair, f"its marker is unreadable: {error}") from error
+    if faults:
+        raise _refusal(pair, f"in its marker, {layout.MARKER}, {faults[0]}.")
+
+
+def _require_verification(pair: Pair, record: Record) -> None:
+    remedy = "Run eva-pipeline verify."
+    try:
+        report = Report.read(pair.path / REPORT)
+    except EvaError as error:
+        raise _refusal(pair, f"it has no verification: {error}", remedy) from error
+    if not report.passed:
+        raise _refusal(pair, f"its last verification failed:\n{wording.listing(report.faults)}")
+    if report.export_id != record.export_id:
+        raise _refusal(pair, f"its {REPORT} is that of another export.", remedy)
+
+
+def _refusal(pair: Pair, cause: str, remedy: str = EXPORT_AGAIN) -> DeliveryError:
+    return DeliveryError(f"Refusing to upload {pair.label}: {cause}\nNothing was sent. {remedy}")

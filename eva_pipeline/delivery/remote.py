@@ -1,0 +1,95 @@
+"""Folder operations on a server that offers SFTP and nothing else."""
+
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from itertools import count
+from pathlib import PurePosixPath
+
+from paramiko import SFTPClient
+
+from eva_pipeline.errors import DeliveryError
+
+
+@contextmanager
+def doing(sftp: SFTPClient, action: str) -> Iterator[None]:
+    """Name the action in the server's refusal, which is often no more than "Failure"."""
+    try:
+        yield
+    except OSError as error:
+        if sftp.sock.closed or isinstance(error, TimeoutError | ConnectionError):
+            raise
+        hint = "" if error.errno else " Its disk or your quota may be full."
+        raise DeliveryError(f"The server refused to {action}: {error.strerror or error}.{hint}") from error
+
+
+def exists(sftp: SFTPClient, path: PurePosixPath) -> bool:
+    try:
+        sftp.lstat(str(path))
+    except FileNotFoundError:
+        return False
+    return True
+
+
+def make_folders(sftp: SFTPClient, path: PurePosixPath) -> None:
+    with doing(sftp, f"make the folder {path}"):
+        if exists(sftp, path):
+            if not stat.S_ISDIR(sftp.stat(str(path)).st_mode or 0):
+                raise DeliveryError(f"{path} on the server is not a folder.")
+            return
+        make_folders(sftp, path.parent)
+        try:
+            sftp.mkdir(str(path))
+        except OSError:
+            if not exists(sftp, path):  # Otherwise another upload has just made it.
+                raise
+
+
+def file_sizes(sftp: SFTPClient, root: PurePosixPath) -> dict[str, int]:
+    sizes: dict[str, int] = {}
+    for entry in sftp.listdir_attr(str(root)):
+        if stat.S_ISDIR(entry.st_mode or 0):
+            inside = file_sizes(sftp, root / entry.filename)
+            sizes |= {f"{entry.filename}/{file}": size for file, size in inside.items()}
+        else:
+            sizes[entry.filename] = entry.st_size or 0
+    return sizes
+
+
+def remove_tree(sftp: SFTPClient, root: PurePosixPath) -> None:
+    """Remove a folder if it is there. A link is removed, never followed."""
+    with doing(sftp, f"remove {root}"):
+        if not exists(sftp, root):
+            return
+        if not stat.S_ISDIR(sftp.lstat(str(root)).st_mode or 0):
+            sftp.remove(str(root))
+            return
+        for entry in sftp.listdir_attr(str(root)):
+            if stat.S_ISDIR(entry.st_mode or 0):
+                remove_tree(sftp, root / entry.filename)
+            else:
+                sftp.remove(str(root / entry.filename))
+        sftp.rmdir(str(root))
+
+
+def target_names(name: str) -> Iterator[str]:
+    """The names to try, in order, until one is free."""
+    yield name
+    copy = f"{name}.copy_{datetime.now(UTC):%Y%m%dT%H%M%S%fZ}"
+    yield copy
+    yield from (f"{copy}_{number:02d}" for number in count(2))
+
+
+def move_unless_taken(sftp: SFTPClient, source: PurePosixPath, target: PurePosixPath) -> bool:
+    """SFTP's own rename, which unlike `posix_rename` never replaces what is there."""
+    with doing(sftp, f"rename {source.name} to {target}"):
+        if exists(sftp, target):
+            return False
+        try:
+            sftp.rename(str(source), str(target))
+        except OSError:
+            if exists(sftp, target) and exists(sftp, source):
+                return False
+            raise
+    return True

@@ -1,0 +1,176 @@
+"""The upload from end to end: the gate, staging on the server, one rename, and the record."""
+
+import hashlib
+import logging
+import time
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path, PurePosixPath
+from uuid import uuid4
+
+from paramiko import SFTPClient
+
+from eva_pipeline.dataset import layout
+from eva_pipeline.dataset.raw import raw_root
+from eva_pipeline.delivery import gate, remote
+from eva_pipeline.delivery.connection import Connection, LinkLost, connect
+from eva_pipeline.delivery.endpoint import Endpoint
+from eva_pipeline.delivery.ledger import Delivery, Ledger
+from eva_pipeline.delivery.transfer import Transfer
+from eva_pipeline.errors import DeliveryError, EvaError
+from eva_pipeline.export.pair import Pair
+from eva_pipeline.progress import Progress, silent
+from eva_pipeline.settings import Settings
+from eva_pipeline.settings.sftp import Sftp
+
+log = logging.getLogger(__name__)
+
+FIRST_PAUSE_SEC = 0.5
+MAX_PAUSE_SEC = 30
+
+
+def upload(
+    raw: Path,
+    name: str,
+    settings: Settings,
+    *,
+    read_back: bool = False,
+    once: bool = False,
+    progress: Progress = silent,
+) -> Delivery:
+    """Deliver a pair's accepted subset. With `once`, return an earlier delivery of it if there is one."""
+    sftp = gate.destination(settings)
+    pair = Pair(raw_root(raw), name)
+    pair.require()
+    # Holding the pair keeps a re-export from replacing it halfway.
+    with pair.held():
+        clearance = gate.clear(pair, progress)
+        for warning in clearance.warnings:
+            log.warning("%s.", warning)
+        return _Upload(pair, sftp, clearance, read_back, progress).run(once)
+
+
+def earlier_delivery(pair: Pair, sftp: Sftp, manifest_sha256: str) -> Delivery | None:
+    """The delivery that took these very files to this destination, if there was one."""
+    name = sftp.target_name(layout.dataset_name(pair.raw), pair.format)
+    wanted = (str(Endpoint.of(sftp)), sftp.remote_dir, name, manifest_sha256)
+    delivered = reversed(Ledger(pair.raw).delivered())
+    return next((d for d in delivered if (d.server, d.remote_dir, d.name, d.manifest_sha256) == wanted), None)
+
+
+class _Upload:
+    def __init__(
+        self, pair: Pair, sftp: Sftp, clearance: gate.Clearance, read_back: bool, progress: Progress
+    ) -> None:
+        self._pair, self._sftp, self._endpoint, self._ledger = pair, sftp, Endpoint.of(sftp), Ledger(pair.raw)
+        self._delivery = Delivery(
+            id=uuid4().hex,
+            format=pair.format,
+            server=str(self._endpoint),
+            remote_dir=sftp.remote_dir,
+            name=sftp.target_name(layout.dataset_name(pair.raw), pair.format),
+            started_at=datetime.now(UTC),
+            source_episode_indices=clearance.accepted.source_indices,
+            manifest_sha256=clearance.accepted.manifest_sha256,
+            files=len(clearance.files),
+            size_bytes=clearance.accepted.size_bytes,
+            read_back=read_back,
+            warnings=clearance.warnings,
+        )
+        self._transfer = Transfer(clearance, self._delivery.staging, progress)
+        self._has_begun = False
+
+    def run(self, once: bool) -> Delivery:
+        try:
+            return self._with_retries(once)
+        except BaseException as error:
+            if not self._has_begun:
+                raise
+            outcome = self._give_up()
+            if isinstance(error, DeliveryError):
+                raise DeliveryError(f"{error}\n{outcome}") from error
+            raise
+
+    def _with_retries(self, once: bool) -> Delivery:
+        attempt = 1
+        while True:
+            try:
+                with connect(self._endpoint, self._sftp.timeout_sec) as connection:
+                    return self._attempt(connection, once)
+            except LinkLost as error:
+                if attempt == self._sftp.attempts or not self._has_begun:
+                    raise
+                pause_sec = min(FIRST_PAUSE_SEC * 2 ** (attempt - 1), MAX_PAUSE_SEC)
+                attempt += 1
+                log.warning("%s Attempt %d of %d in %g s.", error, attempt, self._sftp.attempts, pause_sec)
+                time.sleep(pause_sec)
+
+    def _attempt(self, connection: Connection, once: bool) -> Delivery:
+        if not self._has_begun:
+            self._settle_earlier_uploads(connection.sftp)
+            if once and (earlier := earlier_delivery(self._pair, self._sftp, self._delivery.manifest_sha256)):
+                return earlier
+            self._ledger.save(self._delivery)
+            self._has_begun = True
+        if not _was_published(connection.sftp, self._delivery):
+            self._transfer.send(connection)
+            if self._delivery.read_back:
+                self._transfer.read_back(connection)
+            self._publish(connection.sftp)
+        return self._record(self._delivery)
+
+    def _publish(self, sftp: SFTPClient) -> None:
+        for target in remote.target_names(self._delivery.name):
+            # Saved first, so that a rename whose answer never came can be recognised afterwards.
+            self._delivery = self._delivery.model_copy(update={"target": target})
+            self._ledger.save(self._delivery)
+            if remote.move_unless_taken(
+                sftp, self._delivery.staging, PurePosixPath(self._delivery.remote_path)
+            ):
+                return
+
+    def _settle_earlier_uploads(self, sftp: SFTPClient) -> None:
+        """Deal with what this dataset's dead uploads left on this server, and with nothing else."""
+        for earlier in self._ledger.unfinished():
+            is_dead = (
+                earlier.format == self._pair.format or not Pair(self._pair.raw, earlier.format).is_held()
+            )
+            if is_dead and earlier.server == self._delivery.server:
+                try:
+                    self._settle(sftp, earlier)
+                except DeliveryError as error:
+                    log.warning("An earlier upload's staging stays on the server. %s", error)
+
+    def _settle(self, sftp: SFTPClient, delivery: Delivery) -> bool:
+        """Record an upload that did get published, or remove one that did not. True for the first."""
+        if _was_published(sftp, delivery):
+            self._record(delivery)
+            return True
+        if delivery.target is not None:
+            self._ledger.save(delivery.model_copy(update={"target": None}))
+        remote.remove_tree(sftp, delivery.staging)
+        self._ledger.forget(delivery)
+        return False
+
+    def _give_up(self) -> str:
+        with suppress(EvaError), connect(self._endpoint, self._sftp.timeout_sec) as connection:
+            if self._settle(connection.sftp, self._delivery):
+                return f"The files did reach {self._delivery.remote_path}, and the delivery is recorded."
+            return "Nothing was published, and the staging folder was removed."
+        if self._delivery.target is not None:
+            return f"{self._delivery.remote_path} is either whole or absent. The next upload will tell."
+        return f"Nothing was published. The next upload will remove {self._delivery.staging}."
+
+    def _record(self, delivery: Delivery) -> Delivery:
+        delivered = delivery.model_copy(update={"delivered_at": datetime.now(UTC)})
+        self._ledger.save(delivered)
+        return delivered
+
+
+def _was_published(sftp: SFTPClient, delivery: Delivery) -> bool:
+    """Whether the rename happened: the staging folder is gone, and the target has our manifest."""
+    manifest = PurePosixPath(delivery.remote_path, layout.MANIFEST)
+    if delivery.target is None or remote.exists(sftp, delivery.staging) or not remote.exists(sftp, manifest):
+        return False
+    with sftp.open(str(manifest), "rb") as file:
+        return hashlib.sha256(file.read()).hexdigest() == delivery.manifest_sha256
