@@ -1,0 +1,3 @@
+from eva_pipeline.cli.app import main
+
+main()

@@ -1,0 +1,60 @@
+"""The functions that `eva_pipeline` offers to Python programs."""
+
+from pathlib import Path
+
+from eva_pipeline.delivery.ledger import Delivery
+from eva_pipeline.delivery.upload import upload
+from eva_pipeline.errors import SettingsError
+from eva_pipeline.export.exporting import Export, plan_export, stage, verify_published
+from eva_pipeline.export.report import Report
+from eva_pipeline.formats.registry import Compression, format_name
+from eva_pipeline.progress import Progress, silent
+from eva_pipeline.settings import load_settings
+from eva_pipeline.workers import Workers
+
+
+def export_dataset(
+    raw: Path | str,
+    format: str,
+    *,
+    deep: bool = False,
+    skip_broken: bool = False,
+    compression: str = "default",
+    workers: int | None = None,
+    progress: Progress = silent,
+) -> Export:
+    """Split a raw dataset, write and verify both subsets, and publish them. On any error, publish nothing."""
+    name = format_name(format)
+    if compression not in list(Compression):
+        raise SettingsError(f"compression must be {' or '.join(Compression)}, not {compression!r}.")
+    with Workers(workers, progress) as pool:
+        plan = plan_export(Path(raw), pool, skip_broken=skip_broken)
+        with stage(plan, name, pool, compression=Compression(compression), deep=deep) as staged:
+            return staged.publish()
+
+
+def verify_export(
+    raw: Path | str,
+    format: str,
+    *,
+    deep: bool = False,
+    workers: int | None = None,
+    progress: Progress = silent,
+) -> Report:
+    """Verify a published pair again. Damage is no exception: look at `passed` and `faults`."""
+    with Workers(workers, progress) as pool:
+        return verify_published(Path(raw), format_name(format), pool, deep=deep)
+
+
+def upload_accepted(
+    raw: Path | str,
+    format: str,
+    *,
+    config: Path | str | None = None,
+    read_back: bool = False,
+    progress: Progress = silent,
+) -> Delivery:
+    """Deliver a pair's accepted subset to the server in the settings, if the gate lets it through."""
+    return upload(
+        Path(raw), format_name(format), load_settings(config), read_back=read_back, progress=progress
+    )

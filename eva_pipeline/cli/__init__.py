@@ -1,0 +1,1 @@
+"""The `eva-pipeline` command."""

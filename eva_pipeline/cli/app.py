@@ -1,0 +1,19 @@
+"""The list of commands. Each imports what it needs when it runs, which keeps `--help` quick."""
+
+import typer
+
+from eva_pipeline.cli import export, qc, status, terminal, upload
+
+app = typer.Typer(
+    name="eva-pipeline",
+    help="Takes robot episodes to the training cluster, and proves that they arrived whole.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (export.export, export.verify, upload.upload, qc.qc, status.status):
+    app.command()(command)
+
+
+def main() -> None:
+    terminal.run(app)

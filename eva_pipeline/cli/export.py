@@ -1,0 +1,130 @@
+"""`export` and `verify`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from eva_pipeline import wording
+from eva_pipeline.cli import options, terminal
+from eva_pipeline.errors import EvaError
+from eva_pipeline.formats.registry import Compression
+
+if TYPE_CHECKING:
+    from eva_pipeline.export.exporting import Export
+
+
+def export(
+    raw: options.Raw,
+    formats: options.Formats,
+    deep: options.Deep = False,
+    skip_broken: Annotated[
+        bool, typer.Option("--skip-broken", help="Leave unreadable episodes out, and list them.")
+    ] = False,
+    compression: Annotated[
+        Compression, typer.Option(help="Of pictures in hdf5 and mcap.")
+    ] = Compression.DEFAULT,
+    workers: options.WorkerCount = None,
+    config: options.Config = None,
+    as_json: options.Json = False,
+) -> None:
+    """Split a dataset into accepted and rejected, write both, verify them, and publish the pair."""
+    from eva_pipeline.export.exporting import plan_export, stage
+    from eva_pipeline.settings import find_raw
+    from eva_pipeline.workers import Workers
+
+    published: dict[str, Export] = {}
+    errors: dict[str, str] = {}
+    with terminal.progress_bars() as progress, Workers(workers, progress) as pool:
+        plan = plan_export(find_raw(raw, config), pool, skip_broken=skip_broken)
+        for name in formats:
+            try:
+                with stage(plan, name, pool, compression=compression, deep=deep) as staged:
+                    published[name] = staged.publish()
+            except EvaError as error:
+                errors[name] = str(error)
+    skipped = {scan.raw.index: causes for scan, causes in plan.skipped}
+    for warning in plan.warnings:
+        terminal.warn(f"Warning: {warning}.")
+    if as_json:
+        terminal.say_json(
+            {
+                "exports": {name: _described(done) for name, done in published.items()},
+                "errors": errors,
+                "skipped": [{"episode_index": index, "causes": causes} for index, causes in skipped.items()],
+                "warnings": plan.warnings,
+            }
+        )
+    elif published:
+        _summarise(list(published.values()), list(errors), skipped)
+    for message in errors.values():
+        terminal.warn(message)
+    raise typer.Exit(1 if errors else 0)
+
+
+def verify(
+    raw: options.Raw,
+    name: options.Format,
+    deep: options.Deep = False,
+    workers: options.WorkerCount = None,
+    config: options.Config = None,
+    as_json: options.Json = False,
+) -> None:
+    """Go through the checklist again for a published pair, and save the result with it."""
+    from eva_pipeline.export.exporting import verify_published
+    from eva_pipeline.settings import find_raw
+    from eva_pipeline.workers import Workers
+
+    with terminal.progress_bars() as progress, Workers(workers, progress) as pool:
+        report = verify_published(find_raw(raw, config), name, pool, deep=deep)
+    if as_json:
+        terminal.say_json({"passed": report.passed} | report.model_dump(mode="json"))
+    else:
+        rows = [
+            (each.point, each.outcome, each.checked, "; ".join(each.not_checked)) for each in report.results
+        ]
+        terminal.say_table(("Point", "Result", "Checked", "Not checked"), rows)
+    if not report.passed:
+        terminal.warn(
+            f"The {name} export failed verification:\n{wording.listing(report.faults)}\nExport it again."
+        )
+        raise typer.Exit(1)
+
+
+def _described(done: "Export") -> dict[str, object]:
+    subsets = {
+        subset.value: {
+            "episodes": len(record.episodes),
+            "frames": record.frames,
+            "size_bytes": record.size_bytes,
+            "source_episode_indices": record.source_indices,
+            "manifest_sha256": record.manifest_sha256,
+        }
+        for subset, record in done.record.subsets.items()
+    }
+    return {"path": done.path, **subsets, "verification": done.report.model_dump(mode="json")["results"]}
+
+
+def _summarise(published: list["Export"], failed: list[str], skipped: dict[int, list[str]]) -> None:
+    rows = [
+        (
+            done.pair.format,
+            "published",
+            *(
+                f"{wording.count(len(record.episodes), 'episode')}, {wording.count(record.frames, 'frame')}"
+                for record in done.record.subsets.values()
+            ),
+            wording.size(sum(record.size_bytes for record in done.record.subsets.values())),
+        )
+        for done in published
+    ]
+    terminal.say_table(
+        ("Format", "Result", "Accepted", "Rejected", "Size"), [*rows, *((n, "failed") for n in failed)]
+    )
+    terminal.say(f"\nVerified and published in {published[0].path.parent}")
+    if not published[0].report.deep:
+        terminal.say("Pictures were sampled; --deep decodes and compares every frame.")
+    if skipped:
+        terminal.say(f"Left out as broken: {wording.name_episodes(skipped)}")
+        terminal.say(
+            wording.listing(f"episode {index}: {c}" for index, causes in skipped.items() for c in causes)
+        )

@@ -1,0 +1,42 @@
+"""Arguments that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from eva_pipeline.errors import SettingsError
+from eva_pipeline.formats.registry import FORMATS, format_name
+
+Raw = Annotated[str, typer.Argument(metavar="RAW", help="A dataset's path, or its name under log_dir.")]
+Config = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="The settings. By default $EVA_CONFIG, else ./eva.toml.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+Deep = Annotated[bool, typer.Option("--deep", help="Decode and compare every frame, not a sample.")]
+WorkerCount = Annotated[
+    int | None, typer.Option("--workers", min=1, metavar="N", help="Processes to use. By default one a core.")
+]
+
+
+def one_format(text: str) -> str:
+    try:
+        return format_name(text)
+    except SettingsError as error:
+        raise typer.BadParameter(str(error), param_hint="--format") from None
+
+
+def several_formats(texts: list[str]) -> list[str]:
+    names = (FORMATS if text.strip().lower() == "all" else [one_format(text)] for text in texts)
+    return list(dict.fromkeys(name for group in names for name in group))
+
+
+Format = Annotated[
+    str, typer.Option("--format", metavar="F", callback=one_format, help=f"{', '.join(FORMATS)}.")
+]
+Formats = Annotated[
+    list[str],
+    typer.Option(
+        "--format", metavar="F", callback=several_formats, help=f"{', '.join(FORMATS)} or all. Repeatable."
+    ),
+]

@@ -1,0 +1,85 @@
+"""`status`."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from eva_pipeline import wording
+from eva_pipeline.cli import options, terminal
+from eva_pipeline.errors import EvaError
+from eva_pipeline.formats.registry import FORMATS
+
+
+def status(
+    raw: Annotated[str | None, typer.Argument(metavar="[RAW]", help="By default, all under log_dir.")] = None,
+    config: options.Config = None,
+    as_json: options.Json = False,
+) -> None:
+    """Show whether each export is missing, current or stale, and what has been delivered."""
+    from eva_pipeline.settings import find_raw, load_settings
+
+    if raw is not None:
+        found = [_status_of(find_raw(raw, config))]
+    else:
+        settings, found = load_settings(config), []
+        for name in settings.datasets():
+            try:
+                found.append(_status_of(settings.raw(name)))
+            except EvaError as error:
+                found.append({"name": name, "error": str(error)})
+        if not found and not as_json:
+            terminal.say(f"There are no datasets under {settings.log_dir}.")
+    if as_json:
+        terminal.say_json({"datasets": found})
+    else:
+        for position, dataset in enumerate(found):
+            if position:
+                terminal.say()
+            _show(dataset)
+    raise typer.Exit(1 if any("error" in dataset for dataset in found) else 0)
+
+
+def _status_of(raw: Path) -> dict[str, Any]:
+    from eva_pipeline.dataset.raw import RawDataset
+    from eva_pipeline.delivery.ledger import Ledger
+    from eva_pipeline.export.status import export_status
+    from eva_pipeline.quality.split import Subset, subset_of
+
+    dataset = RawDataset.read(raw)
+    subsets = Counter(map(subset_of, dataset.episodes))
+    exports = [export_status(dataset, name) for name in FORMATS]
+    return {
+        "name": dataset.name,
+        "path": dataset.root,
+        "episodes": len(dataset.episodes),
+        **{subset.value: subsets[subset] for subset in Subset},
+        "exports": {
+            e.pair.format: {"state": e.state, "reasons": e.reasons, "path": e.pair.path} for e in exports
+        },
+        "deliveries": [
+            delivery.model_dump(mode="json") | {"remote_path": delivery.remote_path}
+            for delivery in Ledger(dataset.root).delivered()
+        ],
+    }
+
+
+def _show(dataset: dict[str, Any]) -> None:
+    if "error" in dataset:
+        terminal.say(f"{dataset['name']}: {dataset['error']}")
+        return
+    episodes = wording.count(dataset["episodes"], "episode")
+    terminal.say(
+        f"{dataset['name']}: {episodes}, {dataset['accepted']} accepted, {dataset['rejected']} rejected\n"
+    )
+    rows = [
+        (name, export["state"], "; ".join(export["reasons"])) for name, export in dataset["exports"].items()
+    ]
+    terminal.say_table(("Format", "Export", "Why"), rows)
+    for delivery in dataset["deliveries"]:
+        terminal.say(
+            f"Delivered {delivery['delivered_at'][:19]}Z: {delivery['format']}, "
+            f"source {wording.name_episodes(delivery['source_episode_indices'])}, "
+            f"manifest {delivery['manifest_sha256'][:12]}, to {delivery['server']} {delivery['remote_path']}"
+        )
