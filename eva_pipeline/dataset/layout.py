@@ -37,6 +37,10 @@ def fill(template: str, **values: int | str) -> str:
         relative = template.format(**values)
     except (ValueError, IndexError) as error:
         raise DatasetError(f"{INFO}: the path template {template!r} is malformed: {error}.") from error
+    return inside(relative)
+
+
+def inside(relative: str) -> str:
     if relative.startswith("/") or ".." in relative.split("/") or CONTROL_CHARACTER.search(relative):
         raise DatasetError(f"{INFO}: the path {relative!r} leads outside the dataset.")
     return relative
@@ -48,6 +52,16 @@ def episode_path(template: str, chunk: int, episode: int, camera: str = "") -> s
 
 def dataset_name(root: Path) -> str:
     return root.parent.name if root.name == RAW else root.name
+
+
+def export_root(root: Path) -> Path:
+    """Where everything that is made from a raw dataset goes."""
+    return root.parent / ("export" if root.name == RAW else f"{root.name}_export")
+
+
+def takes_root(root: Path) -> Path:
+    """Where the recorder keeps takes until they are saved."""
+    return root.parent / "takes"
 
 
 def checked_name(name: str) -> str:

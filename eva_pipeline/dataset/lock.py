@@ -1,4 +1,4 @@
-"""The one lock that the recorder, verdicts and export snapshots share for a dataset's metadata."""
+"""Locks between processes. The system releases them when their holder dies."""
 
 import errno
 from collections.abc import Iterator
@@ -7,20 +7,54 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from eva_pipeline.dataset.layout import export_root
 from eva_pipeline.errors import DatasetError
 
-LOCK_FILE = ".eva.lock"
+METADATA_LOCK = ".eva.lock"
 PATIENCE_SEC = 60
+
+
+class Lock:
+    def __init__(self, path: Path) -> None:
+        self._file = FileLock(path, thread_local=False)
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Wait for the lock for as long as it takes."""
+        with self._file:
+            yield
+
+    @contextmanager
+    def attempt(self) -> Iterator[bool]:
+        """Hold the lock if it is free, and say whether it was."""
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(self._file.acquire(blocking=False))
+                is_ours = True
+            except Timeout:
+                is_ours = False
+            yield is_ours
+
+    def is_held(self) -> bool:
+        with self.attempt() as is_ours:
+            return not is_ours
+
+
+def run_lock(root: Path) -> Lock:
+    """Held by a Dagster run for as long as it works on the dataset."""
+    return Lock(export_root(root) / ".run.lock")
 
 
 @contextmanager
 def metadata_lock(root: Path, *, reading: bool = False) -> Iterator[None]:
-    """Hold the lock. A reader of a read-only dataset cannot take it, and goes on without."""
+    """Shared by the recorder, verdicts and snapshots. A reader of a read-only dataset goes on without."""
     with ExitStack() as stack:
         try:
-            stack.enter_context(FileLock(root / LOCK_FILE, timeout=PATIENCE_SEC))
+            stack.enter_context(FileLock(root / METADATA_LOCK, timeout=PATIENCE_SEC))
         except Timeout:
-            raise DatasetError(f"Another program has held {root / LOCK_FILE} for {PATIENCE_SEC} s.") from None
+            raise DatasetError(
+                f"Another program has held {root / METADATA_LOCK} for {PATIENCE_SEC} s."
+            ) from None
         except OSError as error:
             if not (reading and error.errno in (errno.EACCES, errno.EPERM, errno.EROFS)):
                 raise DatasetError(f"{root} cannot be changed: {error.strerror}.") from error

@@ -40,6 +40,27 @@ def inline_pictures(table: pa.Table, camera: str) -> Iterator[Array]:
     return (inline_picture(table, camera, frame) for frame in range(table.num_rows))
 
 
+def to_rgb(picture: Array) -> Array:
+    """A picture that a screen can show. A depth map becomes grey, stretched over its own range."""
+    if picture.dtype == np.uint8 and picture.shape[2:] == (3,):
+        return picture
+    plane = np.nan_to_num(np.atleast_3d(picture)[..., :1].astype(np.float32), posinf=0, neginf=0)
+    grey = (plane - plane.min()) * (255 / (np.ptp(plane) or 1))
+    return np.repeat(grey.astype(np.uint8), 3, axis=2)
+
+
+def to_jpeg(picture: Array, longest_side: int) -> bytes:
+    image, encoded = Image.fromarray(to_rgb(picture)), BytesIO()
+    image.thumbnail((longest_side, longest_side))
+    image.save(encoded, "JPEG", quality=80)
+    return encoded.getvalue()
+
+
+def overview_camera(cameras: list[str]) -> str | None:
+    """The camera most likely to show how an episode ended."""
+    return min(cameras, key=lambda name: ("wrist" in name, "depth" in name), default=None)
+
+
 def check_size(width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
         raise DatasetError(f"a picture of {width} x {height} is over the limit of {MAX_PIXELS:,} pixels")

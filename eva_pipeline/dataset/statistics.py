@@ -3,7 +3,8 @@
 Values that are not finite are left out, since JSON cannot hold what they would make of a mean.
 """
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -58,8 +59,8 @@ class Summary:
         return cls((colours, 1, 1), len(pictures), np.full(colours, len(pictures)), values)
 
     @classmethod
-    def of_stated_pictures(cls, stated: object) -> Self | None:
-        """A camera's statistics as a dataset states them, unless they are incomplete or on another scale."""
+    def of_stated(cls, stated: object) -> Self | None:
+        """The moments as a dataset states them, unless they are incomplete."""
         if not isinstance(stated, dict):
             return None
         try:
@@ -67,9 +68,20 @@ class Summary:
             count = whole_number(np.ravel(stated["count"]).tolist()[0])
         except (KeyError, IndexError, TypeError, ValueError, OverflowError):
             return None
-        if not count or values.shape[1:] != (3, 1, 1) or not ((values >= 0) & (values <= 1)).all():
+        if not count or not values.size or not np.isfinite(values).all():
             return None
-        return cls((3, 1, 1), count, np.full(3, count), values.reshape(len(MOMENTS), 3))
+        return cls(
+            values.shape[1:] or (1,), count, np.full(values[0].size, count), values.reshape(len(MOMENTS), -1)
+        )
+
+    @classmethod
+    def of_stated_pictures(cls, stated: object) -> Self | None:
+        """The same for a camera, unless they have another shape or scale."""
+        summary = cls.of_stated(stated)
+        is_usable = (
+            summary and summary.shape == (3, 1, 1) and 0 <= summary.values.min() <= summary.values.max() <= 1
+        )
+        return summary if is_usable else None
 
     @classmethod
     def pool(cls, parts: Sequence[Self]) -> Self:
@@ -139,6 +151,14 @@ def numeric(columns: dict[str, Column]) -> dict[str, Array]:
 
 def summarise(columns: dict[str, Column]) -> dict[str, Summary]:
     return {name: Summary.of(numbers) for name, numbers in numeric(columns).items()}
+
+
+def pool_by_name(episodes: Iterable[dict[str, Summary]]) -> dict[str, Summary]:
+    parts: dict[str, list[Summary]] = defaultdict(list)
+    for summaries in episodes:
+        for name, summary in summaries.items():
+            parts[name].append(summary)
+    return {name: Summary.pool(summaries) for name, summaries in parts.items()}
 
 
 def to_json(summaries: dict[str, Summary]) -> Row:

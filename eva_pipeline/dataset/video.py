@@ -46,8 +46,6 @@ class VideoScan:
     hidden_before: int
     hidden_after: int
     """Packets that an edit list hides: a video trimmed without encoding needs them to decode the rest."""
-    reorder_delay: int
-    """How many frames, at most, a packet is decoded ahead of its place. Zero without B-frames."""
     size_bytes: int
     digest: str
     """Of the shown packets' bytes, and of the order in which they are shown."""
@@ -89,11 +87,14 @@ class Clip:
                 frames=len(shown),
                 hidden_before=before,
                 hidden_after=len(times) - len(shown) - before,
-                reorder_delay=int((np.arange(len(times)) - places(times)).max(initial=0)),
                 size_bytes=size_bytes,
                 digest=digest.hexdigest(),
                 has_audio=bool(container.streams.audio),
             )
+
+    def packets(self) -> Iterator[Packet]:
+        with open_video(self.path) as (container, stream):
+            yield from self._packets(container, stream)
 
     def times(self) -> Array:
         """The time in seconds at which each frame is shown."""
@@ -119,6 +120,12 @@ class Clip:
             if not -len(shown) <= index < len(shown):
                 raise DatasetError(f"{self.path}: the video has only {len(shown)} frames")
             return self._seek_frame(container, stream, shown[index][0], shown[0][0])
+
+    def tail(self) -> int:
+        """How many frames must be decoded to reach the last one."""
+        with open_video(self.path) as (container, stream):
+            keys = [is_key for _, is_key in reversed(self._shown(container, stream))]
+        return keys.index(True) + 1 if True in keys else len(keys)
 
     def keyframes(self, most: int) -> dict[int, Array]:
         """A few frames, by index, that come from all over the video and are cheap to decode."""
@@ -185,11 +192,6 @@ def open_video(path: Path, *, probe: bool = False) -> Iterator[tuple[InputContai
         raise DatasetError(f"{path}: the file is missing") from None
     except av.FFmpegError as error:
         raise DatasetError(f"{path}: not a readable video ({error.strerror})") from error
-
-
-def read_packets(path: Path) -> Iterator[Packet]:
-    with open_video(path) as (container, stream):
-        yield from _demux(container, stream)
 
 
 def shown_at(packet: Packet) -> int:

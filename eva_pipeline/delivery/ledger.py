@@ -4,8 +4,8 @@ import logging
 from datetime import datetime
 from pathlib import Path, PurePosixPath
 
+from eva_pipeline.dataset.layout import export_root
 from eva_pipeline.errors import ExportError
-from eva_pipeline.export.pair import export_root
 from eva_pipeline.export.sealed import Sealed
 
 log = logging.getLogger(__name__)

@@ -19,7 +19,9 @@ from eva_pipeline.delivery.ledger import Delivery, Ledger
 from eva_pipeline.delivery.transfer import Transfer
 from eva_pipeline.errors import DeliveryError, EvaError
 from eva_pipeline.export.pair import Pair
+from eva_pipeline.export.record import RECORD, Record
 from eva_pipeline.progress import Progress, silent
+from eva_pipeline.quality.split import Subset
 from eva_pipeline.settings import Settings
 from eva_pipeline.settings.sftp import Sftp
 
@@ -50,7 +52,16 @@ def upload(
         return _Upload(pair, sftp, clearance, read_back, progress).run(once)
 
 
-def earlier_delivery(pair: Pair, sftp: Sftp, manifest_sha256: str) -> Delivery | None:
+def why_not_automatic(pair: Pair, settings: Settings) -> str | None:
+    """Why automation has nothing to send, if it has not."""
+    accepted = Record.read(pair.path / RECORD).subsets[Subset.ACCEPTED]
+    if not accepted.episodes:
+        return "The accepted subset is empty."
+    earlier = _earlier_delivery(pair, gate.destination(settings), accepted.manifest_sha256)
+    return f"The same files were delivered before, to {earlier.remote_path}." if earlier else None
+
+
+def _earlier_delivery(pair: Pair, sftp: Sftp, manifest_sha256: str) -> Delivery | None:
     """The delivery that took these very files to this destination, if there was one."""
     name = sftp.target_name(layout.dataset_name(pair.raw), pair.format)
     wanted = (str(Endpoint.of(sftp)), sftp.remote_dir, name, manifest_sha256)
@@ -108,7 +119,9 @@ class _Upload:
     def _attempt(self, connection: Connection, once: bool) -> Delivery:
         if not self._has_begun:
             self._settle_earlier_uploads(connection.sftp)
-            if once and (earlier := earlier_delivery(self._pair, self._sftp, self._delivery.manifest_sha256)):
+            if once and (
+                earlier := _earlier_delivery(self._pair, self._sftp, self._delivery.manifest_sha256)
+            ):
                 return earlier
             self._ledger.save(self._delivery)
             self._has_begun = True
@@ -133,7 +146,7 @@ class _Upload:
         """Deal with what this dataset's dead uploads left on this server, and with nothing else."""
         for earlier in self._ledger.unfinished():
             is_dead = (
-                earlier.format == self._pair.format or not Pair(self._pair.raw, earlier.format).is_held()
+                earlier.format == self._pair.format or not Pair(self._pair.raw, earlier.format).lock.is_held()
             )
             if is_dead and earlier.server == self._delivery.server:
                 try:

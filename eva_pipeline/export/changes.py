@@ -23,7 +23,8 @@ class Changes:
     description: bool = False
 
     @classmethod
-    def since(cls, record: Record, dataset: RawDataset) -> Self:
+    def since(cls, record: Record, dataset: RawDataset, *, files: bool = True) -> Self:
+        """Without `files`, only the metadata is compared, and no table or video is looked at."""
         changes = cls()
         unseen: dict[int, Episode] = {}
         for episode in dataset.episodes:
@@ -31,7 +32,7 @@ class Changes:
                 changes.metadata.append(episode.index)
         for subset in record.subsets.values():
             for then in subset.episodes:
-                changes._compare(then, unseen.pop(then.index, None), dataset)
+                changes._compare(then, unseen.pop(then.index, None), dataset, files)
         for skipped in record.skipped:
             now = unseen.pop(skipped.index, None)
             is_same_row = now is not None and metadata_sha256(dataset, now, []) == skipped.metadata_sha256
@@ -68,14 +69,18 @@ class Changes:
         """The changes that only make the pair incomplete."""
         return _described({"{} came after the export": self.added, "the skipped {} changed": self.retouched})
 
-    def _compare(self, then: SourceEpisode, now: Episode | None, dataset: RawDataset) -> None:
+    def _compare(self, then: SourceEpisode, now: Episode | None, dataset: RawDataset, files: bool) -> None:
         if now is None:
             self.removed.append(then.index)
         elif normal_word(now.row.get("qc_verdict")) != then.verdict:
             self.verdicts.append(then.index)
         elif metadata_sha256(dataset, now, then.task_indices) != then.metadata_sha256:
             self.metadata.append(then.index)
-        if now is not None and not all(f.matches(dataset.root / name) for name, f in then.files.items()):
+        if (
+            files
+            and now is not None
+            and not all(f.matches(dataset.root / name) for name, f in then.files.items())
+        ):
             self.files.append(then.index)
 
 

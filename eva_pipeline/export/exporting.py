@@ -1,15 +1,19 @@
 """The export from end to end: validate, plan, stage, verify, publish."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
+from eva_pipeline.dataset.durable import replace_file
 from eva_pipeline.dataset.raw import RawDataset, raw_root
 from eva_pipeline.dataset.validation import validate
 from eva_pipeline.errors import ExportError
 from eva_pipeline.export.pair import Pair
-from eva_pipeline.export.record import Record
+from eva_pipeline.export.qa_report import qa_report
+from eva_pipeline.export.record import RECORD, Record
 from eva_pipeline.export.report import REPORT, Report, VerificationError
 from eva_pipeline.export.verification import verify_pair
 from eva_pipeline.export.writing import write_pair
@@ -17,6 +21,8 @@ from eva_pipeline.formats.registry import Compression
 from eva_pipeline.quality.plan import Plan, make_plan
 from eva_pipeline.quality.split import Subset
 from eva_pipeline.workers import Workers
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -42,14 +48,30 @@ class Export:
 
 @dataclass(frozen=True)
 class Staged:
-    """A verified pair that is not published yet."""
+    """A verified pair that is not published yet. Until it is released, it holds the pair's lock."""
 
     export: Export
     folder: Path
+    qa_report: bytes
+    release: Callable[[], None]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.release()
 
     def publish(self) -> Export:
-        with _disk_errors(self.export.pair):
-            self.export.pair.publish(self.folder)
+        pair = self.export.pair
+        with _disk_errors(pair):
+            pair.publish(self.folder)
+        try:
+            pair.qa_report.unlink(missing_ok=True)
+            replace_file(pair.qa_report, self.qa_report)
+        except OSError as error:
+            log.warning(
+                "The pair is published, but %s could not be written: %s.", pair.qa_report, error.strerror
+            )
         return self.export
 
 
@@ -58,19 +80,18 @@ def plan_export(raw: Path, workers: Workers, *, skip_broken: bool = False) -> Pl
     return make_plan(validate(RawDataset.read(raw), workers, decode=skip_broken), skip_broken=skip_broken)
 
 
-@contextmanager
-def stage(
-    plan: Plan, name: str, workers: Workers, *, compression: Compression, deep: bool
-) -> Iterator[Staged]:
-    """Write and verify a pair. Unless it is published inside the block, nothing is left of it."""
+def stage(plan: Plan, name: str, workers: Workers, *, compression: Compression, deep: bool) -> Staged:
+    """Write and verify a pair. If it is released without being published, nothing is left of it."""
     pair = Pair(plan.dataset.root, name)
-    with _disk_errors(pair), pair.staging() as folder:
+    with _disk_errors(pair), ExitStack() as stack:
+        folder = stack.enter_context(pair.staging())
         record = write_pair(plan, name, compression, folder, workers)
         report = verify_pair(folder, plan.dataset, name, workers, deep=deep, staged=True)
         if not report.passed:
             raise VerificationError(pair.label, report)
         report.write(folder / REPORT)
-        yield Staged(Export(pair, record, report), folder)
+        page = qa_report(pair, folder, record, report, workers, thorough=deep)
+        return Staged(Export(pair, record, report), folder, page, stack.pop_all().close)
 
 
 def verify_published(raw: Path, name: str, workers: Workers, *, deep: bool = False) -> Report:
@@ -80,7 +101,22 @@ def verify_published(raw: Path, name: str, workers: Workers, *, deep: bool = Fal
     with _disk_errors(pair), pair.held():
         report = verify_pair(pair.path, RawDataset.read(raw), name, workers, deep=deep, staged=False)
         report.write(pair.path / REPORT)
+        _renew_qa_report(pair, report, workers)
     return report
+
+
+def complete_qa_report(pair: Pair, workers: Workers) -> None:
+    """Add the thumbnails that an export leaves out because they are slow to decode."""
+    with _disk_errors(pair), pair.held():
+        _renew_qa_report(pair, Report.read(pair.path / REPORT), workers)
+
+
+def _renew_qa_report(pair: Pair, report: Report, workers: Workers) -> None:
+    if report.passed:
+        page = qa_report(pair, pair.path, Record.read(pair.path / RECORD), report, workers, thorough=True)
+        replace_file(pair.qa_report, page)
+    else:
+        pair.qa_report.unlink(missing_ok=True)
 
 
 @contextmanager

@@ -4,21 +4,16 @@ import logging
 import shlex
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from uuid import uuid4
 
-from filelock import BaseFileLock, FileLock, Timeout
-
 from eva_pipeline.dataset import durable, layout
+from eva_pipeline.dataset.lock import Lock
 from eva_pipeline.errors import ExportError
 
 log = logging.getLogger(__name__)
-
-
-def export_root(raw: Path) -> Path:
-    return raw.parent / ("export" if raw.name == layout.RAW else f"{raw.name}_export")
 
 
 @dataclass(frozen=True)
@@ -28,7 +23,15 @@ class Pair:
 
     @property
     def path(self) -> Path:
-        return export_root(self.raw) / self.format
+        return layout.export_root(self.raw) / self.format
+
+    @property
+    def qa_report(self) -> Path:
+        return self.path.parent / "reports" / f"{self.format}.html"
+
+    @property
+    def lock(self) -> Lock:
+        return Lock(self._sibling("lock"))
 
     @property
     def label(self) -> str:
@@ -45,36 +48,23 @@ class Pair:
         """Keep every other export, verification and upload off this pair, waiting for them if need be."""
         if self.path.resolve().is_relative_to(self.raw.resolve()):
             raise ExportError(f"{self.path} leads into the raw dataset, where an export never writes.")
-        lock = self._lock()
-        try:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            if not _try(lock):
-                log.warning("Waiting for another command that is working on %s.", self.label)
-                lock.acquire()
-        except OSError as error:
-            raise ExportError(f"{self.path.parent} cannot be written: {error.strerror}.") from error
-        try:
+        with ExitStack() as stack:
+            try:
+                self.path.parent.mkdir(parents=True, exist_ok=True)
+                if self.lock.is_held():
+                    log.warning("Waiting for another command that is working on %s.", self.label)
+                stack.enter_context(self.lock.held())
+            except OSError as error:
+                raise ExportError(f"{self.path.parent} cannot be written: {error.strerror}.") from error
             self._recover()
             yield
-        finally:
-            lock.release()
-
-    def is_held(self) -> bool:
-        lock = self._lock()
-        if not _try(lock):
-            return True
-        lock.release()
-        return False
 
     def tidy(self) -> None:
         """Clear up after a command that was killed, unless one is at work or the folder is read-only."""
-        lock = self._lock()
-        with suppress(OSError):
-            if (self._previous.exists() or self._stagings()) and _try(lock):
-                try:
+        if self._previous.exists() or self._stagings():
+            with suppress(OSError), self.lock.attempt() as is_ours:
+                if is_ours:
                     self._recover()
-                finally:
-                    lock.release()
 
     @contextmanager
     def staging(self) -> Iterator[Path]:
@@ -116,16 +106,5 @@ class Pair:
     def _stagings(self) -> list[Path]:
         return list(self.path.parent.glob(f".{self.format}.staging-*"))
 
-    def _lock(self) -> BaseFileLock:
-        return FileLock(self._sibling("lock"), thread_local=False)
-
     def _sibling(self, role: str) -> Path:
         return self.path.with_name(f".{self.format}.{role}")
-
-
-def _try(lock: BaseFileLock) -> bool:
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        return False
-    return True

@@ -25,7 +25,7 @@ class ExportStatus:
     record: Record | None = None
 
 
-def export_status(dataset: RawDataset, name: str) -> ExportStatus:
+def export_status(dataset: RawDataset, name: str, *, files: bool = True) -> ExportStatus:
     pair = Pair(dataset.root, name)
     pair.tidy()
     if not pair.path.exists():
@@ -35,7 +35,7 @@ def export_status(dataset: RawDataset, name: str) -> ExportStatus:
         report = Report.read(pair.path / REPORT)
     except ExportError as error:
         return ExportStatus(pair, State.STALE, [str(error)])
-    changes = Changes.since(record, dataset)
+    changes = Changes.since(record, dataset, files=files)
     reasons = changes.contradictions() + changes.additions()
     if record.source_dir != str(dataset.root.resolve()):
         reasons.append(f"it was made from {record.source_dir}")

@@ -1,9 +1,8 @@
 """The points of the checklist that are about one subset."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 from itertools import accumulate
 from pathlib import Path
 from uuid import uuid4
@@ -12,12 +11,13 @@ import numpy as np
 
 from eva_pipeline.dataset import layout
 from eva_pipeline.dataset.documents import read_json, whole_number
-from eva_pipeline.dataset.statistics import Summary, summarise
+from eva_pipeline.dataset.statistics import Summary, pool_by_name, summarise
 from eva_pipeline.errors import DatasetError
 from eva_pipeline.export.comparison import Comparison, Source
 from eva_pipeline.export.findings import Findings
 from eva_pipeline.export.manifest import Audit
 from eva_pipeline.export.report import Point
+from eva_pipeline.formats.opening import shared_reader
 from eva_pipeline.formats.reader import LeRobotReader, Reader
 from eva_pipeline.formats.registry import load_format
 from eva_pipeline.workers import Workers
@@ -62,13 +62,10 @@ class SubsetCheck:
             for episode, source in enumerate(sources)
             if not damaged & set(files[episode])
         ]
-        summaries: dict[str, list[Summary]] = defaultdict(list)
-        for found, own in workers.map(
-            f"Verifying {self.root.name}", partial(self._episode, uuid4().hex), checks
-        ):
+        checked = workers.map(f"Verifying {self.root.name}", partial(self._episode, uuid4().hex), checks)
+        for found, _ in checked:
             findings.merge(found)
-            for name, summary in own.items():
-                summaries[name].append(summary)
+        summaries = pool_by_name(own for _, own in checked)
         findings.fail(Point.LAYOUT, self.root.name, reader.index_faults())
         findings.fail(Point.TOTALS, f"{self.root.name}/{layout.INFO}", _total_faults(reader, files, audit))
         findings.checked[Point.TOTALS] += 1
@@ -81,7 +78,7 @@ class SubsetCheck:
         return findings
 
     def _episode(self, run_id: str, check: EpisodeCheck) -> tuple[Findings, dict[str, Summary]]:
-        reader, episode, findings = _reader(self.root, self.format, run_id), check.episode, Findings()
+        reader, episode, findings = shared_reader(self.root, self.format, run_id), check.episode, Findings()
         row = reader.episodes[episode]
         place = f"{self.root.name}/{reader.files(episode)[0]}: episode {episode}"
         place += f" (source episode {row.get('source_episode_index')})"
@@ -107,12 +104,6 @@ class SubsetCheck:
                 )
             return findings, summarise(columns)
         return findings, {}
-
-
-@lru_cache(maxsize=1)
-def _reader(root: Path, name: str, run_id: str) -> Reader:
-    """One reader for all the episodes that a worker checks in one run: opening it reads every row."""
-    return load_format(name).reader(root)
 
 
 def _lengths(reader: Reader, episodes: int) -> list[int]:
@@ -142,10 +133,10 @@ def _total_faults(reader: Reader, files: list[list[str]], audit: Audit) -> Itera
             yield f"{file} belongs to no episode"
 
 
-def _statistics_faults(root: Path, summaries: dict[str, list[Summary]]) -> Iterator[str]:
+def _statistics_faults(root: Path, summaries: dict[str, Summary]) -> Iterator[str]:
     stated = read_json(root / layout.STATS)
-    for name, parts in summaries.items():
-        real = Summary.pool(parts).to_json()
+    for name, summary in summaries.items():
+        real = summary.to_json()
         for kind in ("count", "min", "max", "mean"):
             try:
                 holds = np.allclose(stated[name][kind], real[kind], rtol=1e-9, atol=1e-12, equal_nan=True)

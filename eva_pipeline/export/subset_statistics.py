@@ -1,13 +1,19 @@
 """A subset's statistics, in two passes over its tables: first the ranges, then the quantiles."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 
 from eva_pipeline.dataset.pictures import inline_picture
-from eva_pipeline.dataset.statistics import SAMPLED_PICTURES, Histogram, Summary, numeric, summarise
+from eva_pipeline.dataset.statistics import (
+    SAMPLED_PICTURES,
+    Histogram,
+    Summary,
+    numeric,
+    pool_by_name,
+    summarise,
+)
 from eva_pipeline.dataset.tables import to_columns
 from eva_pipeline.dataset.video import Clip
 from eva_pipeline.formats.writer import EpisodeStatistics
@@ -18,11 +24,7 @@ from eva_pipeline.workers import Workers
 def subset_statistics(plan: SubsetPlan, workers: Workers) -> tuple[EpisodeStatistics, dict[str, Summary]]:
     """The statistics of each episode, and those of all the subset's frames together."""
     each = workers.map(f"Describing {plan.subset}", _episode_statistics, plan.episodes)
-    parts: dict[str, list[Summary]] = defaultdict(list)
-    for summaries in each:
-        for name, summary in summaries.items():
-            parts[name].append(summary)
-    pooled = {name: Summary.pool(summaries) for name, summaries in parts.items()}
+    pooled = pool_by_name(each)
     cameras = plan.info.video_keys + plan.info.image_keys
     columns = {name: summary for name, summary in pooled.items() if name not in cameras}
     # Histograms are megabytes each, so there is one set for each worker.

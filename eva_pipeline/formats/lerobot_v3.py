@@ -31,7 +31,7 @@ def jobs(plan: SubsetPlan, compression: Compression) -> list[Job]:
             layout.fill(layout.V3_VIDEO_PATH, video_key=camera, **shard.place),
             partial(
                 remux.join,
-                [(episode.video(camera), episode.source.videos[camera]) for episode in shard.episodes],
+                [Clip(episode.video(camera)) for episode in shard.episodes],
                 plan.info.frame_rate,
             ),
         )

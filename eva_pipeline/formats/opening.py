@@ -1,5 +1,6 @@
 """Opens an exported subset with the reader of its format."""
 
+from functools import lru_cache
 from pathlib import Path
 
 from eva_pipeline.dataset import layout
@@ -17,4 +18,10 @@ def open_export(path: Path | str) -> Reader:
     name = Info.read(root).fields.get("dataset_format")
     if name not in FORMATS:
         raise DatasetError(f"{root} is not an export: the dataset_format in {layout.INFO} is {name!r}.")
+    return load_format(name).reader(root)
+
+
+@lru_cache(maxsize=1)
+def shared_reader(root: Path, name: str, run_id: str) -> Reader:
+    """One reader for all the episodes that a worker handles in one run, since opening reads every row."""
     return load_format(name).reader(root)

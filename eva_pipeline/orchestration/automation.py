@@ -1,0 +1,148 @@
+"""The sensor that follows recording and review, and the schedule that looks everything over."""
+
+import json
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import dagster as dg
+from tzlocal import get_localzone_name
+
+from eva_pipeline.dataset import layout
+from eva_pipeline.dataset.cache import stamps
+from eva_pipeline.dataset.fingerprint import value_sha256
+from eva_pipeline.dataset.raw import RawDataset
+from eva_pipeline.delivery.upload import why_not_automatic
+from eva_pipeline.errors import EvaError, SettingsError
+from eva_pipeline.export.pair import Pair
+from eva_pipeline.export.status import State, export_status
+from eva_pipeline.formats.registry import FORMATS
+from eva_pipeline.orchestration import names
+from eva_pipeline.settings import Settings, load_settings
+
+WATCHED = [layout.INFO, layout.EPISODES, layout.TASKS, layout.REVIEWS]
+# What is left when this is up waits for the next tick. Only a first tick on many datasets gets there.
+TICK_BUDGET_SEC = 3
+# A take in progress writes every half second, even when the robot is silent.
+RECORDER_PULSE_SEC = 3
+
+
+def dataset_sensor(settings_file: str, poll_sec: int) -> dg.SensorDefinition:
+    @dg.sensor(
+        name="changed_datasets",
+        job_name=names.JOB,
+        minimum_interval_seconds=poll_sec,
+        default_status=dg.DefaultSensorStatus.RUNNING,
+        description="Finds datasets, and exports those that have changed once they go quiet.",
+    )
+    def changed_datasets(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+        deadline, settings = time.monotonic() + TICK_BUDGET_SEC, load_settings(settings_file)
+        datasets, notes = _usable_datasets(settings)
+        seen: dict[str, str] = json.loads(context.cursor or "{}")
+        orphans = context.instance.get_runs(dg.RunsFilter(tags={names.ORPHANED_TAG: "true"}), limit=1000)
+        last_orphan = {run.tags.get(names.PARTITION_TAG): run.run_id for run in reversed(orphans)}
+        wishes = [
+            settings.pipeline.formats,
+            settings.pipeline.auto_upload,
+            str(settings.collection.storage.sftp),
+        ]
+        requests = []
+        for dataset in datasets:
+            raw = settings.raw(dataset)
+            signature = value_sha256([stamps(raw, WATCHED), wishes, last_orphan.get(dataset)])[:16]
+            if seen.get(dataset) == signature or time.monotonic() > deadline:
+                continue
+            if not _is_quiet(raw, settings.pipeline.quiet_sec):
+                notes.append(f"{dataset} has changed, and is still being recorded or reviewed.")
+                continue
+            seen[dataset] = signature
+            if assets := _needed(raw, settings, context, thorough=False):
+                requests.append(_request(dataset, assets, f"{dataset}:{signature}"))
+        new = sorted(set(datasets) - set(context.instance.get_dynamic_partitions(names.PARTITIONS)))
+        return dg.SensorResult(
+            run_requests=requests,
+            skip_reason=None if requests else " ".join(notes[:10]) or "Nothing has changed.",
+            cursor=json.dumps({dataset: seen[dataset] for dataset in datasets if dataset in seen}),
+            dynamic_partitions_requests=[names.DATASETS.build_add_request(new)] if new else [],
+        )
+
+    return changed_datasets
+
+
+def nightly_schedule(settings_file: str, cron: str) -> dg.ScheduleDefinition:
+    @dg.schedule(
+        name="look_everything_over",
+        job_name=names.JOB,
+        cron_schedule=cron,
+        execution_timezone=get_localzone_name(),
+        default_status=dg.DefaultScheduleStatus.RUNNING,
+        description="Exports what is stale, retries what failed, and verifies what is published.",
+    )
+    def look_everything_over(context: dg.ScheduleEvaluationContext) -> Iterator[dg.RunRequest]:
+        settings = load_settings(settings_file)
+        datasets, _ = _usable_datasets(settings)
+        context.instance.add_dynamic_partitions(names.PARTITIONS, datasets)
+        for dataset in datasets:
+            if assets := _needed(settings.raw(dataset), settings, context, thorough=True):
+                yield _request(dataset, assets, dataset)
+
+    return look_everything_over
+
+
+def _needed(
+    raw: Path,
+    settings: Settings,
+    context: dg.SensorEvaluationContext | dg.ScheduleEvaluationContext,
+    *,
+    thorough: bool,
+) -> list[dg.AssetKey]:
+    """The assets that bring a dataset up to date. `thorough` also looks at its files, and verifies."""
+    pipeline = settings.pipeline
+    try:
+        dataset = RawDataset.read(raw)
+        if not dataset.episodes:
+            return []
+        statuses = {name: export_status(dataset, name, files=thorough) for name in pipeline.formats}
+        export = [name for name, status in statuses.items() if status.state is not State.CURRENT]
+        verify = [name for name in FORMATS if thorough and Pair(raw, name).path.exists()]
+        upload = [
+            name
+            for name in (
+                pipeline.formats if pipeline.auto_upload and settings.collection.storage.sftp else []
+            )
+            if name in export or not why_not_automatic(Pair(raw, name), settings)
+        ]
+    except (EvaError, OSError) as error:
+        # The run fails for the same reason, which puts it on show under the dataset's own partition.
+        context.log.warning(f"{layout.dataset_name(raw)}: {error}")
+        return names.selection(export=pipeline.formats)
+    return names.selection(export=export, verify=verify, upload=upload)
+
+
+def _request(dataset: str, assets: list[dg.AssetKey], run_key: str) -> dg.RunRequest:
+    return dg.RunRequest(
+        run_key, partition_key=dataset, asset_selection=assets, tags={names.AUTOMATIC_TAG: "true"}
+    )
+
+
+def _usable_datasets(settings: Settings) -> tuple[list[str], list[str]]:
+    """The datasets' names, and a note on each folder whose name cannot be a partition's."""
+    usable, notes = [], []
+    for dataset in settings.datasets():
+        try:
+            usable.append(layout.checked_name(dataset))
+        except SettingsError as error:
+            notes.append(str(error))
+    return usable, notes
+
+
+def _is_quiet(raw: Path, quiet_sec: float) -> bool:
+    def is_recent(path: Path, within_sec: float) -> bool:
+        try:
+            return abs(time.time() - path.stat().st_ctime) < within_sec
+        except OSError:
+            return False
+
+    takes = layout.takes_root(raw).glob("*/*")
+    is_recording = any(is_recent(path, max(quiet_sec, RECORDER_PULSE_SEC)) for path in takes)
+    return not is_recording and not any(is_recent(raw / file, quiet_sec) for file in WATCHED)

@@ -1,0 +1,158 @@
+"""One lane for each format: export, verified export, upload. A lane that fails holds up no other."""
+
+import time
+from collections.abc import Iterator
+
+import dagster as dg
+
+from eva_pipeline import wording
+from eva_pipeline.delivery import gate
+from eva_pipeline.delivery.upload import upload, why_not_automatic
+from eva_pipeline.errors import DeliveryError, ExportError
+from eva_pipeline.export.exporting import complete_qa_report, stage
+from eva_pipeline.export.pair import Pair
+from eva_pipeline.export.record import RECORD, Record
+from eva_pipeline.export.report import CLAIMS, Outcome, VerificationError
+from eva_pipeline.formats.registry import SHORT_NAMES, Compression
+from eva_pipeline.orchestration import metadata, names
+from eva_pipeline.orchestration.names import DATASETS
+from eva_pipeline.orchestration.resources import Lab
+
+STAGED_CHECK = "verified_before_publication"
+
+
+def export_asset(name: str) -> dg.AssetsDefinition:
+    key = names.export_key(name)
+    claim = "The staged pair passed every point of the checklist."
+
+    @dg.asset(
+        key=key,
+        deps=[names.SPLIT],
+        partitions_def=DATASETS,
+        group_name="exports",
+        io_manager_key="publisher",
+        description=f"The accepted and rejected subsets as {name}: staged, verified, published together.",
+        check_specs=[dg.AssetCheckSpec(STAGED_CHECK, asset=key, description=claim, partitions_def=DATASETS)],
+    )
+    def export(context: dg.AssetExecutionContext, lab: Lab) -> Iterator[object]:
+        started = time.monotonic()
+        with lab.step(context) as work:
+            compression, deep = Compression(work.options.compression), work.options.deep
+            try:
+                staged = stage(work.plan(), name, work.workers, compression=compression, deep=deep)
+            except VerificationError as error:
+                # A failed check alone would not stop the IO manager. Raising does.
+                yield dg.AssetCheckResult(passed=False, metadata=metadata.of_faults(error.report.faults))
+                raise
+            with staged:
+                extras: metadata.Metadata = {
+                    "path": dg.MetadataValue.path(staged.export.path),
+                    "seconds": _since(started),
+                }
+                yield dg.Output(staged, metadata=metadata.of_record(staged.export.record) | extras)
+            work.reports[name] = staged.export.report
+            yield dg.AssetCheckResult(passed=True)
+
+    return export
+
+
+def verified_asset(name: str) -> dg.AssetsDefinition:
+    key = names.verified_key(name)
+
+    @dg.asset(
+        key=key,
+        deps=[names.export_key(name)],
+        partitions_def=DATASETS,
+        group_name="verification",
+        description=f"The published {name} pair, held against its source, and its QA report.",
+    )
+    def verified(context: dg.AssetExecutionContext, lab: Lab) -> dg.MaterializeResult[None]:
+        started = time.monotonic()
+        with lab.step(context) as work:
+            pair, is_fresh, report = Pair(work.raw, name), name in work.reports, work.report(name)
+            if not report.passed:
+                # The checks' own step does not run after a failure, so their results are given here.
+                for result in report.results:
+                    passed, shown = result.outcome is not Outcome.FAILED, metadata.of_result(result)
+                    evaluation = dg.AssetCheckEvaluation(
+                        key, result.point.value, passed, shown, partition=context.partition_key
+                    )
+                    context.log_event(evaluation)
+                raise ExportError(f"Verification of {pair.label} failed:\n{wording.listing(report.faults)}")
+            if is_fresh:
+                complete_qa_report(pair, work.workers)
+            extras: metadata.Metadata = {
+                "qa_report": dg.MetadataValue.path(pair.qa_report),
+                "deep": report.deep,
+            }
+            shown = metadata.of_record(Record.read(pair.path / RECORD)) | extras
+            return dg.MaterializeResult(metadata=shown | {"seconds": _since(started)})
+
+    return verified
+
+
+def checklist(name: str) -> dg.AssetChecksDefinition:
+    key = names.verified_key(name)
+
+    @dg.multi_asset_check(
+        name=f"checklist_{SHORT_NAMES[name]}",
+        specs=[
+            dg.AssetCheckSpec(
+                point.value, asset=key, description=claim, blocking=True, partitions_def=DATASETS
+            )
+            for point, claim in CLAIMS.items()
+        ],
+        can_subset=True,
+    )
+    def checks(context: dg.AssetCheckExecutionContext, lab: Lab) -> Iterator[dg.AssetCheckResult]:
+        selected = {check.name for check in context.selected_asset_check_keys}
+        with lab.step(context) as work:
+            for result in work.report(name).results:
+                if result.point in selected:
+                    passed, shown = result.outcome is not Outcome.FAILED, metadata.of_result(result)
+                    yield dg.AssetCheckResult(check_name=result.point.value, passed=passed, metadata=shown)
+
+    return checks
+
+
+def upload_asset(name: str) -> dg.AssetsDefinition:
+    key = names.upload_key(name)
+
+    @dg.asset(
+        key=key,
+        deps=[names.verified_key(name)],
+        partitions_def=DATASETS,
+        group_name="delivery",
+        description=f"The accepted {name} subset on the SFTP server. The gate reads the disk each time.",
+        output_required=False,
+    )
+    def delivered(context: dg.AssetExecutionContext, lab: Lab) -> Iterator[object]:
+        started, is_automatic = time.monotonic(), names.AUTOMATIC_TAG in context.run.tags
+        with lab.step(context) as work:
+            try:
+                gate.destination(work.settings)
+            except DeliveryError as error:
+                reason: str | None = str(error)
+            else:
+                reason = why_not_automatic(Pair(work.raw, name), work.settings) if is_automatic else None
+            if reason:
+                context.log.warning(f"Upload skipped. {reason}")
+                context.log_event(
+                    dg.AssetObservation(key, partition=context.partition_key, metadata={"skipped": reason})
+                )
+                return
+            delivery = upload(
+                work.raw,
+                name,
+                work.settings,
+                read_back=work.options.read_back,
+                once=is_automatic,
+                progress=work.workers.progress,
+            )
+            yield dg.MaterializeResult(metadata=metadata.of_delivery(delivery) | {"seconds": _since(started)})
+
+    return delivered
+
+
+def _since(started: float) -> float:
+    return round(time.monotonic() - started, 2)

@@ -1,0 +1,77 @@
+"""`validated_raw` and `quality_split`: the steps that all formats share."""
+
+import time
+from collections.abc import Iterator, Sequence
+
+import dagster as dg
+
+from eva_pipeline.dataset.scan import Fault
+from eva_pipeline.errors import DatasetError
+from eva_pipeline.orchestration import metadata
+from eva_pipeline.orchestration.names import DATASETS, SPLIT, VALIDATED
+from eva_pipeline.orchestration.resources import Lab
+
+CHECKS = {
+    "episode_rows": "The metadata is readable and fits its schema: unique indices, known verdicts and flags.",
+    "frame_tables": "Every table is readable and fits its schema: rows, index columns, known tasks.",
+    "videos": "Every video is readable and has one frame for each row.",
+}
+
+
+@dg.asset(
+    key=VALIDATED,
+    partitions_def=DATASETS,
+    group_name="source",
+    description="The raw LeRobot v2.1 dataset, with every table and video read and found fit for export.",
+    check_specs=[
+        dg.AssetCheckSpec(name, asset=VALIDATED, description=claim, partitions_def=DATASETS)
+        for name, claim in CHECKS.items()
+    ],
+    output_required=False,
+)
+def validated_raw(context: dg.AssetExecutionContext, lab: Lab) -> Iterator[object]:
+    started = time.monotonic()
+    with lab.step(context) as work:
+        try:
+            validation = work.validation()
+        except DatasetError as error:
+            yield _check("episode_rows", [error])
+            raise
+        skip = work.options.skip_broken
+        checks = [
+            _check("episode_rows", validation.metadata_faults),
+            _check("frame_tables", validation.table_faults, tolerated=skip),
+            _check("videos", validation.video_faults, tolerated=skip),
+        ]
+        try:
+            validation.require_sound(skip_broken=skip)
+        except DatasetError:
+            yield from checks
+            raise
+        for warning in validation.warnings:
+            context.log.warning(warning)
+        seconds = {"seconds": round(time.monotonic() - started, 2)}
+        # The result goes first. Checks that come before it vanish from the partition's status.
+        yield dg.MaterializeResult(metadata=metadata.of_validation(validation) | seconds)
+        yield from checks
+
+
+@dg.asset(
+    key=SPLIT,
+    deps=[VALIDATED],
+    partitions_def=DATASETS,
+    group_name="source",
+    description="Which episodes are accepted and which rejected. It is a plan: nothing is copied.",
+)
+def quality_split(context: dg.AssetExecutionContext, lab: Lab) -> dg.MaterializeResult[None]:
+    with lab.step(context) as work:
+        return dg.MaterializeResult(metadata=metadata.of_plan(work.plan()))
+
+
+def _check(
+    name: str, faults: Sequence[Fault | DatasetError], *, tolerated: bool = False
+) -> dg.AssetCheckResult:
+    severity = dg.AssetCheckSeverity.WARN if tolerated else dg.AssetCheckSeverity.ERROR
+    return dg.AssetCheckResult(
+        check_name=name, passed=not faults, severity=severity, metadata=metadata.of_faults(faults)
+    )
