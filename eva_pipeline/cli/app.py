@@ -2,7 +2,7 @@
 
 import typer
 
-from eva_pipeline.cli import export, qc, status, terminal, upload
+from eva_pipeline.cli import demo, export, qc, status, terminal, up, upload
 
 app = typer.Typer(
     name="eva-pipeline",
@@ -11,7 +11,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (export.export, export.verify, upload.upload, qc.qc, status.status):
+for command in (demo.demo, export.export, export.verify, upload.upload, qc.qc, status.status, up.up):
     app.command()(command)
 
 

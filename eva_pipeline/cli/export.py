@@ -101,7 +101,12 @@ def _described(done: "Export") -> dict[str, object]:
         }
         for subset, record in done.record.subsets.items()
     }
-    return {"path": done.path, **subsets, "verification": done.report.model_dump(mode="json")["results"]}
+    return {
+        "path": done.path,
+        "qa_report": done.pair.qa_report,
+        **subsets,
+        "verification": done.report.model_dump(mode="json")["results"],
+    }
 
 
 def _summarise(published: list["Export"], failed: list[str], skipped: dict[int, list[str]]) -> None:
@@ -120,7 +125,7 @@ def _summarise(published: list["Export"], failed: list[str], skipped: dict[int, 
     terminal.say_table(
         ("Format", "Result", "Accepted", "Rejected", "Size"), [*rows, *((n, "failed") for n in failed)]
     )
-    terminal.say(f"\nVerified and published in {published[0].path.parent}")
+    terminal.say(f"\nVerified and published in {published[0].path.parent}, with QA reports in reports/.")
     if not published[0].report.deep:
         terminal.say("Pictures were sampled; --deep decodes and compares every frame.")
     if skipped:

@@ -33,6 +33,11 @@ class Video(Section):
     keyframe_interval: int = Field(2, ge=1)
     index_at_front: bool = True
 
+    @property
+    def encoder_options(self) -> dict[str, str]:
+        values = {"crf": self.crf, "preset": self.preset, "bf": self.b_frames, "g": self.keyframe_interval}
+        return {name: str(value) for name, value in values.items()}
+
 
 class Storage(Section):
     log_dir: LocalPath | None = None

@@ -1,0 +1,59 @@
+"""`demo`."""
+
+import shlex
+import shutil
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from eva_pipeline.cli import terminal
+from eva_pipeline.cli.up import serve_all
+from eva_pipeline.errors import EvaError
+
+
+def demo(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where the demo's files go.")] = Path(
+        "eva-demo"
+    ),
+    serve: Annotated[bool, typer.Option("--serve", help="Then open Dagster and the console on it.")] = False,
+) -> None:
+    """Record a simulated robot, review the takes, and export them through Dagster."""
+    from eva_pipeline.dataset.raw import RawDataset
+    from eva_pipeline.demo import DATASET, prepare, record
+    from eva_pipeline.orchestration.instance import run_job
+    from eva_pipeline.quality.split import reasons, subset_of
+
+    settings = prepare(folder)
+    if not (settings.raw(DATASET) / "meta").exists():
+        terminal.warn("Recording six takes from the simulated robot...")
+        record(settings)
+    terminal.warn("Running the Dagster job: validate, split, export four formats, verify...")
+    result = run_job(settings, DATASET)
+    if not result.success:
+        errors = (event.step_failure_data.error for event in result.get_step_failure_events())
+        raise EvaError("\n".join(["The demo's run failed.", *(error.message for error in errors if error)]))
+    rows = [
+        (e.index, e.quality or "", e.verdict or "", subset_of(e), ", ".join(reasons(e)), e.note)
+        for e in RawDataset.read(settings.raw(DATASET)).episodes
+    ]
+    terminal.say()
+    terminal.say_table(("Episode", "Flag", "Verdict", "Subset", "Why", "Note"), rows)
+    dataset = folder / DATASET
+    passed = sum(check.passed for check in result.get_asset_check_evaluations())
+    terminal.say(
+        f"\n{passed} checks passed. Each format has an accepted and a rejected dataset in {dataset}/export,"
+    )
+    terminal.say(f"and a QA report in {dataset}/export/reports.\n\nTry next:")
+    program = "eva-pipeline" if shutil.which("eva-pipeline") else sys.argv[0]
+    for words in (
+        ["qc", str(dataset), "0", "fail", "--note", "too slow"],
+        ["status", str(dataset)],
+        ["export", str(dataset), "--format", "all"],
+        ["verify", str(dataset), "--format", "hdf5", "--deep"],
+        ["demo", str(folder), "--serve"],
+    ):
+        terminal.say(f"  {shlex.join([program, *words])}")
+    if serve:
+        serve_all(settings)

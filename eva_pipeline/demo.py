@@ -1,0 +1,100 @@
+"""Records a small dataset from the simulated robot, through the real recorder."""
+
+import json
+import socket
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory, TemporaryFile
+
+from eva_pipeline import loopback
+from eva_pipeline.errors import EvaError
+from eva_pipeline.quality.verdicts import Decision, review
+from eva_pipeline.recorder_client import NoRecorder, RecorderClient
+from eva_pipeline.settings import Settings, load_settings
+
+DATASET = "blocks"
+SETTINGS = f"""\
+# Made by eva-pipeline demo.
+[collection.tasks]
+{DATASET} = [{{ prompt = "put the block on the plate", target = 10 }}]
+
+[collection.storage]
+log_dir = "."
+
+[pipeline]
+formats = ["all"]
+quiet_sec = 10
+"""
+# Each take's fault, and what a reviewer then says of it.
+TAKES: list[tuple[str, tuple[Decision, str] | None]] = [
+    ("none", None),
+    ("frozen_camera", None),
+    ("none", (Decision.PASS, "clean")),
+    ("image_skew_exceeded", (Decision.PASS, "two late pictures do no harm")),
+    ("dropped_block", (Decision.FAIL, "the block fell short of the plate")),
+    ("none", None),
+]
+PATIENCE_SEC = 120
+
+
+def prepare(folder: Path) -> Settings:
+    """The demo's settings, in a folder that is new, empty, or an earlier demo's."""
+    config = folder / "eva.toml"
+    if not (config.is_file() and config.read_bytes().startswith(SETTINGS.partition("\n")[0].encode())):
+        if folder.exists() and any(folder.iterdir()):
+            raise EvaError(f"{folder} holds other files. Give the demo a new or empty folder.")
+        folder.mkdir(parents=True, exist_ok=True)
+        config.write_text(SETTINGS, "utf-8")
+    return load_settings(config)
+
+
+def record(settings: Settings) -> None:
+    """Record the takes and review them. The recorder gets ports of its own, so it meets no real robot."""
+    with ExitStack() as stack:
+        port, robot_port = _free_ports(2)
+        config = Path(stack.enter_context(TemporaryDirectory()), "recorder.toml")
+        config.write_text(
+            SETTINGS.replace('"."', json.dumps(str(settings.log_dir), ensure_ascii=False))
+            + f'[transport]\nsub_endpoint = "tcp://{loopback.HOST}:{robot_port}"\n'
+            + f"[recorder]\nport = {port}\nmin_free_gb = 0.2\n",
+            "utf-8",
+        )
+        log = stack.enter_context(TemporaryFile())
+        takes = [word for fault, _ in TAKES for word in ("--take", fault)]
+        for arguments in (["run"], ["simulate", "--size", "256x192", "--speed", "3", *takes]):
+            command = [sys.executable, "-m", "recorder", *arguments, "--config", str(config)]
+            process = stack.enter_context(
+                subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+            )
+            stack.callback(process.terminate)
+        saved = _await_saves(RecorderClient(port))
+        if len(saved) < len(TAKES):
+            log.seek(0)
+            said = log.read().decode(errors="replace")
+            raise EvaError(f"The recorder saved {len(saved)} of {len(TAKES)} takes:\n{said}")
+    for index, (_, verdict) in zip(saved, TAKES, strict=True):
+        if verdict:
+            review(settings.raw(DATASET), index, *verdict)
+
+
+def _await_saves(recorder: RecorderClient) -> list[int]:
+    deadline = time.monotonic() + PATIENCE_SEC
+    saved: list[int] = []
+    while len(saved) < len(TAKES) and time.monotonic() < deadline:
+        time.sleep(0.2)
+        with suppress(NoRecorder):
+            saved = sorted(
+                take["episode_index"] for take in recorder.status()["takes"] if take["state"] == "saved"
+            )
+    return saved
+
+
+def _free_ports(count: int) -> list[int]:
+    with ExitStack() as stack:
+        return [
+            stack.enter_context(socket.create_server((loopback.HOST, 0))).getsockname()[1]
+            for _ in range(count)
+        ]

@@ -1,0 +1,1 @@
+"""The recorder: a process of its own that turns a robot's stream into raw LeRobot v2.1 episodes."""

@@ -1,0 +1,125 @@
+"""The `eva-recorder` command."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from eva_pipeline import wording
+from eva_pipeline.cli import options, terminal
+from eva_pipeline.recorder_client import RecorderClient
+from recorder.simulator.faults import Fault
+from recorder.status_line import progress, status_line
+
+app = typer.Typer(
+    name="eva-recorder",
+    help="Records a robot's stream as raw LeRobot v2.1 episodes.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+@app.command()
+def run(config: options.Config = None) -> None:
+    """Listen to the robot, and record takes until Ctrl-C."""
+    from eva_pipeline.settings import load_settings
+    from recorder import session
+
+    session.run(load_settings(config))
+
+
+@app.command()
+def start(
+    dataset: Annotated[str, typer.Argument(metavar="DATASET", help="Its name under log_dir.")],
+    task: Annotated[str | None, typer.Option(metavar="TEXT", help="By default, its first prompt.")] = None,
+    config: options.Config = None,
+    as_json: options.Json = False,
+) -> None:
+    """Start a take."""
+    take = _client(config).command("start", dataset=dataset, task=task)
+    _answer(take, as_json, f"Recording {take['dataset']}: {take['task']}")
+
+
+@app.command()
+def stop(config: options.Config = None, as_json: options.Json = False) -> None:
+    """End the take, and queue it for saving."""
+    take = _client(config).command("stop")
+    _answer(take, as_json, _take_text(take))
+
+
+@app.command()
+def cancel(config: options.Config = None, as_json: options.Json = False) -> None:
+    """End the take, and throw it away."""
+    _answer(_client(config).command("cancel"), as_json, "Cancelled.")
+
+
+@app.command()
+def status(config: options.Config = None, as_json: options.Json = False) -> None:
+    """Show the robot, the latest takes, and progress toward each target."""
+    now = _client(config).status()
+    lines = [status_line(now), *filter(None, [now["notice"]])]
+    lines += [f"{progress(target)} {target['dataset']}: {target['task']}" for target in now["targets"]]
+    lines += [_take_text(take) for n, take in enumerate(now["takes"]) if n < 3 or take["error"]]
+    _answer(now, as_json, "\n".join(lines))
+
+
+@app.command()
+def simulate(
+    replay: Annotated[
+        Path | None, typer.Option(metavar="DATASET", help="Publish this dataset instead.")
+    ] = None,
+    endpoint: Annotated[str | None, typer.Option(metavar="ADDRESS", help="By default, sub_endpoint.")] = None,
+    fault: Annotated[
+        list[Fault] | None, typer.Option(metavar="NAME", help=f"Start with it on: {', '.join(Fault)}.")
+    ] = None,
+    take: Annotated[
+        list[Fault] | None,
+        typer.Option(
+            metavar="NAME", help="Press the record button around one run with this fault. Repeatable."
+        ),
+    ] = None,
+    size: Annotated[str, typer.Option(metavar="WxH", help="Of the drawn pictures.")] = "640x480",
+    speed: Annotated[float, typer.Option(min=0.01, help="How much faster than real time.")] = 1,
+    config: options.Config = None,
+) -> None:
+    """Be a robot: two arms that do a task, on the same wire as a real node."""
+    from eva_pipeline.settings import load_settings
+    from recorder.simulator import node, replaying, scene
+
+    width, _, height = size.partition("x")
+    if not (
+        width.isdecimal()
+        and height.isdecimal()
+        and 16 <= min(int(width), int(height)) <= max(int(width), int(height)) <= 4096
+    ):
+        raise typer.BadParameter("give a size such as 640x480, from 16 to 4096", param_hint="--size")
+    settings = load_settings(config)
+    robot = replaying.Replay(replay, settings) if replay else scene.Scene(int(width), int(height), settings)
+    node.publish(robot, endpoint or settings.transport.sub_endpoint, set(fault or []), take or [], speed)
+
+
+def main() -> None:
+    terminal.run(app)
+
+
+def _client(config: Path | None) -> RecorderClient:
+    from eva_pipeline.settings import load_settings
+
+    return RecorderClient(load_settings(config).recorder.port)
+
+
+def _answer(value: dict[str, Any], as_json: bool, text: str) -> None:
+    terminal.say_json(value) if as_json else terminal.say(text)
+
+
+def _take_text(take: dict[str, Any]) -> str:
+    if take["frames"] == 0:
+        return "A take had no frames, so nothing was saved."
+    state = take["state"] if take["episode_index"] is None else f"saved as episode {take['episode_index']}"
+    judged = f"{wording.count(take['frames'], 'frame')}, {take['quality']}, " if take["frames"] else ""
+    details = [
+        *(f"{issue['code']}: {issue['detail']}" for issue in take["issues"]),
+        *filter(None, [take["error"]]),
+    ]
+    return "\n  ".join([f"{take['dataset']}: {judged}{state}", *details])

@@ -1,0 +1,42 @@
+"""The recorder's HTTP interface."""
+
+from collections.abc import Callable
+
+from pydantic import BaseModel
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from eva_pipeline.web import local_app, read_body
+from recorder.recorder import Recorder
+
+
+class Start(BaseModel, extra="forbid"):
+    dataset: str | None = None
+    task: str | None = None
+
+
+def control_app(recorder: Recorder) -> Starlette:
+    async def start(request: Request) -> Response:
+        body = await read_body(request, Start)
+        return JSONResponse(await run_in_threadpool(recorder.start, body.dataset, body.task))
+
+    def preview(request: Request) -> Response:
+        jpeg = recorder.watch.preview(request.path_params["camera"])
+        return Response(jpeg, media_type="image/jpeg", headers={"Cache-Control": "no-store"})
+
+    def route(path: str, method: str, answer: Callable[[], object]) -> Route:
+        return Route(path, lambda _: JSONResponse(answer()), methods=[method])
+
+    return local_app(
+        [
+            route("/status", "GET", recorder.status),
+            Route("/start", start, methods=["POST"]),
+            route("/stop", "POST", recorder.stop),
+            route("/cancel", "POST", recorder.cancel),
+            route("/retry", "POST", lambda: {"retried": recorder.queue.retry()}),
+            Route("/preview/{camera}.jpg", preview),
+        ]
+    )

@@ -1,0 +1,83 @@
+"""Encodes one camera of a take while it is being recorded.
+
+The video is made in short pieces, each whole before its pictures are let go, so that work can go on
+after a crash from the last piece. Saving joins them without encoding again.
+"""
+
+import math
+import threading
+from collections.abc import Iterator
+from itertools import count
+from pathlib import Path
+
+from eva_pipeline.dataset.arrays import Array
+from eva_pipeline.dataset.durable import sync
+from recorder.take import Take
+from recorder.timeline import Place
+
+PIECE_SEC = 3
+
+
+class Encoder(threading.Thread):
+    def __init__(self, take: Take, camera: str) -> None:
+        super().__init__(daemon=True)
+        self._take, self._camera = take, camera
+        self._track = take.timeline.cameras[camera]
+        interval = take.header.video.keyframe_interval
+        self._piece_frames = math.ceil(PIECE_SEC * take.header.fps / interval) * interval
+        self._sample = 0
+        self._pieces: list[Path] = []
+        self._error: Exception | None = None
+        self.start()
+
+    @property
+    def backlog_bytes(self) -> int:
+        waiting = len(self._track.times) - self._sample - 1 if self.is_alive() or self._error else 0
+        return max(0, waiting) * self._take.spools[self._camera].picture_bytes
+
+    def pieces(self) -> list[Path]:
+        """Wait for the take's last frame to be encoded. No pieces means that the camera never came."""
+        self.join()
+        if self._error is not None:
+            raise self._error
+        return self._pieces
+
+    def run(self) -> None:
+        try:
+            for first in count(0, self._piece_frames):
+                place = self._place(first)
+                if place is None:
+                    return
+                self._take.spools[self._camera].release_before(place)
+                self._pieces.append(self._encode(first))
+        except Exception as error:  # Raised again by `pieces`, in the thread that saves.
+            self._error = error
+
+    def _encode(self, first: int) -> Path:
+        header = self._take.header
+        piece = self._take.camera_folder(self._camera) / f"{first:09d}.mp4"
+        if not piece.exists():
+            draft = piece.with_suffix(".part")
+            header.encoding.write(
+                draft, self._pictures(first), header.info.frame_rate, f"{header.robot.color_order}24"
+            )
+            sync(draft)
+            draft.rename(piece)
+        return piece
+
+    def _pictures(self, first: int) -> Iterator[Array]:
+        for frame in range(first, first + self._piece_frames):
+            place = self._place(frame)
+            if place is None:
+                return
+            yield self._take.spools[self._camera].read(place)
+
+    def _place(self, frame: int) -> Place | None:
+        """Wait until the frame's picture is known. None if the take ends before it."""
+        timeline = self._take.timeline
+        with self._take.changed:
+            self._take.changed.wait_for(lambda: timeline.is_decided(self._camera, frame))
+            if self._take.is_cancelled or frame >= timeline.frames or not self._track.times:
+                return None
+            self._sample = self._track.nearest(timeline.time_of(frame))
+            return self._track.place(self._sample)

@@ -1,0 +1,83 @@
+"""`take.json`: all that is needed to finish a take, even after the settings have changed."""
+
+from datetime import datetime
+from functools import cached_property
+
+from eva_pipeline.dataset import layout
+from eva_pipeline.dataset.documents import Row
+from eva_pipeline.dataset.encoding import Encoding
+from eva_pipeline.dataset.info import Info
+from eva_pipeline.export.sealed import Sealed
+from eva_pipeline.settings.robot import FIXED_COLUMNS, Robot
+from eva_pipeline.settings.sections import Video
+from recorder.streams import Stream, vector_streams
+
+HEADER = "take.json"
+FIXED_TYPES = {"timestamp": "float32", "capture_time": "float64"}
+
+
+def video_key(camera: str) -> str:
+    return f"observation.images.{camera}"
+
+
+class Header(Sealed):
+    id: str
+    dataset: str
+    task: str
+    started_at: datetime
+    fps: float
+    robot: Robot
+    video: Video
+    shapes: dict[str, tuple[int, int, int]]
+    """Each camera's pictures, as they were at START."""
+
+    @cached_property
+    def streams(self) -> list[Stream]:
+        return vector_streams(self.robot)
+
+    @property
+    def encoding(self) -> Encoding:
+        return Encoding(self.video.codec, self.video.pix_fmt, self.video.encoder_options)
+
+    @property
+    def skew_tolerance_sec(self) -> float:
+        return self.robot.skew_tolerance_sec or 1 / (2 * (self.fps - 1))
+
+    @cached_property
+    def info(self) -> Info:
+        """Of a dataset that holds takes like this one."""
+        fps = int(self.fps) if self.fps.is_integer() else self.fps
+        features: dict[str, Row] = {}
+        for column in dict.fromkeys(stream.column for stream in self.streams):
+            names = [name for stream in self.streams if stream.column == column for name in stream.channels]
+            features[column] = {"dtype": "float32", "shape": [len(names)], "names": names}
+        for camera, shape in self.shapes.items():
+            features[video_key(camera)] = self.encoding.feature(shape, fps)
+        for column in FIXED_COLUMNS:
+            features[column] = {"dtype": FIXED_TYPES.get(column, "int64"), "shape": [1], "names": None}
+        return Info(
+            {
+                "codebase_version": "v2.1",
+                "robot_type": self.robot.robot_type,
+                "fps": fps,
+                "chunks_size": layout.DEFAULT_CHUNKS_SIZE,
+                "data_path": layout.V2_DATA_PATH,
+                "video_path": layout.V2_VIDEO_PATH if self.shapes else None,
+                "features": features,
+            }
+        )
+
+    def differences(self, existing: Info) -> list[str]:
+        """Why this take cannot join a dataset."""
+        found = [f"it has {existing.fps} fps, not {self.info.fps}"] if existing.fps != self.info.fps else []
+        ours, theirs = self.info.features, existing.features
+        found += [f"it has no {name}" for name in ours if name not in theirs]
+        found += [f"it also has {name}" for name in theirs if name not in ours]
+        for name in (name for name in ours if name in theirs):
+            if theirs[name].get("shape") != ours[name]["shape"]:
+                found.append(
+                    f"its {name} has the shape {theirs[name].get('shape')}, not {ours[name]['shape']}"
+                )
+            elif (name in existing.video_keys) != (name in self.info.video_keys):
+                found.append(f"its {name} is {theirs[name]['dtype']}, not {ours[name]['dtype']}")
+        return found

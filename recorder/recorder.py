@@ -1,0 +1,220 @@
+"""START, STOP and CANCEL, from wherever they come, and the loop that listens to the robot."""
+
+import logging
+import threading
+from contextlib import ExitStack, suppress
+from typing import Self
+
+from eva_pipeline import wording
+from eva_pipeline.dataset import layout
+from eva_pipeline.dataset.documents import Row
+from eva_pipeline.dataset.lock import Lock
+from eva_pipeline.errors import EvaError
+from eva_pipeline.settings import Settings
+from recorder.admission import admit, choose_prompt
+from recorder.checks import judge
+from recorder.encoder import Encoder
+from recorder.errors import MalformedMessage, RecorderError
+from recorder.header import HEADER
+from recorder.save_queue import SaveQueue, Ticket
+from recorder.sources import Button, Observation, Source
+from recorder.take import Take, remove_take
+from recorder.targets import Targets
+from recorder.watch import Watch
+
+log = logging.getLogger(__name__)
+
+LISTEN_SEC = 0.2
+TAKE_PATTERN = "[0-9]" * 8 + "T" + "[0-9]" * 12
+
+
+class Recorder:
+    def __init__(self, settings: Settings, source: Source) -> None:
+        self.settings, self.watch, self.queue = settings, Watch(settings.collection.robot), SaveQueue()
+        self._source, self._targets = source, Targets(settings)
+        self.selection = next(
+            ((name, own[0].prompt) for name, own in settings.collection.tasks.items() if own), None
+        )
+        """The dataset and prompt that a key or the robot's button starts."""
+        self._live: Ticket | None = None
+        self._commands = threading.RLock()
+        self._claims, self._claimed = ExitStack(), set[str]()
+        self._is_behind = False
+        self._notice: str | None = None
+
+    def __enter__(self) -> Self:
+        """Claim the datasets, and queue whatever an earlier recorder left unsaved."""
+        try:
+            for dataset in self.settings.collection.tasks:
+                self._claim(dataset)
+        except BaseException:
+            self.__exit__()
+            raise
+        for takes in self.settings.log_dir.glob("[!.]*/takes"):
+            with suppress(EvaError):  # Another recorder's.
+                self._claim(takes.parent.name)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._claims:
+            with self._commands:
+                if self._live is not None:
+                    self.stop()
+            self._source.close()
+            self.queue.drain()
+
+    def listen(self) -> None:
+        """Take in the robot's next message, if one comes soon."""
+        try:
+            observation = self._source.receive(LISTEN_SEC)
+        except MalformedMessage as error:
+            self.watch.malformed += 1
+            if self.watch.malformed.bit_count() == 1:  # The 1st, 2nd, 4th and so on, not a flood.
+                log.warning("Skipped a message because %s (%d so far).", error, self.watch.malformed)
+            return
+        with self._commands:
+            if observation is not None:
+                self.watch.see(observation)
+                self._obey(observation.button)
+            if self._take is not None:
+                self._record(self._take, observation)
+        self._mind_backlog()
+
+    def start(self, dataset: str | None = None, task: str | None = None) -> Row:
+        with self._commands:
+            if self._live is not None:
+                raise RecorderError("A take is being recorded. Stop or cancel it first.")
+            if dataset is None:
+                if self.selection is None:
+                    raise RecorderError(
+                        "There is no dataset to record into. Name one under [collection.tasks]."
+                    )
+                dataset, task = self.selection[0], task or self.selection[1]
+            raw = self.settings.raw(dataset)
+            header = admit(self.settings, self.watch, dataset, choose_prompt(self.settings, dataset, task))
+            self._claim(dataset)
+            take = Take.begin(layout.takes_root(raw) / f"{header.started_at:%Y%m%dT%H%M%S%f}", header)
+            encoders = {camera: Encoder(take, camera) for camera in header.shapes}
+            self._live = Ticket(take.folder, raw, take, encoders, header.task)
+            self.selection, self._notice = (dataset, header.task), None
+            if self.settings.transport.arm_teleop:
+                self._source.arm()
+            return {"id": take.folder.name, "dataset": dataset, "task": header.task}
+
+    def stop(self, *, interrupted: bool = False) -> Row:
+        with self._commands:
+            ticket, take = self._end()
+            take.stop(interrupted=interrupted)
+            try:
+                judgement = ticket.judgement = judge(take.header, take.timeline, interrupted=interrupted)
+            finally:
+                self.queue.add(ticket)
+        verdict = f"{wording.count(judgement.frames, 'frame')}, {judgement.quality}"
+        details = "".join(f"\n  {issue['code']}: {issue['detail']}" for issue in judgement.issues)
+        log.info("Stopped: %s%s", verdict if judgement.frames else "no frames, so nothing is saved", details)
+        return ticket.describe()
+
+    def cancel(self) -> Row:
+        with self._commands:
+            ticket, take = self._end()
+            take.cancel()
+            for encoder in ticket.encoders.values():
+                encoder.join()
+            remove_take(ticket.folder)
+        log.info("Cancelled.")
+        return {"id": ticket.folder.name, "state": "cancelled"}
+
+    def toggle(self) -> Row:
+        with self._commands:
+            return self.start() if self._live is None else self.stop()
+
+    def status(self) -> Row:
+        take, recording = self._take, None
+        if take is not None:
+            with take.changed:
+                frames = take.timeline.frames
+            recording = {"dataset": take.header.dataset, "task": take.header.task, "frames": frames}
+            recording["seconds"] = round(frames / take.header.fps, 1)
+        arms = self.settings.transport.arm_teleop
+        return {
+            "state": "recording" if recording else "idle",
+            "recording": recording,
+            "selection": self.selection and {"dataset": self.selection[0], "task": self.selection[1]},
+            "robot": {
+                "silent": self.watch.is_silent,
+                "problems": [] if self.watch.is_silent else list(self.watch.problems(about_to_arm=arms)),
+                "cameras": self.settings.collection.robot.cameras,
+                "messages": self.watch.messages,
+                "malformed": self.watch.malformed,
+            },
+            "queued": sum(ticket.is_waiting for ticket in self.queue.tickets),
+            "backlog_bytes": self._backlog_bytes(),
+            "behind": self._is_behind,
+            "notice": self._notice,
+            "takes": [ticket.describe() for ticket in reversed(self.queue.tickets)],
+            "targets": self._targets.describe(),
+        }
+
+    @property
+    def _take(self) -> Take | None:
+        live = self._live
+        return live.take if live else None
+
+    def _end(self) -> tuple[Ticket, Take]:
+        ticket, self._live = self._live, None
+        if ticket is None or ticket.take is None:
+            raise RecorderError("No take is being recorded.")
+        return ticket, ticket.take
+
+    def _obey(self, button: Button | None) -> None:
+        try:
+            if button is Button.TOGGLE:
+                self.toggle()
+            elif button is Button.CANCEL:
+                self.cancel()
+        except (EvaError, OSError) as error:
+            self._warn(f"The robot's button was refused. {error}")
+
+    def _record(self, take: Take, observation: Observation | None) -> None:
+        try:
+            take.pulse() if observation is None else take.add(observation)
+        except OSError as error:
+            self._warn(f"The take ends here, because it cannot be written: {error.strerror}.")
+            self.stop(interrupted=True)
+
+    def _mind_backlog(self) -> None:
+        backlog, bound = self._backlog_bytes(), self.settings.recorder.backlog_memory_mb * 1e6
+        if backlog > bound:
+            if not self._is_behind:
+                log.warning(
+                    "Encoding is %s behind. The backlog spills to disk; no frame is dropped.",
+                    wording.size(backlog),
+                )
+            take = self._take
+            for spool in take.spools.values() if take else ():
+                spool.spill()
+        self._is_behind = backlog > (bound / 2 if self._is_behind else bound)
+
+    def _backlog_bytes(self) -> int:
+        tickets = filter(None, [self._live, *self.queue.tickets])
+        return sum(encoder.backlog_bytes for ticket in tickets for encoder in ticket.encoders.values())
+
+    def _claim(self, dataset: str) -> None:
+        if dataset in self._claimed:
+            return
+        raw = self.settings.raw(dataset)
+        if not self._claims.enter_context(
+            Lock(self.settings.log_dir / ".recorder" / f"{dataset}.lock").attempt()
+        ):
+            raise RecorderError(f"Another recorder is already recording into {raw}.")
+        self._claimed.add(dataset)
+        for folder in sorted(layout.takes_root(raw).glob(TAKE_PATTERN)):
+            if (folder / HEADER).exists():
+                log.info("Recovering a take that was not saved: %s", folder)
+                self.queue.add(Ticket(folder, raw))
+            else:
+                remove_take(folder)
+
+    def _warn(self, text: str) -> None:
+        self._notice = text
+        log.warning("%s", text)

@@ -1,0 +1,116 @@
+"""Saves ended takes one after another, in a thread of its own."""
+
+import logging
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+
+from eva_pipeline.dataset.documents import Row
+from eva_pipeline.errors import EvaError
+from recorder.checks import Judgement, judge
+from recorder.encoder import Encoder
+from recorder.saving import save
+from recorder.take import Take, remove_take
+
+log = logging.getLogger(__name__)
+
+RECENT_TAKES = 20
+
+
+class State(StrEnum):
+    QUEUED = "queued"
+    SAVING = "saving"
+    SAVED = "saved"
+    EMPTY = "empty"
+    FAILED = "failed"
+
+
+@dataclass
+class Ticket:
+    """A take's way through the queue."""
+
+    folder: Path
+    raw: Path
+    take: Take | None = None
+    """None until it is read from its folder, and again once it is done with."""
+    encoders: dict[str, Encoder] = field(default_factory=dict)
+    task: str = ""
+    judgement: Judgement | None = None
+    state: State = State.QUEUED
+    episode_index: int | None = None
+    error: str | None = None
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.state in (State.QUEUED, State.SAVING)
+
+    def describe(self) -> Row:
+        judged = self.judgement
+        return {
+            "id": self.folder.name,
+            "dataset": self.raw.parent.name,
+            "task": self.task,
+            "state": self.state,
+            "frames": judged.frames if judged else None,
+            "quality": judged.quality if judged and judged.frames else None,
+            "issues": judged.issues if judged else [],
+            "episode_index": self.episode_index,
+            "error": self.error,
+        }
+
+
+class SaveQueue:
+    def __init__(self) -> None:
+        self.tickets: list[Ticket] = []
+        self._saver = ThreadPoolExecutor(1, "saver")
+
+    def add(self, ticket: Ticket) -> None:
+        kept = (State.QUEUED, State.SAVING, State.FAILED)
+        older, recent = self.tickets[:-RECENT_TAKES], self.tickets[-RECENT_TAKES:]
+        self.tickets = [*(old for old in older if old.state in kept), *recent, ticket]
+        self._saver.submit(self._save, ticket)
+
+    def retry(self) -> int:
+        """Queue the failed saves again. Returns how many there were."""
+        failed = [ticket for ticket in self.tickets if ticket.state is State.FAILED]
+        for ticket in failed:
+            ticket.state, ticket.error = State.QUEUED, None
+            self._saver.submit(self._save, ticket)
+        return len(failed)
+
+    def drain(self) -> None:
+        self._saver.shutdown()
+
+    def _save(self, ticket: Ticket) -> None:
+        ticket.state = State.SAVING
+        try:
+            take = ticket.take or _reopen(ticket)
+            ticket.judgement = ticket.judgement or judge(
+                take.header, take.timeline, interrupted=take.is_interrupted
+            )
+            for encoder in ticket.encoders.values():
+                encoder.join()
+            if ticket.judgement.frames:
+                ticket.episode_index = save(take, ticket.encoders, ticket.judgement, ticket.raw)
+            remove_take(ticket.folder)
+            outcome = State.SAVED if ticket.judgement.frames else State.EMPTY
+            if outcome is State.SAVED:
+                log.info(
+                    "Saved %s episode %d: %s",
+                    ticket.raw.parent.name,
+                    ticket.episode_index,
+                    ticket.judgement.quality,
+                )
+        except Exception as error:  # Whatever went wrong, the take is kept and the queue goes on.
+            outcome = State.FAILED
+            ticket.error = str(error) if isinstance(error, EvaError | OSError) else repr(error)
+            log.error("A take was not saved: %s\nIt is kept in %s for a retry.", ticket.error, ticket.folder)
+        ticket.take, ticket.encoders, ticket.state = None, {}, outcome
+
+
+def _reopen(ticket: Ticket) -> Take:
+    take = Take.reopen(ticket.folder)
+    ticket.task, ticket.judgement = take.header.task, None
+    ticket.encoders = {camera: Encoder(take, camera) for camera in take.header.shapes}
+    return take

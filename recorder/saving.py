@@ -1,0 +1,61 @@
+"""Turns an ended take into an episode of its dataset."""
+
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+from eva_pipeline.dataset import remux
+from eva_pipeline.dataset.appending import NewEpisode, append_episode, create_dataset, incoming
+from eva_pipeline.dataset.durable import sync
+from eva_pipeline.dataset.raw import read_v21_info
+from eva_pipeline.dataset.statistics import SAMPLED_PICTURES, Summary
+from eva_pipeline.dataset.video import Clip
+from recorder.alignment import aligned_table
+from recorder.checks import Judgement
+from recorder.encoder import Encoder
+from recorder.errors import RecorderError
+from recorder.header import Header, video_key
+from recorder.take import Take
+
+
+def require_fit(header: Header, raw: Path) -> None:
+    if (raw / "meta").exists() and (differences := header.differences(read_v21_info(raw))):
+        raise RecorderError(
+            f"The dataset {header.dataset} does not fit this robot: {'; '.join(differences)}. "
+            "Record into a new dataset, or put the settings back."
+        )
+
+
+def save(take: Take, encoders: dict[str, Encoder], judgement: Judgement, raw: Path) -> int:
+    """Returns the episode's index. It is safe to call again after a failure or a crash."""
+    header = take.header
+    pieces = {video_key(camera): own for camera, encoder in encoders.items() if (own := encoder.pieces())}
+    require_fit(header, raw)
+    create_dataset(raw, header.info)
+    folder = incoming(raw)
+    videos = {key: folder / f"{key}.mp4" for key in pieces}
+    with ThreadPoolExecutor() as threads:
+        summaries = list(
+            threads.map(partial(_join, header, judgement.frames), pieces.values(), videos.values())
+        )
+    fields = {
+        "quality": judgement.quality,
+        "quality_issues": judgement.issues,
+        "started_at": header.started_at.isoformat(),
+        "ended_at": take.ended_at.isoformat(),
+        "alignment_image_max_skew_sec": judgement.max_skew_sec,
+    } | ({"video_keys": list(videos)} if len(videos) < len(encoders) else {})
+    table = aligned_table(take.timeline, header.streams)
+    episode = NewEpisode(
+        header.id, header.task, fields, table, videos, dict(zip(videos, summaries, strict=True))
+    )
+    return append_episode(raw, episode)
+
+
+def _join(header: Header, frames: int, pieces: list[Path], target: Path) -> Summary:
+    clips = [Clip(piece) for piece in pieces]
+    remux.join(clips, header.info.frame_rate, target, index_at_front=header.video.index_at_front)
+    sync(target)
+    if (written := len(Clip(target).times())) != frames:
+        raise RecorderError(f"{target.name} came out with {written} frames, not {frames}.")
+    return Summary.of_pictures(list(Clip(target).keyframes(SAMPLED_PICTURES).values()))

@@ -1,0 +1,53 @@
+"""A recorded dataset, played as if its robot were there."""
+
+from collections.abc import Iterator
+from itertools import accumulate, cycle
+from pathlib import Path
+
+import numpy as np
+
+from eva_pipeline.dataset import roles
+from eva_pipeline.dataset.pictures import exactly, inline_pictures
+from eva_pipeline.dataset.raw import RawDataset
+from eva_pipeline.dataset.tables import read_table, to_column
+from eva_pipeline.dataset.video import Clip
+from eva_pipeline.errors import DatasetError
+from eva_pipeline.settings import Settings
+from recorder.simulator.faults import Fault, Message
+
+
+class Replay:
+    def __init__(self, path: Path, settings: Settings) -> None:
+        self._dataset, self._robot = RawDataset.read(path), settings.collection.robot
+        info = self._dataset.info
+        self.fps: float = info.fps
+        self._episodes = cycle(self._dataset.episodes)
+        self._state, self._action = roles.state_column(info), roles.action_column(info)
+        if not (self._dataset.episodes and self._state and self._action):
+            raise DatasetError(f"{path} has no episode with a state and an action to replay.")
+
+    def run(self, faults: set[Fault]) -> Iterator[Message]:
+        """The next episode. After the last comes the first again."""
+        raw = self._dataset.locate(next(self._episodes))
+        table = read_table(raw.root / raw.table)
+        state, action = (
+            np.asarray(to_column(table[name]), np.float32).reshape(len(table), -1)
+            for name in (self._state, self._action)
+        )
+        *cuts, width = accumulate(group.size for group in self._robot.groups.values())
+        if state.shape[1] != width:
+            raise DatasetError(
+                f"{self._state} has {state.shape[1]} values, but collection.schema.groups add up to {width}."
+            )
+        cameras = {key: Clip(raw.root / file).frames() for key, file in raw.videos.items()}
+        cameras |= {key: inline_pictures(table, key) for key in self._dataset.info.image_keys}
+        counted = {
+            key.rpartition(".")[2]: exactly(len(table), frames, key) for key, frames in cameras.items()
+        }
+        order = slice(None, None, -1 if self._robot.color_order == "bgr" else 1)
+        for frame in range(len(table)):
+            yield {
+                "images": {camera: next(frames)[..., order] for camera, frames in counted.items()},
+                "state": dict(zip(self._robot.groups, np.split(state[frame], cuts), strict=True)),
+                "action": action[frame],
+            }

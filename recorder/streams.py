@@ -1,0 +1,89 @@
+"""The vectors that a robot sends, and the dataset columns that they become."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from eva_pipeline.dataset.arrays import Array
+from eva_pipeline.dataset.pictures import MAX_PIXELS
+from eva_pipeline.settings.robot import EEF_PARTS, Robot
+
+QUATERNION_AT = EEF_PARTS.index("qw")
+
+
+@dataclass(frozen=True)
+class Stream:
+    """One vector of an `Observation`. A column is its streams side by side."""
+
+    name: str
+    column: str
+    channels: list[str]
+    held: list[int]
+    """Grippers, which keep their last value between samples."""
+    quaternions: list[int]
+    """Where each begins."""
+
+
+def vector_streams(robot: Robot) -> list[Stream]:
+    columns = robot.columns
+    joints = [
+        Stream(
+            f"state/{name}", columns.state, _prefixed(name, group.joint_names()), group.gripper_positions, []
+        )
+        for name, group in robot.groups.items()
+    ]
+    poses = [
+        Stream(
+            f"eef/{name}",
+            columns.eef or "",
+            _prefixed(name, list(EEF_PARTS)),
+            [len(EEF_PARTS) - 1],
+            [QUATERNION_AT],
+        )
+        for name, group in robot.groups.items()
+        if group.has_eef
+    ]
+    streams = [
+        *joints,
+        _joined("action", columns.action, joints),
+        *poses,
+        _joined("action_eef", columns.action_eef or "", poses),
+    ]
+    return [stream for stream in streams if stream.column and stream.channels]
+
+
+def side(group: str) -> str:
+    """`left` for `left_arm`: what its joints' names start with, and its wrist camera's name contains."""
+    return group.removesuffix("_arm")
+
+
+def as_vector(value: object, stream: Stream) -> Array | None:
+    """The value as float32, or None if it is not a vector of the stream's length."""
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        return None
+    if array.dtype.kind not in "iuf" or array.shape != (len(stream.channels),):
+        return None
+    with np.errstate(over="ignore"):
+        return array.astype("<f4")
+
+
+def as_picture(value: object) -> Array | None:
+    """The value, or None if it is not uint8 H x W x 3."""
+    if not isinstance(value, np.ndarray) or value.dtype != np.uint8 or value.shape[2:] != (3,):
+        return None
+    return value if 0 < value.shape[0] * value.shape[1] <= MAX_PIXELS else None
+
+
+def _prefixed(group: str, names: list[str]) -> list[str]:
+    return [f"{side(group)}.{name}" for name in names]
+
+
+def _joined(name: str, column: str, parts: list[Stream]) -> Stream:
+    whole = Stream(name, column, [], [], [])
+    for part in parts:
+        whole.held.extend(len(whole.channels) + at for at in part.held)
+        whole.quaternions.extend(len(whole.channels) + at for at in part.quaternions)
+        whole.channels.extend(part.channels)
+    return whole

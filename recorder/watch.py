@@ -1,0 +1,65 @@
+"""What the robot has sent lately, for previews and for refusing a START that could only go wrong."""
+
+import time
+from collections.abc import Iterator
+
+from eva_pipeline.dataset.arrays import Array
+from eva_pipeline.dataset.pictures import to_jpeg
+from eva_pipeline.settings.robot import Robot
+from recorder.errors import RecorderError
+from recorder.sources import Observation
+from recorder.streams import as_picture, as_vector, vector_streams
+
+SILENCE_SEC = 2
+PREVIEW_SIDE = 640
+
+
+class Watch:
+    def __init__(self, robot: Robot) -> None:
+        self._robot, self._streams = robot, vector_streams(robot)
+        self._heard_at = -float("inf")
+        self._images: dict[str, tuple[float, object]] = {}
+        self._vectors: dict[str, tuple[float, object]] = {}
+        self.messages = self.malformed = 0
+
+    def see(self, observation: Observation) -> None:
+        now = self._heard_at = time.monotonic()
+        self.messages += 1
+        for camera in self._robot.cameras:
+            if (value := observation.images.get(camera)) is not None:
+                self._images[camera] = now, value
+        for stream in self._streams:
+            if (value := observation.vectors.get(stream.name)) is not None:
+                self._vectors[stream.name] = now, value
+
+    @property
+    def is_silent(self) -> bool:
+        return time.monotonic() - self._heard_at > SILENCE_SEC
+
+    def problems(self, *, about_to_arm: bool) -> Iterator[str]:
+        for camera in self._robot.cameras:
+            value = self._fresh(self._images, camera)
+            if value is None:
+                yield f"the camera {camera} is missing"
+            elif as_picture(value) is None:
+                yield f"the camera {camera} does not send uint8 H x W x 3"
+        for stream in self._streams:
+            value, is_command = self._fresh(self._vectors, stream.name), stream.name.startswith("action")
+            if value is None and not (is_command and about_to_arm):
+                yield f"{stream.name} is missing" + (" (is teleoperation armed?)" if is_command else "")
+            elif value is not None and as_vector(value, stream) is None:
+                yield f"{stream.name} does not have the {len(stream.channels)} numbers of its settings"
+
+    def picture(self, camera: str) -> Array:
+        picture = as_picture(None if self.is_silent else self._fresh(self._images, camera))
+        if picture is None:
+            raise RecorderError(f"There is no picture from a camera named {camera!r}.")
+        return picture
+
+    def preview(self, camera: str) -> bytes:
+        picture = self.picture(camera)
+        return to_jpeg(picture[..., ::-1] if self._robot.color_order == "bgr" else picture, PREVIEW_SIDE)
+
+    def _fresh(self, latest: dict[str, tuple[float, object]], name: str) -> object:
+        seen_at, value = latest.get(name, (0, None))
+        return value if self._heard_at - seen_at <= SILENCE_SEC else None
