@@ -37,8 +37,9 @@ def replace_file(path: Path, content: bytes) -> None:
             shutil.copymode(path, draft)
         sync(draft)
         draft.replace(path)
-    finally:
+    except BaseException:
         draft.unlink(missing_ok=True)
+        raise
     sync(path.parent)
 
 

@@ -1,5 +1,6 @@
 """One SSH connection with several SFTP channels, and the telling of a lost link from a refusal."""
 
+import errno
 import logging
 import socket
 import subprocess
@@ -84,7 +85,7 @@ class _Watched(socket.socket):
             received = super().recv(*arguments)
         except TimeoutError:
             if self.has_stalled:
-                raise ConnectionAbortedError("timed out without an answer") from None
+                raise ConnectionAbortedError(errno.ECONNABORTED, "timed out without an answer") from None
             raise
         self._moved_at = time.monotonic()
         return received

@@ -79,7 +79,8 @@ class Pair:
                 folder.mkdir()
                 yield folder
             finally:
-                self._recover()
+                with suppress(OSError):  # Then it is left to the next command, as after a kill.
+                    self._recover()
 
     def publish(self, staging: Path) -> None:
         """Put a staging folder in the pair's place. The old pair goes when `staging()` ends."""

@@ -1,0 +1,46 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: demo test lint interop bench constraints
+
+demo: $(READY)
+	$(BIN)/eva-pipeline demo
+
+test: $(READY)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+
+lint: $(READY)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+$(READY): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+# Pins what is installed now. To move to newer versions, empty constraints.txt and remove .venv first.
+constraints: $(READY)
+	$(BIN)/python -m pip freeze --exclude-editable > constraints.txt
+
+# LeRobot's two releases each bring PyTorch, and need different Pythons.
+PYTHON_V21 ?= python3.11
+PYTHON_V3 ?= python3.12
+LEROBOT_V21 ?= .interop/v21/bin/python
+LEROBOT_V3 ?= .interop/v3/bin/python
+
+interop: $(READY) $(LEROBOT_V21) $(LEROBOT_V3)
+	LEROBOT_V21=$(LEROBOT_V21) LEROBOT_V3=$(LEROBOT_V3) $(BIN)/pytest tests/interop/lerobot_reads.py
+
+.interop/v21/bin/python:
+	$(PYTHON_V21) -m venv .interop/v21
+	$@ -m pip install --quiet 'lerobot==0.3.3' || { rm -r .interop/v21; exit 1; }
+
+.interop/v3/bin/python:
+	$(PYTHON_V3) -m venv .interop/v3
+	$@ -m pip install --quiet 'lerobot[dataset]==0.6.1' || { rm -r .interop/v3; exit 1; }
+
+bench: $(READY) $(LEROBOT_V3)
+	$(if $(DATASET),,$(error Give a LeRobot v2.1 dataset to repeat: make bench DATASET=path))
+	$(BIN)/python -m benchmarks.speed '$(DATASET)' --lerobot $(LEROBOT_V3) $(BENCH_FLAGS)

@@ -1,0 +1,76 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from eva_pipeline import open_export
+from tests.support.datasets import flip_byte, sources, video_of
+from tests.support.processes import run
+
+
+def answer(*arguments, **options):
+    return json.loads(run(*arguments, "--json", check=True, **options).stdout)
+
+
+def test_a_day_at_the_command_line(raw, server):
+    plain = {"env": os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}}
+    exported = answer("export", raw, "--format", "v3", "--format", "hdf5", **plain)["exports"]
+    assert exported["hdf5"]["accepted"]["source_episode_indices"] == [0, 2, 4]
+    assert (
+        answer("upload", raw, "--format", "lerobot_v3", "--config", server.config())["target"]
+        == "cups_lerobot_v3"
+    )
+    assert "will be rejected: failed in review" in run("qc", raw, 0, "FAIL", "--note", "[red]\x1b[2J").stdout
+    assert "Note: [red]\\x1b[2J" in run("qc", raw, 0).stdout
+    [status] = answer("status", raw)["datasets"]
+    assert [each["state"] for each in status["exports"].values()] == ["missing", "stale", "stale", "missing"]
+    assert status["deliveries"][0]["source_episode_indices"] == [0, 2, 4]
+    assert "the verdict of episode 0 changed" in run("status", raw).stdout
+    flip_byte(raw.parent / "export/hdf5/accepted/data/chunk-000/episode_000001.hdf5")
+    damaged = run("verify", raw, "--format", "hdf5")
+    assert damaged.returncode == 1 and "episode_000001.hdf5: changed" in damaged.stderr
+
+
+def test_a_refusal_is_one_message_and_status_1(raw):
+    video_of(raw, 1).unlink()
+    result = run("export", raw, "--format", "all", "--json")
+    assert result.returncode == 1 and "Traceback" not in result.stderr
+    assert "episode_000001.mp4: the file is missing" in json.loads(result.stdout)["error"]
+
+
+@pytest.mark.parametrize(
+    "arguments", [["export", "x"], ["export", "x", "--format", "zip"], ["qc", "x", "0", "maybe"]]
+)
+def test_wrong_usage_is_status_2(arguments):
+    assert run(*arguments).returncode == 2
+
+
+def test_help_and_domain_code_import_nothing_heavy():
+    def imported(*modules):
+        code = f"import sys, {', '.join(modules)}; print(*sys.modules)"
+        return set(
+            subprocess.run(
+                [sys.executable, "-c", code], capture_output=True, text=True, check=True
+            ).stdout.split()
+        )
+
+    assert not imported("eva_pipeline.cli.app", "recorder.cli") & {
+        "numpy",
+        "pyarrow",
+        "av",
+        "polars",
+        "paramiko",
+        "dagster",
+    }
+    assert "dagster" not in imported("eva_pipeline.api", "recorder.session")
+
+
+def test_the_demo_records_reviews_and_exports(tmp_path):
+    result = run("demo", "my demo")
+    assert result.returncode == 0, result.stderr
+    for name in ("lerobot_v21", "lerobot_v3", "hdf5", "mcap"):
+        assert sources(tmp_path / "my demo/blocks/export" / name / "rejected") == [1, 4]
+    assert open_export(tmp_path / "my demo/blocks/export/mcap/accepted").episodes[2]["quality"] == "red"
+    assert "holds other files" in run("demo", tmp_path).stderr

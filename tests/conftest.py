@@ -1,0 +1,30 @@
+import pytest
+
+from tests.support.datasets import make_dataset
+
+pytest_plugins = ["tests.support.sftp"]
+
+ISSUE = [{"severity": "red", "code": "image_skew_exceeded", "detail": "late"}]
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """No test sees the user's settings, keys, agent or Dagster."""
+    (tmp_path / "home").mkdir()
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    for name in ("EVA_CONFIG", "DAGSTER_HOME", "SSH_AUTH_SOCK"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def raw(tmp_path):
+    """Five episodes, of which 0, 2 and 4 are accepted."""
+    episodes = [
+        {"length": 6, "task": "stack", "quality": "green"},
+        {"length": 4, "task": "pour", "quality": "red", "quality_issues": ISSUE},
+        {"length": 7, "task": "叠杯子", "quality": "red", "qc_verdict": "pass", "qc_note": "fine"},
+        {"length": 5, "task": "stack", "qc_verdict": "fail", "qc_note": "杯子掉了"},
+        {"length": 3, "task": "stack"},
+    ]
+    return make_dataset(tmp_path / "data" / "cups" / "raw", episodes)

@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+
+from tests.support.datasets import CAMERAS, export, make_dataset, read_json, write_rows
+
+
+def test_quantiles_are_those_of_all_frames_not_of_the_episodes(tmp_path):
+    random = np.random.default_rng(1)
+    forces = [random.normal(0, 1, 900), random.exponential(50, 70) + 100, random.normal(-20, 0.1, 30)]
+    episodes = [{"length": len(force), "columns": {"force": force}} for force in forces]
+    rejected = {"length": 1, "columns": {"force": [1e9]}, "quality": "red"}
+    done = export(make_dataset(tmp_path / "raw", [rejected, *episodes], cameras=()))
+    stated, everything = read_json(done.accepted / "meta/stats.json"), np.concatenate(forces)
+    for name in ("q01", "q10", "q50", "q90", "q99"):
+        true = np.quantile(everything, int(name[1:]) / 100)
+        assert stated["force"][name] == pytest.approx([true], abs=0.001 * np.ptp(everything))
+    for name in ("min", "max", "mean", "std"):
+        assert stated["force"][name] == pytest.approx([getattr(np, name)(everything)])
+    assert (stated["force"]["count"], stated["index"]["max"], stated["episode_index"]["q50"]) == (
+        [1000],
+        [999],
+        [0],
+    )
+
+
+def test_values_that_are_not_finite_are_left_out(tmp_path):
+    episodes = [{"columns": {"force": [1.0, np.nan, 3.0, np.inf]}}, {"columns": {"force": [np.nan] * 4}}]
+    stated = read_json(
+        export(make_dataset(tmp_path / "raw", episodes, cameras=())).accepted / "meta/stats.json"
+    )
+    assert [stated["force"][name] for name in ("min", "max", "mean", "q50")] == [[1], [3], [2], [2]]
+
+
+def test_cameras_are_pooled_from_the_source_or_else_sampled(tmp_path):
+    raw = make_dataset(tmp_path / "raw", [{}, {}])
+    flat = [
+        {name: [[[level]]] * 3 for name in ("min", "max", "mean")} | {"std": [[[0]]] * 3, "count": [1]}
+        for level in (0.25, 0.75)
+    ]
+    write_rows(
+        raw / "meta/episodes_stats.jsonl",
+        [{"episode_index": n, "stats": {CAMERAS[0]: s}} for n, s in enumerate(flat)],
+    )
+    stated = read_json(export(raw).accepted / "meta/stats.json")
+    assert (stated[CAMERAS[0]]["mean"], stated[CAMERAS[0]]["std"]) == ([[[0.5]]] * 3, [[[0.25]]] * 3)
+    assert np.array(stated[CAMERAS[1]]["max"]) == pytest.approx(np.full((3, 1, 1), 220 / 255), abs=0.05)

@@ -1,0 +1,102 @@
+import shutil
+
+import pytest
+
+from eva_pipeline import EvaError, upload_accepted, verify_export
+from eva_pipeline.quality.verdicts import Decision, review
+from tests.support.datasets import edit_json, export, flip_byte, make_dataset, read_rows, video_of, write_rows
+from tests.support.sftp import Relay
+
+MARKER = "meta/quality_split.json"
+
+
+def swap_subsets(raw, pair):
+    shutil.rmtree(pair / "accepted")
+    (pair / "rejected").rename(pair / "accepted")
+
+
+def disguise_rejected(raw, pair):
+    marker = (pair / "accepted" / MARKER).read_bytes()
+    swap_subsets(raw, pair)
+    (pair / "accepted" / MARKER).write_bytes(marker)
+
+
+def link_rejected(raw, pair):
+    shutil.rmtree(pair / "accepted")
+    (pair / "accepted").symlink_to("rejected")
+
+
+def fail_verification(raw, pair):
+    flip_byte(video_of(pair / "rejected", 0))
+    verify_export(raw, "v21", workers=1)
+
+
+def forge_verification(raw, pair):
+    fail_verification(raw, pair)
+    path = pair / "verification.json"
+    path.write_text(path.read_text().replace('"failed"', '"passed"'))
+
+
+def reject_all(raw, pair):
+    for episode in (0, 2, 4):
+        review(raw, episode, Decision.FAIL)
+    export(raw, "v21")
+
+
+@pytest.mark.parametrize(
+    ("tamper", "cause"),
+    [
+        (lambda raw, pair: shutil.rmtree(pair), "no completed lerobot_v21 export"),
+        (lambda raw, pair: (pair / "export.json").unlink(), "not a completed export"),
+        (lambda raw, pair: (pair / "accepted" / MARKER).write_text("{"), "marker is unreadable"),
+        (
+            lambda raw, pair: edit_json(pair / "accepted" / MARKER, dataset_format="hdf5"),
+            "dataset_format is 'hdf5'",
+        ),
+        (
+            lambda raw, pair: edit_json(pair / "accepted" / MARKER, source_dir="/else"),
+            "source_dir is '/else'",
+        ),
+        (swap_subsets, "subset is 'rejected'"),
+        (disguise_rejected, "SHA256SUMS: changed"),
+        (link_rejected, "accepted is a symlink"),
+        (lambda raw, pair: (pair / "verification.json").unlink(), "has no verification"),
+        (fail_verification, "last verification failed"),
+        (forge_verification, "does not match its own checksum"),
+        (lambda raw, pair: flip_byte(video_of(pair / "accepted", 1)), "episode_000001.mp4: changed"),
+        (lambda raw, pair: video_of(pair / "accepted", 1).unlink(), "episode_000001.mp4: removed"),
+        (lambda raw, pair: (pair / "accepted/.extra").touch(), ".extra: added"),
+        (
+            lambda raw, pair: (pair / "accepted/data/more").symlink_to(pair / "rejected"),
+            "symlink.*\n  data/more",
+        ),
+        (reject_all, "accepted subset is empty"),
+        (
+            lambda raw, pair: [review(raw, n, Decision.FAIL) for n in (0, 4)],
+            "verdict of episodes 0, 4 changed",
+        ),
+        (lambda raw, pair: flip_byte(video_of(raw, 2)), "files of episode 2 changed"),
+    ],
+)
+def test_the_gate_refuses_before_it_connects(raw, server, tamper, cause):
+    tamper(raw, export(raw, "v21").path)
+    with Relay(server.port, []) as relay, pytest.raises(EvaError, match=cause):
+        upload_accepted(raw, "v21", config=server.config(port=relay.port))
+    assert relay.connections == 0
+
+
+def test_without_settings_there_is_no_upload(raw):
+    export(raw)
+    with pytest.raises(EvaError, match="no SFTP settings"):
+        upload_accepted(raw, "v3")
+
+
+def test_episodes_recorded_since_are_only_a_warning(tmp_path, server):
+    raw = make_dataset(tmp_path / "cups/raw", [{}, {}])
+    rows = read_rows(raw / "meta/episodes.jsonl")
+    write_rows(raw / "meta/episodes.jsonl", rows[:1])
+    export(raw)
+    write_rows(raw / "meta/episodes.jsonl", rows)
+    delivery = upload_accepted(raw, "v3", config=server.config())
+    assert delivery.source_episode_indices == [0]
+    assert delivery.warnings[0].startswith("episode 1 came after the export")

@@ -1,0 +1,199 @@
+import os
+import re
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import asyncssh
+import pytest
+
+from eva_pipeline import EvaError, upload_accepted
+from eva_pipeline.delivery import upload
+from eva_pipeline.delivery.ledger import Ledger
+from eva_pipeline.quality.verdicts import Decision, review
+from tests.support.datasets import export, make_dataset, snapshot, sources
+from tests.support.processes import eventually
+from tests.support.sftp import Relay, async_ssh, openssh
+
+NAME = "cups_lerobot_v3"
+LARGE = 3_000_000
+
+
+@pytest.fixture
+def accepted(raw, monkeypatch):
+    """An export with one large file."""
+    monkeypatch.setattr(upload, "FIRST_PAUSE_SEC", 0.05)
+    (raw / "meta/calibration.bin").write_bytes(os.urandom(LARGE))
+    return export(raw).accepted
+
+
+def fails_and_harms_nothing(raw, server, cause, read_back=False, **changes):
+    (server.remote_dir / NAME).mkdir(parents=True)
+    (server.remote_dir / NAME / "earlier").write_text("an earlier delivery")
+    before = snapshot(server.remote_dir / NAME)
+    with pytest.raises(EvaError, match=cause):
+        upload_accepted(raw, "v3", config=server.config(**changes), read_back=read_back)
+    assert snapshot(server.remote_dir / NAME) == before
+    assert [name for name in server.names() if not name.startswith(".")] == [NAME]
+    assert Ledger(raw).delivered() == []
+
+
+def test_the_accepted_subset_arrives_whole_and_is_recorded(tmp_path, any_server):
+    raw, seen = make_dataset(tmp_path / "抓取 杯子/raw", [{}, {"quality": "red"}, {}]), {}
+    done = export(raw, "v21")
+    delivery = upload_accepted(
+        raw,
+        "v21",
+        config=any_server.config(),
+        read_back=True,
+        progress=lambda stage, *at: seen.update({stage: at}),
+    )
+    assert any_server.names() == [delivery.target] == ["抓取 杯子_lerobot_v21"]
+    assert snapshot(any_server.remote_dir / delivery.target) == snapshot(done.accepted)
+    assert (seen["Sending files"], seen["Sending bytes"]) == (
+        (delivery.files,) * 2,
+        (delivery.size_bytes,) * 2,
+    )
+    export(raw, "v21")
+    [recorded] = Ledger(raw).delivered()
+    assert (recorded.source_episode_indices, recorded.manifest_sha256) == (
+        [0, 2],
+        snapshot(done.accepted)["meta/SHA256SUMS"],
+    )
+
+
+def test_an_existing_target_even_an_empty_one_is_never_touched(raw, accepted, any_server):
+    (any_server.remote_dir / "cups").mkdir(parents=True)
+    delivery = upload_accepted(raw, "v3", config=any_server.config(remote_name="{dataset}"))
+    assert re.fullmatch(r"cups\.copy_\d{8}T\d{12}Z", delivery.target)
+    assert list((any_server.remote_dir / "cups").iterdir()) == []
+
+
+def test_two_uploads_racing_for_one_name_both_arrive(tmp_path, any_server):
+    raws = [make_dataset(tmp_path / lab / "cups/raw", [{"length": n}]) for n, lab in enumerate("ab", 3)]
+    subsets, config, together = (
+        [export(raw).accepted for raw in raws],
+        any_server.config(),
+        threading.Barrier(2),
+    )
+
+    def send(raw):
+        return upload_accepted(
+            raw,
+            "v3",
+            config=config,
+            progress=lambda stage, done, total: (
+                stage == "Sending files" and done == total and together.wait(60)
+            ),
+        )
+
+    with ThreadPoolExecutor() as threads:
+        deliveries = list(threads.map(send, raws))
+    assert any_server.names() == sorted(delivery.target for delivery in deliveries)
+    assert [snapshot(any_server.remote_dir / d.target) for d in deliveries] == list(map(snapshot, subsets))
+
+
+def test_a_connection_cut_within_a_file_continues_from_there(raw, accepted, any_server):
+    with Relay(any_server.port, [LARGE * 2 // 3]) as relay:
+        upload_accepted(raw, "v3", config=any_server.config(port=relay.port))
+    assert snapshot(any_server.remote_dir / NAME) == snapshot(accepted)
+    assert relay.connections == 2
+    assert relay.bytes < LARGE * 1.4
+
+
+def test_after_the_last_attempt_staging_is_removed(raw, accepted, any_server):
+    with Relay(any_server.port, [300_000] * 3) as relay:
+        fails_and_harms_nothing(raw, any_server, "staging folder was removed", port=relay.port, attempts=3)
+    assert any_server.names() == [NAME]
+
+
+def test_a_stalled_server_times_out_and_the_next_upload_removes_only_its_leftovers(raw, accepted, any_server):
+    with Relay(any_server.port, [300_000, 0], stall=True) as relay:
+        fails_and_harms_nothing(
+            raw,
+            any_server,
+            "(?s)timed out.*next upload will remove",
+            port=relay.port,
+            attempts=1,
+            timeout_sec=2,
+        )
+        assert len(any_server.names()) == 2
+        (any_server.remote_dir / (foreign := f".{NAME}.staging-{'0' * 32}")).mkdir()
+        delivery = upload_accepted(raw, "v3", config=any_server.config(port=relay.port))
+    assert any_server.names() == [foreign, NAME, delivery.target]
+
+
+def test_a_rename_whose_answer_is_lost_is_not_delivered_twice(raw, accepted, tmp_path):
+    class Vanishing(asyncssh.SFTPServer):
+        def rename(self, old, new):
+            super().rename(old, new)
+            self.channel.get_connection().abort()
+
+    with async_ssh(tmp_path / "server", Vanishing) as server:
+        upload_accepted(raw, "v3", config=server.config())
+    assert server.names() == [NAME]
+    assert len(Ledger(raw).delivered()) == 1
+
+
+def test_a_read_only_remote_is_refused(raw, accepted, tmp_path):
+    with openssh(tmp_path / "server", "-R") as server:
+        fails_and_harms_nothing(raw, server, "refused to make the folder .*Permission denied")
+    assert server.names() == [NAME]
+
+
+def refuse(file, offset, data):
+    raise asyncssh.SFTPFailure("Failure")
+
+
+@pytest.mark.parametrize(
+    ("is_hit", "write", "cause"),
+    [
+        (
+            lambda offset: offset >= LARGE // 2,
+            lambda *_: None,
+            "right size on the server:\n  meta/calibration.bin",
+        ),
+        (
+            lambda offset: LARGE // 2 <= offset < LARGE // 2 + 40_000,
+            refuse,
+            "refused to write .*calibration.bin",
+        ),
+        (
+            lambda offset: offset >= LARGE // 2,
+            lambda f, o, d: os.pwrite(f.fileno(), d[::-1], o),
+            "another SHA-256",
+        ),
+    ],
+)
+def test_a_server_that_loses_data_publishes_nothing(raw, accepted, tmp_path, is_hit, write, cause):
+    class Faulty(asyncssh.SFTPServer):
+        def write(self, file, offset, data):
+            return write(file, offset, data) if is_hit(offset) else super().write(file, offset, data)
+
+    with async_ssh(tmp_path / "server", Faulty) as server:
+        fails_and_harms_nothing(raw, server, cause, read_back="SHA" in cause)
+    assert server.names() == [NAME]
+
+
+def test_a_file_changed_behind_the_gate_is_not_published(raw, accepted, tmp_path):
+    class Meddling(asyncssh.SFTPServer):
+        def mkdir(self, path, attributes):
+            (accepted / "meta/tasks.jsonl").write_text("changed")
+            return super().mkdir(path, attributes)
+
+    with async_ssh(tmp_path / "server", Meddling) as server:
+        fails_and_harms_nothing(raw, server, "tasks.jsonl changed during the upload")
+
+
+def test_a_re_export_waits_for_the_upload(raw, accepted, server, caplog):
+    before, exports = snapshot(accepted), []
+    with ThreadPoolExecutor() as threads:
+
+        def meddle(stage, done, total):
+            if stage == "Sending files" and not exports:
+                review(raw, 0, Decision.FAIL)
+                exports.append(threads.submit(export, raw))
+                eventually(lambda: "Waiting for another command" in caplog.text)
+
+        upload_accepted(raw, "v3", config=server.config(), progress=meddle)
+    assert snapshot(server.remote_dir / NAME) == before
+    assert sources(exports[0].result().accepted) == [2, 4]

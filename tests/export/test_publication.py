@@ -1,0 +1,171 @@
+import errno
+import os
+import resource
+import signal
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
+from pathlib import Path
+
+import pytest
+
+from eva_pipeline import EvaError, verify_export
+from eva_pipeline.dataset import durable
+from eva_pipeline.dataset.raw import RawDataset
+from eva_pipeline.export.status import export_status
+from eva_pipeline.formats.registry import FORMATS
+from eva_pipeline.quality.verdicts import Decision, review
+from tests.support.datasets import edit_row, export, flip_byte, make_dataset, snapshot, sources, video_of
+from tests.support.processes import command, dies_at_step, eventually, run, running
+
+OLD, NEW = ([0, 1], []), ([1], [0])
+
+
+def cannot_exchange(first, second):
+    return False
+
+
+@pytest.fixture(params=["exchange", "two renames"])
+def outdated(request, tmp_path, monkeypatch):
+    """A dataset whose published pair is OLD, and whose next would be NEW."""
+    if request.param == "two renames":
+        monkeypatch.setattr(durable, "exchange", cannot_exchange)
+    raw = make_dataset(tmp_path / "raw", [{}, {}], cameras=())
+    export(raw, "mcap")
+    review(raw, 0, Decision.FAIL)
+    return raw
+
+
+def published(raw, name="mcap"):
+    """The pair's split, once it has been shown to be whole and to have no leftovers beside it."""
+    assert verify_export(raw, name, workers=1).passed
+    assert not leftovers(raw)
+    return sources(raw.parent / "export" / name / "accepted"), sources(
+        raw.parent / "export" / name / "rejected"
+    )
+
+
+def leftovers(raw):
+    return [path for role in ("staging-*", "previous") for path in (raw.parent / "export").glob(f".*.{role}")]
+
+
+def back_to_old(raw):
+    review(raw, 0, Decision.CLEAR)
+    export(raw, "mcap")
+    review(raw, 0, Decision.FAIL)
+
+
+@pytest.mark.parametrize(
+    "error", [OSError(errno.ENOSPC, "No space left on device"), KeyboardInterrupt()], ids=repr
+)
+@pytest.mark.parametrize("call", ["fsync", "rename"])
+def test_a_failure_at_each_step_leaves_the_old_pair_or_the_new(outdated, monkeypatch, call, error):
+    real, seen = getattr(os, call), []
+    for step in count():
+        calls = count()
+
+        def failing(*arguments, step=step, calls=calls):
+            if next(calls) == step:
+                raise error
+            return real(*arguments)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(os, call, failing)
+            try:
+                export(outdated, "mcap")
+                break
+            except (EvaError, KeyboardInterrupt):
+                pass
+        seen.append(published(outdated))
+        if seen[-1] == NEW:
+            back_to_old(outdated)
+    assert all(split in (OLD, NEW) for split in seen)
+    assert published(outdated) == NEW
+
+
+def export_with(exchange, raw):
+    durable.exchange = exchange
+    export(raw, "mcap")
+
+
+def test_a_kill_at_each_step_leaves_the_old_pair_or_the_new(outdated):
+    seen, step = [], 0
+    while dies_at_step(step, export_with, durable.exchange, outdated):
+        seen.append(published(outdated))
+        if seen[-1] == NEW:
+            back_to_old(outdated)
+        step += 1 if seen[-1] == OLD or seen.count(NEW) < 6 else 5
+    assert OLD in seen and NEW in seen
+    assert all(split in (OLD, NEW) for split in seen)
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_a_disk_that_takes_no_more_keeps_the_previous_pair(raw, name):
+    before = snapshot(export(raw, name).path)
+    review(raw, 0, Decision.FAIL)
+    result = run(
+        "export",
+        raw,
+        "--format",
+        name,
+        "--workers",
+        1,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1500, 1500)),
+    )
+    assert (result.returncode, "Traceback" in result.stderr) == (1, False), result.stderr
+    assert "File too large" in result.stderr
+    assert snapshot(raw.parent / "export" / name) == before
+    assert not leftovers(raw)
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+def test_an_interrupted_command_leaves_no_worker_and_no_part(tmp_path, how):
+    raw = make_dataset(tmp_path / "raw", [{"length": 300, "video": {"size": (256, 256)}}] * 2)
+    with running(
+        command("export", raw, "--format", "hdf5", "--deep", "--workers", 2), stderr=subprocess.PIPE
+    ) as process:
+        eventually(lambda: leftovers(raw))
+        workers = process.children()
+        process.send_signal(how)
+        assert b"Traceback" not in process.communicate()[1]
+        eventually(lambda: not any(worker.is_running() and worker.status() != "zombie" for worker in workers))
+    assert export_status(RawDataset.read(raw), "hdf5").state == "missing"
+    assert not leftovers(raw)
+
+
+def test_two_exports_at_once_take_turns(raw):
+    with ThreadPoolExecutor() as threads:
+        list(
+            threads.map(
+                lambda _: run("export", raw, "--format", "mcap", "--workers", 1, check=True), range(2)
+            )
+        )
+    assert published(raw) == ([0, 2, 4], [1, 3])
+
+
+def test_a_source_not_named_raw_exports_beside_itself(tmp_path):
+    done = export(make_dataset(tmp_path / "抓取 杯子", [{}]), workers=2)
+    assert done.accepted == tmp_path / "抓取 杯子_export" / "lerobot_v3" / "accepted"
+
+
+def test_an_export_folder_that_leads_into_raw_is_refused(raw):
+    (raw.parent / "export").symlink_to(raw / "data")
+    with pytest.raises(EvaError, match="never writes"):
+        export(raw)
+
+
+@pytest.mark.parametrize(
+    ("change", "reasons"),
+    [
+        (lambda raw: video_of(raw, 2).touch(), []),
+        (lambda raw: review(raw, 2, Decision.FAIL), ["the verdict of episode 2 changed"]),
+        (lambda raw: edit_row(raw, 1, quality="green"), ["the metadata of episode 1 changed"]),
+        (lambda raw: flip_byte(video_of(raw, 2)), ["the files of episode 2 changed"]),
+        (lambda raw: Path(raw, "meta/modality.json").write_text("{}"), ["info.json or a side file changed"]),
+    ],
+)
+def test_status_says_why_an_export_is_stale(raw, change, reasons):
+    export(raw)
+    change(raw)
+    status = export_status(RawDataset.read(raw), "lerobot_v3")
+    assert (status.state, status.reasons) == ("stale" if reasons else "current", reasons)

@@ -1,0 +1,36 @@
+import re
+from base64 import b64decode
+from io import BytesIO
+
+import numpy as np
+from PIL import Image
+
+from eva_pipeline import verify_export
+from tests.support.datasets import edit_row, export, flip_byte, label, make_dataset
+
+
+def last_frames(page):
+    return [
+        label(np.asarray(Image.open(BytesIO(b64decode(each))))) for each in re.findall('base64,([^"]+)', page)
+    ]
+
+
+def test_the_report_is_self_contained_and_keeps_users_text_as_text(raw):
+    edit_row(raw, 3, qc_note="<script>alert(1)</script>")
+    done = export(raw, "hdf5")
+    page = done.pair.qa_report.read_text("utf-8")
+    assert "<script" not in page and "&lt;script&gt;" in page and "http:" not in page
+    assert done.record.subsets["accepted"].manifest_sha256 in page
+    assert "image_skew_exceeded" in page and "<b>1</b> ← source 2" in page
+    assert last_frames(page) == [(0, 0, 5), (2, 0, 6), (4, 0, 2), (1, 0, 3), (3, 0, 4)]
+
+
+def test_verify_adds_slow_thumbnails_and_withdraws_the_report_of_a_damaged_pair(tmp_path):
+    raw = make_dataset(tmp_path / "raw", [{"length": 40, "video": {"sc_threshold": "0"}}])
+    done = export(raw)
+    assert "slow to decode" in done.pair.qa_report.read_text("utf-8")
+    verify_export(raw, "v3", workers=1)
+    assert last_frames(done.pair.qa_report.read_text("utf-8")) == [(0, 0, 39)]
+    flip_byte(done.accepted / "meta/stats.json")
+    verify_export(raw, "v3", workers=1)
+    assert not done.pair.qa_report.exists()

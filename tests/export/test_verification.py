@@ -1,0 +1,141 @@
+"""Each point of the checklist must be able to fail. Here writers err in ways that no checksum sees."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from eva_pipeline import verify_export
+from eva_pipeline.export import writing
+from eva_pipeline.export.report import VerificationError
+from eva_pipeline.formats import lerobot_v3, mcap
+from eva_pipeline.formats.registry import FORMATS
+from eva_pipeline.quality import plan
+from eva_pipeline.quality.plan import PlannedEpisode
+from eva_pipeline.quality.verdicts import Decision, review
+from tests.support.datasets import CAMERAS, export, flip_byte, make_dataset
+
+
+def failed_points(raw, name, **options):
+    with pytest.raises(VerificationError) as failure:
+        export(raw, name, **options)
+    assert not (raw.parent / "export" / name).exists()
+    return {result.point for result in failure.value.report.results if result.outcome == "failed"}
+
+
+def distort(monkeypatch, owner, name, change):
+    original = getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *given, **named: change(original(*given, **named)))
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_one_flipped_byte_in_any_file_is_found_and_named(tmp_path, name):
+    raw = make_dataset(tmp_path / "raw", [{}, {"quality": "red"}], cameras=CAMERAS[:1])
+    pair = export(raw, name).path
+    for path in [path for path in pair.rglob("*") if path.is_file()]:
+        saved = {each: each.read_bytes() for each in (path, pair / "verification.json")}
+        flip_byte(path)
+        report = verify_export(raw, name, workers=1)
+        assert any(f.startswith(f"checksums: {path.relative_to(pair)}:") for f in report.faults), path
+        for each, content in saved.items():
+            each.write_bytes(content)
+    assert verify_export(raw, name, workers=1).passed
+
+
+@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize("column", ["timestamp", "index", "task_index"])
+def test_one_wrong_value_fails(raw, monkeypatch, name, column):
+    def nudged(table):
+        values = table[column].to_numpy().copy()
+        values[-1] += 1
+        return table.set_column(table.column_names.index(column), column, pa.array(values))
+
+    distort(monkeypatch, PlannedEpisode, "table", nudged)
+    assert failed_points(raw, name) == {"values"}
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_swapped_cameras_fail(raw, monkeypatch, name):
+    original = PlannedEpisode.video
+    monkeypatch.setattr(
+        PlannedEpisode, "video", lambda self, key: original(self, CAMERAS[1 - CAMERAS.index(key)])
+    )
+    assert failed_points(raw, name) == ({"packets", "pictures"} if "lerobot" in name else {"pictures"})
+
+
+@pytest.mark.parametrize("name", ["hdf5", "mcap"])
+def test_deep_finds_one_wrong_frame_that_sampling_says_it_did_not_check(raw, monkeypatch, name):
+    distort(
+        monkeypatch,
+        PlannedEpisode,
+        "frames",
+        lambda frames: (np.zeros_like(f) if n == 1 else f for n, f in enumerate(frames)),
+    )
+    assert failed_points(raw, name, deep=True) == {"pictures"}
+    assert "--deep" in export(raw, name).report.results[-1].not_checked[0]
+
+
+def test_a_shifted_v3_locator_fails(raw, monkeypatch):
+    key = f"videos/{CAMERAS[0]}/from_timestamp"
+    distort(
+        monkeypatch, lerobot_v3, "_locators", lambda rows: [row | {key: row[key] + 1 / 30} for row in rows]
+    )
+    assert {"layout", "packets"} <= failed_points(raw, "lerobot_v3")
+
+
+def test_a_wrong_mcap_sequence_fails(raw, monkeypatch):
+    original = mcap.ChunkWriter.add_message
+    monkeypatch.setattr(
+        mcap.ChunkWriter,
+        "add_message",
+        lambda self, stamp, *given, **named: original(self, stamp._replace(sequence=0), *given, **named),
+    )
+    assert failed_points(raw, "mcap") == {"layout"}
+
+
+def test_an_episode_in_the_wrong_subset_fails(raw, monkeypatch):
+    monkeypatch.setattr(plan, "subset_of", lambda episode: plan.Subset.ACCEPTED)
+    assert failed_points(raw, "lerobot_v21") == {"coverage"}
+
+
+def test_an_episode_in_no_subset_fails(raw, monkeypatch):
+    original = plan.subset_of
+    monkeypatch.setattr(plan, "subset_of", lambda episode: None if episode.index == 4 else original(episode))
+    assert failed_points(raw, "lerobot_v21") == {"coverage"}
+
+
+def test_a_wrong_marker_fails(raw, monkeypatch):
+    original = writing.write_marker
+    monkeypatch.setattr(
+        writing, "write_marker", lambda root, source, *rest: original(root, source.parent, *rest)
+    )
+    assert failed_points(raw, "hdf5") == {"markers"}
+
+
+def test_wrong_statistics_fail(raw, monkeypatch):
+    distort(monkeypatch, writing, "subset_statistics", lambda both: (both[0], both[0][0]))
+    assert failed_points(raw, "lerobot_v3") == {"statistics"}
+
+
+def test_wrong_totals_fail(raw, monkeypatch):
+    distort(monkeypatch, lerobot_v3, "describe", lambda info: info | {"total_frames": 1})
+    assert failed_points(raw, "lerobot_v3") == {"totals"}
+
+
+def test_an_unreadable_episode_fails(raw, monkeypatch):
+    monkeypatch.setattr(mcap, "write_episode", lambda *given: given[-1].write_bytes(b"junk"))
+    assert {"layout", "read_back"} <= failed_points(raw, "mcap")
+
+
+def test_a_point_that_does_not_apply_is_not_checked_rather_than_passed(raw):
+    outcomes = {result.point: result.outcome for result in export(raw, "hdf5").report.results}
+    assert outcomes.pop("packets") == "not checked"
+    assert set(outcomes.values()) == {"passed"}
+
+
+def test_a_later_verdict_is_no_damage_but_is_said(raw):
+    export(raw)
+    review(raw, 0, Decision.FAIL)
+    report = verify_export(raw, "v3", workers=1)
+    [values] = [result for result in report.results if result.point == "values"]
+    assert report.passed
+    assert values.not_checked == ["source episode 0, changed since the export"]

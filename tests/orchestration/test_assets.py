@@ -1,0 +1,95 @@
+import dagster as dg
+import pytest
+
+from eva_pipeline.formats import hdf5
+from eva_pipeline.orchestration import names
+from eva_pipeline.quality.verdicts import Decision, review
+from tests.support.datasets import export, flip_byte, snapshot, sources, video_of
+
+LANES = ("v21", "v3", "hdf5", "mcap")
+
+
+def materialized(result):
+    return {event.asset_key.to_user_string() for event in result.get_asset_materialization_events()}
+
+
+def failed_checks(result):
+    return {
+        (c.asset_key.to_user_string(), c.check_name): c
+        for c in result.get_asset_check_evaluations()
+        if not c.passed
+    }
+
+
+def errors(result):
+    return " ".join(event.step_failure_data.error.to_string() for event in result.get_step_failure_events())
+
+
+def test_the_definitions_load_with_every_asset_described():
+    from eva_pipeline.definitions import defs
+
+    dg.Definitions.validate_loadable(defs)
+    described = {spec.key.to_user_string() for spec in defs.resolve_all_asset_specs() if spec.description}
+    lanes = {
+        key.format(lane) for lane in LANES for key in ("{}_export", "verified_export/{}", "sftp_upload/{}")
+    }
+    assert described == {"validated_raw", "quality_split", *lanes}
+
+
+def test_materialize_all_without_sftp_ends_green_and_says_why_nothing_was_sent(raw, deployment):
+    result = deployment.run()
+    assert result.success and not failed_checks(result)
+    assert len(materialized(result)) == 10
+    assert {check.partition for check in result.get_asset_check_evaluations()} == {"cups"}
+    observations = [
+        event.event_specific_data.asset_observation for event in result.get_asset_observation_events()
+    ]
+    assert ["no SFTP settings" in each.metadata["skipped"].value for each in observations] == [True] * 4
+    shown = result.asset_materializations_for_node("quality_split")[0].metadata
+    assert (shown["accepted_episodes"].value, shown["rejected_frames"].value) == (3, 9)
+    assert shown["manual_overrides"].records[0].data == {"episode": 2, "now": "accepted", "note": "fine"}
+    assert sources(raw.parent / "export/mcap/accepted") == [0, 2, 4]
+
+
+def test_a_failed_check_publishes_nothing_and_blocks_no_other_format(raw, deployment, monkeypatch):
+    before = snapshot(export(raw, "hdf5").path)
+    review(raw, 0, Decision.FAIL)
+    monkeypatch.setattr(hdf5, "to_columns", lambda table, without: {})
+    result = deployment.run()
+    assert list(failed_checks(result)) == [("hdf5_export", "verified_before_publication")]
+    assert snapshot(raw.parent / "export/hdf5") == before
+    assert {key for key in materialized(result) if key.startswith("verified")} == {
+        f"verified_export/{lane}" for lane in LANES if lane != "hdf5"
+    }
+
+
+def test_a_failed_schema_check_names_the_episode_the_file_and_the_cause(raw, deployment):
+    video_of(raw, 1).unlink()
+    result = deployment.run()
+    [fault] = failed_checks(result)["validated_raw", "videos"].metadata["faults"].records
+    assert fault.data["fault"] == f"episode 1: {video_of(raw, 1).relative_to(raw)}: the file is missing"
+    assert not materialized(result)
+    assert deployment.run(assets=names.selection(export=["mcap"]), skip_broken=True).success
+
+
+def test_verified_export_alone_finds_a_rotten_file(raw, deployment):
+    flip_byte(video_of(export(raw, "v21").accepted, 0))
+    result = deployment.run(assets=names.selection(verify=["lerobot_v21"]))
+    assert not result.success and not materialized(result)
+    assert failed_checks(result)["verified_export/v21", "checksums"].partition == "cups"
+
+
+def test_the_upload_alone_is_behind_the_gate(raw, deployment, server):
+    deployment.configure(more=server.section())
+    alone = names.selection(upload=["lerobot_v3"])
+    assert "no completed lerobot_v3 export" in errors(deployment.run(assets=alone))
+    export(raw)
+    assert materialized(deployment.run(assets=alone)) == {"sftp_upload/v3"}
+    review(raw, 0, Decision.FAIL)
+    assert "verdict of episode 0 changed" in errors(deployment.run(assets=alone))
+    assert server.names() == ["cups_lerobot_v3"]
+
+
+@pytest.mark.parametrize("key", ["../data/cups", ".", "cups/raw"])
+def test_a_partition_key_is_never_a_path(raw, deployment, key):
+    assert "cannot name a dataset" in errors(deployment.run(key))

@@ -1,0 +1,78 @@
+import dagster as dg
+
+from eva_pipeline import verify_export
+from eva_pipeline.dataset.lock import run_lock
+from eva_pipeline.orchestration import names
+from eva_pipeline.orchestration.instance import fail_orphans
+from eva_pipeline.quality.verdicts import Decision, review
+from eva_pipeline.settings import load_settings
+from tests.support.datasets import export, flip_byte, make_dataset
+
+
+def test_a_change_gives_one_run_and_no_change_none_even_after_a_restart(raw, deployment):
+    [request] = deployment.tick().run_requests
+    assert deployment.instance.get_dynamic_partitions(names.PARTITIONS) == ["cups"]
+    assert deployment.serve(request).success
+    assert not deployment.tick().run_requests
+    deployment.cursor = None
+    assert not deployment.tick().run_requests
+
+
+def test_a_burst_of_verdicts_gives_one_run_once_it_is_over(raw, deployment):
+    export(raw)
+    deployment.configure("quiet_sec = 3600")
+    for number in range(30):
+        review(raw, number % 5, Decision.FAIL, f"note {number}")
+        assert "still being recorded or reviewed" in deployment.tick().skip_message
+    deployment.configure("quiet_sec = 0")
+    assert [len(deployment.tick().run_requests) for _ in range(2)] == [1, 0]
+
+
+def test_a_take_in_progress_holds_the_run_back(raw, deployment, monkeypatch):
+    monkeypatch.setattr("eva_pipeline.orchestration.automation.RECORDER_PULSE_SEC", 3600)
+    (raw.parent / "takes/now").mkdir(parents=True)
+    (raw.parent / "takes/now/journal.msgpack").touch()
+    assert not deployment.tick().run_requests
+
+
+def test_a_broken_dataset_stops_no_other_and_shows_its_reason(raw, deployment, tmp_path):
+    (make_dataset(tmp_path / "data/bowls/raw", [{}], cameras=()) / "meta/episodes.jsonl").write_text("{torn")
+    bowls, cups = map(deployment.serve, deployment.tick().run_requests)
+    assert cups.success
+    [check] = bowls.get_asset_check_evaluations()
+    assert (
+        check.partition == "bowls"
+        and "episodes.jsonl, line 1" in check.metadata["faults"].records[0].data["fault"]
+    )
+
+
+def test_the_schedule_finds_rot_and_then_exports_again(raw, deployment):
+    flip_byte(export(raw).accepted / "data/chunk-000/file-000.parquet")
+    [verification] = deployment.night()
+    assert verification.asset_selection == [names.verified_key("lerobot_v3")]
+    assert not deployment.serve(verification).success
+    assert deployment.serve(*deployment.night()).success
+    assert verify_export(raw, "v3", workers=1).passed
+
+
+def test_automation_never_sends_the_same_files_twice(raw, deployment, server):
+    deployment.configure("quiet_sec = 0\nauto_upload = true", server.section())
+    assert deployment.serve(*deployment.tick().run_requests).success
+    review(raw, 3, note="only the rejected subset changes")
+    assert deployment.serve(*deployment.tick().run_requests).success
+    assert deployment.serve(*deployment.night()).success
+    assert server.names() == ["cups_lerobot_v3"]
+
+
+def test_an_orphaned_run_is_failed_and_asked_for_again_but_a_live_one_is_left(raw, deployment):
+    instance, settings = deployment.instance, load_settings(deployment.config)
+    [first] = deployment.tick().run_requests
+    run = instance.add_run(
+        dg.DagsterRun(names.JOB, status=dg.DagsterRunStatus.STARTED, tags={names.PARTITION_TAG: "cups"})
+    )
+    with run_lock(raw).held():
+        assert fail_orphans(instance, settings) == []
+    assert fail_orphans(instance, settings) == ["cups"]
+    assert instance.get_run_by_id(run.run_id).is_failure
+    [second] = deployment.tick().run_requests
+    assert second.run_key != first.run_key
