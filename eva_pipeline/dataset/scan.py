@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -56,27 +57,32 @@ def scan_episode(info: Info, decode: bool, raw: RawEpisode) -> tuple[EpisodeScan
     """The scan, and the table's key columns for the frame schema. `decode` tries every picture too."""
     scan = EpisodeScan(raw)
     keys: dict[str, Array] = {}
-    with _reading(scan, raw.table):
-        table = read_table(raw.root / raw.table)
+    with _faults_of(scan, raw.table):
+        table = read_table(_fingerprinted(scan, raw.table))
         keys = _scan_table(scan, table, info)
         for camera in (key for key in info.image_keys if key in scan.columns):
             inline_picture(table, camera, 0)
             if decode:
                 deque(exactly(scan.length, inline_pictures(table, camera), camera), maxlen=0)
     for camera, file in raw.videos.items():
-        with _reading(scan, file):
-            _scan_video(scan, camera, Clip(raw.root / file), decode)
+        with _faults_of(scan, file):
+            _scan_video(scan, camera, Clip(_fingerprinted(scan, file)), decode)
     return scan, keys
 
 
+def _fingerprinted(scan: EpisodeScan, file: str) -> Path:
+    """The fingerprint comes before the reading, so that a change during it is noticed later."""
+    path = scan.raw.root / file
+    if not path.is_file():
+        raise DatasetError("the file is missing")
+    scan.fingerprints[file] = Fingerprint.of(path)
+    return path
+
+
 @contextmanager
-def _reading(scan: EpisodeScan, file: str) -> Iterator[None]:
-    """Fingerprint a file before it is read, and turn a failure to read it into a fault."""
+def _faults_of(scan: EpisodeScan, file: str) -> Iterator[None]:
     path = scan.raw.root / file
     try:
-        if not path.is_file():
-            raise DatasetError("the file is missing")
-        scan.fingerprints[file] = Fingerprint.of(path)
         yield
     except OSError as error:
         scan.faults.append(Fault(scan.raw.index, file, f"the file cannot be read ({error.strerror})"))

@@ -3,6 +3,7 @@
 from contextlib import contextmanager
 
 import numpy as np
+import pytest
 import zmq
 
 from eva_pipeline.dataset.arrays import pack
@@ -78,3 +79,10 @@ class Bench:
         self.recorder.start(**start)
         self.play(frames, spoil)
         return self.recorder.stop()
+
+
+@pytest.fixture
+def bench(tmp_path):
+    context = zmq.Context()
+    yield Bench(tmp_path, context)
+    context.destroy(linger=0)

@@ -1,0 +1,1 @@
+"""Measurements. Each module is a command; docs/benchmarks.md has the method and the figures."""

@@ -1,0 +1,64 @@
+"""Makes a large dataset by repeating a small real one. Three episodes in ten are rejected."""
+
+import shutil
+
+import numpy as np
+
+from eva_pipeline.dataset import layout, remux
+from eva_pipeline.dataset.documents import read_optional_lines, write_json, write_rows
+from eva_pipeline.dataset.raw import RawDataset
+from eva_pipeline.dataset.tables import read_table, with_values, write_table
+from eva_pipeline.dataset.video import Clip
+
+REJECTED = (3, 5, 8)
+
+
+def tile(source, raw, episodes, repeats=1):
+    """Grow `raw` to that many episodes, each its original played `repeats` times over."""
+    dataset = RawDataset.read(source)
+    info = dataset.info
+    stated = {
+        line.row["episode_index"]: line.row for line in read_optional_lines(source / layout.EPISODE_STATS)
+    }
+    rows, statistics, frames = [], [], 0
+    for index in range(episodes):
+        original = dataset.locate(dataset.episodes[index % len(dataset.episodes)])
+        length = original.episode.row["length"] * repeats
+        if not (path := raw / info.episode_path(info.template("data_path"), index)).exists():
+            write_table(path, _table(original, index, frames, length, info.fps))
+            for camera, file in original.videos.items():
+                video = raw / info.episode_path(info.template("video_path"), index, camera)
+                video.parent.mkdir(parents=True, exist_ok=True)
+                if repeats > 1:
+                    remux.join([Clip(source / file)] * repeats, info.frame_rate, video)
+                else:
+                    shutil.copyfile(source / file, video)
+                with video.open("ab") as end:  # A padding box, so that no two files are the same.
+                    end.write((12).to_bytes(4) + b"free" + index.to_bytes(4))
+        quality = "red" if index % 10 in REJECTED else "green"
+        rows.append(
+            {"episode_index": index, "tasks": original.episode.tasks, "length": length, "quality": quality}
+        )
+        statistics += [stated[original.index] | {"episode_index": index}] if original.index in stated else []
+        frames += length
+    totals = info.totals(
+        episodes=episodes, frames=frames, tasks=len(dataset.tasks), videos=episodes * len(info.video_keys)
+    )
+    write_json(raw / layout.INFO, info.fields | totals)
+    write_rows(raw / layout.EPISODES, rows)
+    write_rows(raw / layout.EPISODE_STATS, statistics)
+    shutil.copyfile(source / layout.TASKS, raw / layout.TASKS)
+    return raw
+
+
+def _table(original, index, first_frame, length, fps):
+    table, frames = read_table(original.root / original.table), np.arange(length)
+    table = table.take(frames % len(table))
+    numbering = {
+        "episode_index": np.full(length, index),
+        "index": first_frame + frames,
+        "frame_index": frames,
+    }
+    for name, values in (numbering | {"timestamp": frames / fps}).items():
+        table = with_values(table, name, values) if name in table.column_names else table
+    return table
