@@ -20,7 +20,7 @@ def main(folder):
             folder / f"data/{number}",
             ignore=shutil.ignore_patterns("data", "accepted", "rejected"),
         )
-    with dg.DagsterInstance.local_temp(overrides={"telemetry": {"enabled": False}}) as instance:
+    with dg.instance_for_test({"telemetry": {"enabled": False}}) as instance:
         deployment = Deployment(folder, instance)
         for _ in range(4):
             started = time.perf_counter()

@@ -2,7 +2,7 @@
 
 import typer
 
-from eva_pipeline.cli import demo, export, qc, status, terminal, up, upload
+from eva_pipeline.cli import demo, export, intake, qc, status, terminal, up, upload
 
 app = typer.Typer(
     name="eva-pipeline",
@@ -11,7 +11,17 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (demo.demo, export.export, export.verify, upload.upload, qc.qc, status.status, up.up):
+app.command("import")(intake.import_)
+for command in (
+    intake.check,
+    demo.demo,
+    export.export,
+    export.verify,
+    upload.upload,
+    qc.qc,
+    status.status,
+    up.up,
+):
     app.command()(command)
 
 

@@ -71,6 +71,16 @@ class Info:
     def episode_path(self, template: str, episode: int, camera: str = "") -> str:
         return layout.episode_path(template, episode // self.chunks_size, episode, camera)
 
+    def find(self, root: Path, template_name: str, episode: int, camera: str = "") -> str:
+        """Where an episode's table or video is, or should be."""
+        template = self.template(template_name)
+        path = self.episode_path(template, episode, camera)
+        if episode < self.chunks_size or (root / path).exists():
+            return path
+        # EVA's recorder never starts a second chunk.
+        in_first_chunk = layout.episode_path(template, 0, episode, camera)
+        return in_first_chunk if (root / in_first_chunk).exists() else path
+
     def totals(self, *, episodes: int, frames: int, tasks: int, videos: int) -> Row:
         chunks = -(-episodes // self.chunks_size)
         values = (episodes, frames, tasks, videos, chunks, {"train": f"0:{episodes}"})

@@ -56,6 +56,14 @@ def to_jpeg(picture: Array, longest_side: int) -> bytes:
     return encoded.getvalue()
 
 
+def to_png(picture: Array) -> bytes:
+    """Without loss. PNG has no form for depth of more than 16 bits, which goes as TIFF."""
+    encoded = BytesIO()
+    image = Image.fromarray(picture[..., 0] if picture.shape[2:] == (1,) else picture)
+    image.save(encoded, "PNG" if picture.itemsize <= 2 else "TIFF")
+    return encoded.getvalue()
+
+
 def overview_camera(cameras: list[str]) -> str | None:
     """The camera most likely to show how an episode ended."""
     return min(cameras, key=lambda name: ("wrist" in name, "depth" in name), default=None)

@@ -4,6 +4,7 @@ Saved tables and videos never change, so the snapshot stays true while recording
 """
 
 import os
+import shlex
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,17 +61,8 @@ class RawDataset:
 
     def locate(self, episode: Episode) -> RawEpisode:
         cameras = episode.video_keys(self.info.video_keys)
-        videos = {key: self.find("video_path", episode.index, key) for key in cameras}
-        return RawEpisode(episode, self.root, self.find("data_path", episode.index), videos)
-
-    def find(self, template_name: str, episode: int, camera: str = "") -> str:
-        template = self.info.template(template_name)
-        path = self.info.episode_path(template, episode, camera)
-        if episode < self.info.chunks_size or (self.root / path).exists():
-            return path
-        # EVA's recorder never starts a second chunk.
-        in_first_chunk = layout.episode_path(template, 0, episode, camera)
-        return in_first_chunk if (self.root / in_first_chunk).exists() else path
+        videos = {key: self.info.find(self.root, "video_path", episode.index, key) for key in cameras}
+        return RawEpisode(episode, self.root, self.info.find(self.root, "data_path", episode.index), videos)
 
 
 def raw_root(path: Path) -> Path:
@@ -86,10 +78,11 @@ def raw_root(path: Path) -> Path:
 def read_v21_info(root: Path) -> Info:
     info = Info.read(root)
     version, form = info.fields.get("codebase_version"), info.fields.get("dataset_format")
+    remedy = f"\nMake a v2.1 dataset of it with: eva-pipeline import {shlex.quote(str(root))} RAW"
     if version != "v2.1":
-        raise DatasetError(f"{root / layout.INFO}: codebase_version is {version!r}, but must be 'v2.1'.")
+        raise DatasetError(f"{root / layout.INFO}: codebase_version is {version!r}, not 'v2.1'.{remedy}")
     if form not in (None, "lerobot_v21"):
-        raise DatasetError(f"{root / layout.INFO}: dataset_format is {form!r}, but must be 'lerobot_v21'.")
+        raise DatasetError(f"{root / layout.INFO}: dataset_format is {form!r}, not 'lerobot_v21'.{remedy}")
     for name in ("data_path", "video_path") if info.video_keys else ("data_path",):
         template = info.template(name)
         cameras = info.video_keys if name == "video_path" else [""]

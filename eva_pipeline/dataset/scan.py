@@ -16,12 +16,11 @@ from eva_pipeline.dataset.info import Info
 from eva_pipeline.dataset.pictures import exactly, inline_picture, inline_pictures
 from eva_pipeline.dataset.raw import RawEpisode
 from eva_pipeline.dataset.tables import read_table, to_column, to_numbers
+from eva_pipeline.dataset.timing import OFF_GRID, is_off_grid
 from eva_pipeline.dataset.video import Clip, VideoScan
 from eva_pipeline.errors import DatasetError
 
 KEY_COLUMNS = ("episode_index", "index", "task_index")
-# How far a timestamp may be from its frame before LeRobot's reader refuses it.
-TIME_TOLERANCE_SEC = 1e-4
 BROKEN_REMEDY = "Restore or re-record broken episodes, or leave them out with --skip-broken."
 
 
@@ -106,8 +105,8 @@ def _scan_table(scan: EpisodeScan, table: pa.Table, info: Info) -> dict[str, Arr
         scan.oddities.append("the table carries another episode_index; check that it is the right file")
     if absent := [name for name in info.features if name not in (*scan.columns, *info.video_keys)]:
         scan.oddities.append(f"the table lacks the declared {', '.join(absent)}")
-    if "timestamp" in scan.columns and _is_off_grid(_one_number_a_row(table, "timestamp"), info.fps):
-        scan.oddities.append("timestamp is off the fps grid; it is kept, but LeRobot's reader will refuse it")
+    if "timestamp" in scan.columns and is_off_grid(_one_number_a_row(table, "timestamp"), info.fps):
+        scan.oddities.append(OFF_GRID)
     return keys
 
 
@@ -127,7 +126,3 @@ def _one_number_a_row(table: pa.Table, name: str) -> Array:
     if numbers is None or numbers.size != table.num_rows:
         return np.full(table.num_rows, np.nan)
     return numbers.reshape(-1)
-
-
-def _is_off_grid(times: Array, fps: float) -> bool:
-    return bool((np.abs(times - np.arange(len(times)) / fps) > TIME_TOLERANCE_SEC).any())

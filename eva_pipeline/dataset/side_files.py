@@ -10,7 +10,7 @@ from eva_pipeline.dataset.documents import Line, read_lines
 STANDARD = {
     *("data", "videos", "meta"),
     *(layout.INFO, layout.EPISODES, layout.EPISODE_STATS, layout.TASKS, layout.STATS),
-    *(layout.MARKER, layout.MANIFEST),
+    *(layout.MARKER, layout.MANIFEST, layout.V3_TASKS, "meta/episodes"),
 }
 CREDITS = ("README", "LICENSE", "LICENCE", "NOTICE", "CITATION")
 LEFTOVERS = ("~", ".bak", ".lock", ".orig", ".tmp")

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -120,6 +121,18 @@ class Clip:
             if not -len(shown) <= index < len(shown):
                 raise DatasetError(f"{self.path}: the video has only {len(shown)} frames")
             return self._seek_frame(container, stream, shown[index][0], shown[0][0])
+
+    def stands_alone(self) -> bool:
+        """Whether its packets can be cut out: they start on a keyframe, and no others lie among them."""
+        packets = [(shown_at(packet), packet.is_keyframe, packet.dts or 0) for packet in self.packets()]
+        if not packets or not packets[0][1] or packets[0] != min(packets):
+            return False
+        with open_video(self.path) as (container, stream):
+            container.seek(packets[0][0], stream=stream)
+            decoded = takewhile(
+                lambda time: time <= packets[-1][2], (p.dts or 0 for p in _demux(container, stream))
+            )
+            return sum(time >= packets[0][2] for time in decoded) == len(packets)
 
     def tail(self) -> int:
         """How many frames must be decoded to reach the last one."""

@@ -20,6 +20,8 @@ from eva_pipeline.progress import Progress
 
 # With its header, a write of this size fills one SSH packet, where paramiko's 32,768 takes two.
 BLOCK_BYTES = 32_640
+# OpenSSH takes requests of up to 256 KiB. Each has an answer, and handling those is half the work.
+OPENSSH_BLOCK_BYTES = 8 * BLOCK_BYTES
 READ_AHEAD_REQUESTS = 64
 REPORT_EVERY_SEC = 0.2
 
@@ -40,7 +42,8 @@ class Transfer:
         # A server handles the writes to one file in order, so what it has of a file is its beginning.
         present = remote.file_sizes(connection.sftp, self._staging)
         self._sent = {file for file in self._sent if present.get(file) == self._sizes[file]}
-        self._each(connection, "Sending", partial(self._send_file, present), self._sent)
+        block_bytes = OPENSSH_BLOCK_BYTES if "OpenSSH" in connection.transport.remote_version else BLOCK_BYTES
+        self._each(connection, "Sending", partial(self._send_file, present, block_bytes), self._sent)
         arrived = remote.file_sizes(connection.sftp, self._staging)
         if wrong := sorted({file for file, _ in arrived.items() ^ self._sizes.items()}):
             raise DeliveryError(
@@ -50,15 +53,16 @@ class Transfer:
     def read_back(self, connection: Connection) -> None:
         self._each(connection, "Reading back", self._read_file, self._read_back)
 
-    def _send_file(self, present: dict[str, int], sftp: SFTPClient, file: str) -> None:
+    def _send_file(self, present: dict[str, int], block_bytes: int, sftp: SFTPClient, file: str) -> None:
         start = present[file] if 0 < present.get(file, 0) <= self._sizes[file] else 0
         digest, position = hashlib.sha256(), 0
         with (
             remote.doing(sftp, f"write {self._staging / file}"),
             sftp.open(str(self._staging / file), "r+b" if start else "wb", bufsize=0) as target,
         ):
+            target.MAX_REQUEST_SIZE = block_bytes
             target.seek(start)
-            for block in self._local_blocks(file):
+            for block in self._local_blocks(file, block_bytes):
                 digest.update(block)
                 if unsent := block[max(0, start - position) :]:
                     # Only a write that is not pipelined makes paramiko look at the earlier ones' results.
@@ -68,10 +72,10 @@ class Transfer:
         if digest.hexdigest() != self._clearance.files[file]:
             raise DeliveryError(f"{self._clearance.root / file} changed during the upload. Export it again.")
 
-    def _local_blocks(self, file: str) -> Iterable[bytes]:
+    def _local_blocks(self, file: str, block_bytes: int) -> Iterable[bytes]:
         try:
             with (self._clearance.root / file).open("rb") as source:
-                while not self._stopping.is_set() and (block := source.read(BLOCK_BYTES)):
+                while not self._stopping.is_set() and (block := source.read(block_bytes)):
                     yield block
         except OSError as error:
             raise DeliveryError(f"{self._clearance.root / file} cannot be read: {error.strerror}.") from error

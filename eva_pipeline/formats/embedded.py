@@ -56,13 +56,14 @@ def _data_path(name: str) -> str:
 def _as_image(feature: Row) -> Row:
     """The codec's details describe a video that is no longer there."""
     return {key: value for key, value in feature.items() if key not in ("info", "video_info")} | {
-        "dtype": "image"
+        "dtype": "image",
+        "decoded_from": "video",
     }
 
 
 class EmbeddedReader(Reader):
     def files(self, episode: int) -> list[str]:
-        return [self.info.episode_path(self.info.template("data_path"), episode)]
+        return [self.info.find(self.root, "data_path", self.episodes[episode]["episode_index"])]
 
     def layout_faults(self, episode: int) -> Iterator[str]:
         yield from self._structure_faults(episode, self.episodes[episode]["length"])

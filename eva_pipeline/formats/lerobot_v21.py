@@ -37,8 +37,7 @@ def jobs(plan: SubsetPlan, compression: Compression) -> list[Job]:
 
 
 def describe(plan: SubsetPlan, summaries: EpisodeStatistics, info: Row, root: Path) -> Row:
-    rows = ({"episode_index": n, "stats": statistics.to_json(each)} for n, each in enumerate(summaries))
-    write_rows(root / layout.EPISODE_STATS, rows)
+    write_rows(root / layout.EPISODE_STATS, statistics.episode_rows(summaries))
     video_path = _video_template(plan.info) if plan.info.video_keys else None
     return info | {"data_path": layout.V2_DATA_PATH, "video_path": video_path}
 
@@ -61,7 +60,7 @@ class V21Reader(LeRobotReader):
         return {camera: Clip(self.root / file) for camera, file in self._videos(episode).items()}
 
     def files(self, episode: int) -> list[str]:
-        table = self.info.episode_path(self.info.template("data_path"), episode)
+        table = self.info.find(self.root, "data_path", self.episodes[episode]["episode_index"])
         return [table, *self._videos(episode).values()]
 
     def layout_faults(self, episode: int) -> Iterator[str]:
@@ -76,10 +75,9 @@ class V21Reader(LeRobotReader):
             yield f"{layout.EPISODE_STATS} does not have one row for each episode"
 
     def _videos(self, episode: int) -> dict[str, str]:
-        cameras = Episode(episode, self.episodes[episode]).video_keys(self.info.video_keys)
-        return {
-            key: self.info.episode_path(self.info.template("video_path"), episode, key) for key in cameras
-        }
+        row = self.episodes[episode]
+        cameras = Episode(episode, row).video_keys(self.info.video_keys)
+        return {key: self.info.find(self.root, "video_path", row["episode_index"], key) for key in cameras}
 
 
 reader = V21Reader

@@ -9,6 +9,10 @@ from eva_pipeline.errors import DatasetError
 from eva_pipeline.formats.reader import Reader
 from eva_pipeline.formats.registry import FORMATS, load_format
 
+VERSIONS = {"v2.0": "lerobot_v21", "v2.1": "lerobot_v21", "v3.0": "lerobot_v3"} | {
+    name: name for name in FORMATS if not name.startswith("lerobot")
+}
+
 
 def open_export(path: Path | str) -> Reader:
     """Open an `accepted` or `rejected` folder, or a delivered copy of one."""
@@ -19,6 +23,16 @@ def open_export(path: Path | str) -> Reader:
     if name not in FORMATS:
         raise DatasetError(f"{root} is not an export: the dataset_format in {layout.INFO} is {name!r}.")
     return load_format(name).reader(root)
+
+
+def format_of(info: Info) -> str:
+    """The format whose reader fits a dataset. `codebase_version` alone decides."""
+    version = info.fields.get("codebase_version")
+    if not isinstance(version, str) or version not in VERSIONS:
+        raise DatasetError(
+            f"{layout.INFO}: codebase_version is {version!r}, not one of {', '.join(VERSIONS)}."
+        )
+    return VERSIONS[version]
 
 
 @lru_cache(maxsize=1)

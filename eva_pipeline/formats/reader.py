@@ -23,8 +23,8 @@ class Reader(ABC):
     def __init__(self, root: Path) -> None:
         self.root = root
         self.info = Info.read(root)
-        self.episodes: list[Row] = [line.row for line in read_lines(root / layout.EPISODES)]
-        self.tasks: dict[int, str] = read_tasks(root)
+        self.episodes: list[Row] = self._read_episodes()
+        self.tasks: dict[int, str] = self._read_tasks()
 
     @property
     def fps(self) -> float:
@@ -81,6 +81,13 @@ class Reader(ABC):
 
     @abstractmethod
     def _frames(self, episode: int, camera: str) -> Iterator[Array]: ...
+
+    def _read_episodes(self) -> list[Row]:
+        lines = read_lines(self.root / layout.EPISODES)
+        return [line.row | {"episode_index": line.whole_number("episode_index")} for line in lines]
+
+    def _read_tasks(self) -> dict[int, str]:
+        return read_tasks(self.root)
 
     def _require(self, episode: int, camera: str | None = None) -> None:
         if not 0 <= episode < len(self.episodes):

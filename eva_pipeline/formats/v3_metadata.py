@@ -7,8 +7,8 @@ from typing import Any
 import pyarrow as pa
 
 from eva_pipeline.dataset import layout
-from eva_pipeline.dataset.documents import Row
-from eva_pipeline.dataset.tables import open_parquet, write_table
+from eva_pipeline.dataset.documents import Row, whole_number
+from eva_pipeline.dataset.tables import open_parquet, read_table, write_table
 
 # LeRobot looks a prompt up in the pandas index. Without this it hands the policy a number, silently.
 TASK_AS_PANDAS_INDEX = {
@@ -47,6 +47,20 @@ def read_episodes(root: Path) -> list[Row]:
             names = [name for name in file.schema_arrow.names if not name.startswith("stats/")]
             rows += file.read(names, use_threads=False).to_pylist()
     return rows
+
+
+def read_tasks(root: Path) -> dict[int, str]:
+    """Empty if there is no table, or no text in it. pandas gives an unnamed index a name of its own."""
+    path = root / layout.V3_TASKS
+    tasks = {}
+    for position, row in enumerate(read_table(path).to_pylist() if path.exists() else []):
+        index, text = (
+            whole_number(row.get("task_index", position)),
+            row.get("task", row.get("__index_level_0__")),
+        )
+        if index is not None and isinstance(text, str):
+            tasks[index] = text
+    return dict(sorted(tasks.items()))
 
 
 def holds(cell: object, value: object) -> bool:

@@ -15,7 +15,7 @@ from eva_pipeline.export.record import RECORD, Record
 from eva_pipeline.export.report import CLAIMS, Outcome, VerificationError
 from eva_pipeline.formats.registry import SHORT_NAMES, Compression
 from eva_pipeline.orchestration import metadata, names
-from eva_pipeline.orchestration.names import DATASETS
+from eva_pipeline.orchestration.names import DATASETS, GROUP
 from eva_pipeline.orchestration.resources import Lab
 
 STAGED_CHECK = "verified_before_publication"
@@ -29,7 +29,7 @@ def export_asset(name: str) -> dg.AssetsDefinition:
         key=key,
         deps=[names.SPLIT],
         partitions_def=DATASETS,
-        group_name="exports",
+        group_name=GROUP,
         io_manager_key="publisher",
         description=f"The accepted and rejected subsets as {name}: staged, verified, published together.",
         check_specs=[dg.AssetCheckSpec(STAGED_CHECK, asset=key, description=claim, partitions_def=DATASETS)],
@@ -63,10 +63,10 @@ def verified_asset(name: str) -> dg.AssetsDefinition:
         key=key,
         deps=[names.export_key(name)],
         partitions_def=DATASETS,
-        group_name="verification",
+        group_name=GROUP,
         description=f"The published {name} pair, held against its source, and its QA report.",
     )
-    def verified(context: dg.AssetExecutionContext, lab: Lab) -> dg.MaterializeResult[None]:
+    def verified(context: dg.AssetExecutionContext, lab: Lab) -> Iterator[object]:
         started = time.monotonic()
         with lab.step(context) as work:
             pair, is_fresh, report = Pair(work.raw, name), name in work.reports, work.report(name)
@@ -74,10 +74,9 @@ def verified_asset(name: str) -> dg.AssetsDefinition:
                 # The checks' own step does not run after a failure, so their results are given here.
                 for result in report.results:
                     passed, shown = result.outcome is not Outcome.FAILED, metadata.of_result(result)
-                    evaluation = dg.AssetCheckEvaluation(
+                    yield dg.AssetCheckEvaluation(
                         key, result.point.value, passed, shown, partition=context.partition_key
                     )
-                    context.log_event(evaluation)
                 raise ExportError(f"Verification of {pair.label} failed:\n{wording.listing(report.faults)}")
             if is_fresh:
                 complete_qa_report(pair, work.workers)
@@ -86,7 +85,7 @@ def verified_asset(name: str) -> dg.AssetsDefinition:
                 "deep": report.deep,
             }
             shown = metadata.of_record(Record.read(pair.path / RECORD)) | extras
-            return dg.MaterializeResult(metadata=shown | {"seconds": _since(started)})
+            yield dg.MaterializeResult(metadata=shown | {"seconds": _since(started)})
 
     return verified
 
@@ -122,7 +121,7 @@ def upload_asset(name: str) -> dg.AssetsDefinition:
         key=key,
         deps=[names.verified_key(name)],
         partitions_def=DATASETS,
-        group_name="delivery",
+        group_name=GROUP,
         description=f"The accepted {name} subset on the SFTP server. The gate reads the disk each time.",
         output_required=False,
     )

@@ -7,6 +7,7 @@ import dagster as dg
 from eva_pipeline.formats.registry import SHORT_NAMES
 
 LOCATION = "eva_pipeline"
+GROUP = "pipeline"  # One group: Dagster folds several away, and the lanes with them.
 JOB = "export"
 PARTITIONS = "datasets"
 DATASETS = dg.DynamicPartitionsDefinition(name=PARTITIONS)

@@ -8,7 +8,7 @@ import dagster as dg
 from eva_pipeline.dataset.scan import Fault
 from eva_pipeline.errors import DatasetError
 from eva_pipeline.orchestration import metadata
-from eva_pipeline.orchestration.names import DATASETS, SPLIT, VALIDATED
+from eva_pipeline.orchestration.names import DATASETS, GROUP, SPLIT, VALIDATED
 from eva_pipeline.orchestration.resources import Lab
 
 CHECKS = {
@@ -21,7 +21,7 @@ CHECKS = {
 @dg.asset(
     key=VALIDATED,
     partitions_def=DATASETS,
-    group_name="source",
+    group_name=GROUP,
     description="The raw LeRobot v2.1 dataset, with every table and video read and found fit for export.",
     check_specs=[
         dg.AssetCheckSpec(name, asset=VALIDATED, description=claim, partitions_def=DATASETS)
@@ -60,7 +60,7 @@ def validated_raw(context: dg.AssetExecutionContext, lab: Lab) -> Iterator[objec
     key=SPLIT,
     deps=[VALIDATED],
     partitions_def=DATASETS,
-    group_name="source",
+    group_name=GROUP,
     description="Which episodes are accepted and which rejected. It is a plan: nothing is copied.",
 )
 def quality_split(context: dg.AssetExecutionContext, lab: Lab) -> dg.MaterializeResult[None]:

@@ -93,11 +93,14 @@ def test_two_uploads_racing_for_one_name_both_arrive(tmp_path, any_server):
 
 
 def test_a_connection_cut_within_a_file_continues_from_there(raw, accepted, any_server):
-    with Relay(any_server.port, [LARGE * 2 // 3]) as relay:
+    size = 12_000_000  # What was on its way at the cut, up to SSH's window of 2 MB, is sent again.
+    (raw / "meta/calibration.bin").write_bytes(os.urandom(size))
+    export(raw)
+    with Relay(any_server.port, [size * 5 // 6]) as relay:
         upload_accepted(raw, "v3", config=any_server.config(port=relay.port))
     assert snapshot(any_server.remote_dir / NAME) == snapshot(accepted)
     assert relay.connections == 2
-    assert relay.bytes < LARGE * 1.4
+    assert relay.bytes < size * 1.3
 
 
 def test_after_the_last_attempt_staging_is_removed(raw, accepted, any_server):

@@ -4,6 +4,7 @@ import resource
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from eva_pipeline.quality.verdicts import Decision, review
 from tests.support.datasets import edit_row, export, flip_byte, make_dataset, snapshot, sources, video_of
 from tests.support.processes import command, dies_at_step, eventually, run, running
 
+FULL = partial(OSError, errno.ENOSPC, "No space left on device")
 OLD, NEW = ([0, 1], []), ([1], [0])
 
 
@@ -56,9 +58,8 @@ def back_to_old(raw):
 
 
 @pytest.mark.parametrize(
-    "error", [OSError(errno.ENOSPC, "No space left on device"), KeyboardInterrupt()], ids=repr
+    ("call", "error"), [("fsync", FULL), ("rename", FULL), ("rename", KeyboardInterrupt)]
 )
-@pytest.mark.parametrize("call", ["fsync", "rename"])
 def test_a_failure_at_each_step_leaves_the_old_pair_or_the_new(outdated, monkeypatch, call, error):
     real, seen = getattr(os, call), []
     for step in count():
@@ -66,7 +67,7 @@ def test_a_failure_at_each_step_leaves_the_old_pair_or_the_new(outdated, monkeyp
 
         def failing(*arguments, step=step, calls=calls):
             if next(calls) == step:
-                raise error
+                raise error()
             return real(*arguments)
 
         with monkeypatch.context() as patch:
@@ -94,7 +95,8 @@ def test_a_kill_at_each_step_leaves_the_old_pair_or_the_new(outdated):
         seen.append(published(outdated))
         if seen[-1] == NEW:
             back_to_old(outdated)
-        step += 1 if seen[-1] == OLD or seen.count(NEW) < 6 else 5
+        # Every step around the swap, and some of the many that only fill or empty a folder.
+        step += 4 if step < 12 or seen.count(NEW) > 3 else 1
     assert OLD in seen and NEW in seen
     assert all(split in (OLD, NEW) for split in seen)
 

@@ -46,5 +46,5 @@ class Deployment:
 
 @pytest.fixture
 def deployment(tmp_path):
-    with dg.DagsterInstance.ephemeral() as instance:
+    with dg.instance_for_test({"telemetry": {"enabled": False}}) as instance:
         yield Deployment(tmp_path, instance)

@@ -1,0 +1,256 @@
+"""The health check of a whole dataset. It writes nothing, not even a lock file."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+from uuid import uuid4
+
+import numpy as np
+
+from eva_pipeline.dataset import layout
+from eva_pipeline.dataset.documents import read_json, read_lines, read_optional_lines, whole_number
+from eva_pipeline.dataset.episode import review_time
+from eva_pipeline.dataset.fingerprint import file_sha256
+from eva_pipeline.dataset.info import TOTALS, Info
+from eva_pipeline.dataset.statistics import Summary, pool_by_name
+from eva_pipeline.dataset.tables import open_parquet
+from eva_pipeline.errors import DatasetError
+from eva_pipeline.export.manifest import audit, walk
+from eva_pipeline.formats.opening import format_of
+from eva_pipeline.formats.reader import LeRobotReader, Reader
+from eva_pipeline.formats.registry import load_format
+from eva_pipeline.formats.v3_metadata import REQUIRED_COLUMNS
+from eva_pipeline.formats.v3_reader import V3Reader
+from eva_pipeline.intake.codes import Code, Finding, unreadable
+from eva_pipeline.intake.declarations import info_findings
+from eva_pipeline.intake.episode_health import EpisodeHealth, check_episode
+from eva_pipeline.workers import Workers
+
+V3_EPISODES = "meta/episodes"
+# Other writers sum in float32.
+STATS_TOLERANCE = 1e-3
+
+
+def check_dataset(root: Path, workers: Workers) -> list[Finding]:
+    """Errors first. The same finding in several episodes is given once, with all of them."""
+    merged: dict[tuple[Code, str, str], Finding] = {}
+    for finding in _findings(root, workers):
+        key = (finding.code, finding.detail, "" if finding.episodes else finding.place)
+        merged.setdefault(key, replace(finding, episodes=[])).episodes.extend(finding.episodes)
+    return sorted(merged.values(), key=lambda finding: finding.code.severity)
+
+
+def cameras_without_files(reader: Reader) -> list[str]:
+    if not isinstance(reader, LeRobotReader) or not reader.episodes:
+        return []
+    clips = (item for episode in range(len(reader.episodes)) for item in reader.clips(episode).items())
+    exists: dict[str, bool] = {}
+    for camera, clip in clips:
+        exists[camera] = exists.get(camera) or clip.path.exists()
+    return [camera for camera, is_there in exists.items() if not is_there]
+
+
+def _findings(root: Path, workers: Workers) -> Iterator[Finding]:
+    try:
+        info = Info.read(root)
+    except DatasetError as error:
+        yield unreadable(root, layout.INFO, error, Code.INVALID_METADATA)
+        return
+    try:
+        name = format_of(info)
+    except DatasetError as error:
+        yield Finding(Code.UNKNOWN_VERSION, layout.INFO, str(error).removeprefix(f"{layout.INFO}: "))
+        return
+    yield from info_findings(info, name == "lerobot_v3")
+    if mismatch := _version_mismatch(root, name):
+        yield mismatch
+        return
+    yield from (blocking := list(_key_file_findings(root, info, name)))
+    try:
+        reader = load_format(name).reader(root)
+        files = {file for episode in range(len(reader.episodes)) for file in reader.files(episode)}
+    except DatasetError as error:
+        if not any(
+            found.code.severity == "error"
+            and found.place.startswith(("meta/episodes.", "meta/episodes/", "meta/tasks"))
+            for found in blocking
+        ):
+            yield Finding(Code.INVALID_METADATA, "meta", str(error).removeprefix(f"{root}/"))
+        return
+    absent = cameras_without_files(reader)
+    yield from (
+        Finding(Code.CAMERA_WITHOUT_FILES, layout.INFO, f"{camera} has no videos") for camera in absent
+    )
+    checked = workers.map(
+        "Checking", partial(check_episode, root, name, uuid4().hex, absent), range(len(reader.episodes))
+    )
+    yield from (finding for health in checked for finding in health.findings)
+    yield from _total_findings(reader, checked, absent)
+    yield from _statistics_findings(reader, checked)
+    if isinstance(reader, V3Reader):
+        yield from _overlaps(reader)
+    for folder in ("data", "videos"):
+        for file in (f"{folder}/{file}" for found in walk(root / folder) for file in found):
+            if file not in files and "/." not in file and not (root / file).is_dir():
+                yield Finding(Code.UNLISTED_FILE, file, "the file belongs to no episode")
+    if (root / layout.MANIFEST).is_file():
+        sums = audit(root, file_sha256(root / layout.MANIFEST))
+        yield from (
+            Finding(Code.CHECKSUM_MISMATCH, file, f"it is not as {layout.MANIFEST} lists it")
+            for file in sums.changed
+        )
+
+
+def _version_mismatch(root: Path, name: str) -> Finding | None:
+    is_v3, is_v2 = (any(root.glob(f"data/*/{stem}*.parquet")) for stem in ("file-", "episode_"))
+    has_locators = any(root.glob(f"{V3_EPISODES}/*/*.parquet"))
+    if (
+        name == "lerobot_v21"
+        and not is_v2
+        and (is_v3 or (has_locators and not (root / layout.EPISODES).exists()))
+    ):
+        return Finding(Code.VERSION_MISMATCH, layout.INFO, "it says v2, but the files are laid out as v3.0")
+    if (
+        name == "lerobot_v3"
+        and not is_v3
+        and not has_locators
+        and (is_v2 or (root / layout.EPISODES).exists())
+    ):
+        return Finding(
+            Code.VERSION_MISMATCH_V3, layout.INFO, "it says v3.0, but the files are laid out as v2"
+        )
+    return None
+
+
+def _key_file_findings(root: Path, info: Info, name: str) -> Iterator[Finding]:
+    is_v21, files = info.fields["codebase_version"] == "v2.1", [layout.EPISODES, layout.TASKS, layout.STATS]
+    if name == "lerobot_v3":
+        locators = sorted(
+            path.relative_to(root).as_posix() for path in root.glob(f"{V3_EPISODES}/*/*.parquet")
+        )
+        tasks = (
+            layout.TASKS
+            if (root / layout.TASKS).exists() and not (root / layout.V3_TASKS).exists()
+            else layout.V3_TASKS
+        )
+        files = [
+            *(locators or [layout.fill(layout.V3_EPISODES_PATH, chunk_index=0, file_index=0)]),
+            tasks,
+            layout.STATS,
+        ]
+    elif (root / "meta/subtasks.parquet").exists():
+        yield Finding(Code.SUBTASKS_OUTSIDE_V3, "meta/subtasks.parquet", "only v3.0 has subtasks")
+    if is_v21:
+        files.append(layout.EPISODE_STATS)
+        if not (root / layout.STATS).exists():  # LeRobot's own v2.1 writer leaves it out.
+            files.remove(layout.STATS)
+            yield Finding(Code.MISSING_STATS, layout.STATS, "the file is missing")
+    for file in [*files, *([layout.REVIEWS] if (root / layout.REVIEWS).exists() else [])]:
+        try:
+            yield from _metadata_findings(root, file, info)
+        except DatasetError as error:
+            yield unreadable(root, file, error, Code.INVALID_METADATA)
+
+
+def _metadata_findings(root: Path, file: str, info: Info) -> Iterator[Finding]:
+    if file.endswith(".json"):
+        read_json(root / file)
+    elif file.endswith(".jsonl"):
+        lines = read_lines(root / file)
+        if not lines and file != layout.REVIEWS and info.fields.get("total_episodes") != 0:
+            yield Finding(Code.EMPTY_FILE, file, "the file is empty")
+        for line in lines:
+            line.whole_number("task_index" if file == layout.TASKS else "episode_index")
+            review_time(line)
+    else:
+        with open_parquet(root / file) as table:
+            schema = table.schema_arrow
+        if file != layout.V3_TASKS:
+            absent = (column for column in REQUIRED_COLUMNS if column not in schema.names)
+            yield from (
+                Finding(Code.MISSING_EPISODE_COLUMN, file, f"there is no {column}") for column in absent
+            )
+        elif not re.search(rb'"index_columns":\s*\["', (schema.metadata or {}).get(b"pandas", b"")):
+            yield Finding(Code.TASKS_NOT_INDEXED, file, "the task's text is not the table's pandas index")
+
+
+def _total_findings(reader: Reader, checked: list[EpisodeHealth], absent: list[str]) -> Iterator[Finding]:
+    for index, times in Counter(row["episode_index"] for row in reader.episodes).items():
+        if times > 1:
+            yield Finding(
+                Code.DUPLICATE_EPISODE,
+                V3_EPISODES if isinstance(reader, V3Reader) else layout.EPISODES,
+                f"episode {index} occurs {times} times",
+            )
+    lengths = (
+        health.length or whole_number(row.get("length")) or 0
+        for health, row in zip(checked, reader.episodes, strict=True)
+    )
+    cameras = (
+        (camera for n in range(len(checked)) for camera in reader.clips(n))
+        if isinstance(reader, LeRobotReader)
+        else ()
+    )
+    videos = sum(camera not in absent for camera in cameras)
+    real = reader.info.totals(
+        episodes=len(checked), frames=sum(lengths), tasks=len(reader.tasks), videos=videos
+    )
+    # In v3.0 nobody agrees on what the last two count, and its own writer leaves them out.
+    for name in TOTALS[: 3 if isinstance(reader, V3Reader) else 4]:
+        stated = reader.info.fields.get(name, real[name] if name == "total_videos" else None)
+        if stated != real[name]:
+            yield Finding(
+                Code.TOTALS_MISMATCH, layout.INFO, f"{name} is {stated}, but the files give {real[name]}"
+            )
+
+
+def _statistics_findings(reader: Reader, checked: list[EpisodeHealth]) -> Iterator[Finding]:
+    by_index = {row["episode_index"]: health for row, health in zip(reader.episodes, checked, strict=True)}
+    with suppress(DatasetError):  # It was reported among the key files.
+        for line in read_optional_lines(reader.root / layout.EPISODE_STATS):
+            health = by_index.get(index := line.whole_number("episode_index"))
+            if health and (stale := _stale(line.row.get("stats"), health.summaries)):
+                yield Finding(
+                    Code.STALE_STATS, layout.EPISODE_STATS, f"they do not describe {stale}", [index]
+                )
+    with suppress(DatasetError):
+        pooled = pool_by_name(health.summaries for health in checked)
+        if all(health.length for health in checked) and (
+            stale := _stale(read_json(reader.root / layout.STATS), pooled)
+        ):
+            yield Finding(Code.STALE_STATS, layout.STATS, f"they do not describe {stale}")
+
+
+def _stale(stated: object, real: dict[str, Summary]) -> str:
+    def is_stale(own: object, summary: Summary) -> bool:
+        theirs = Summary.of_stated({"count": [1]} | own if isinstance(own, dict) else own)
+        if theirs is None or theirs.values[0].size != summary.values[0].size:
+            return False
+        ours = summary.values[:3]
+        return bool(
+            (np.abs(theirs.values[:3] - ours) > STATS_TOLERANCE * np.abs(ours).max(axis=0) + 1e-6).any()
+        )
+
+    return ", ".join(
+        name for name in real if isinstance(stated, dict) and is_stale(stated.get(name), real[name])
+    )
+
+
+def _overlaps(reader: V3Reader) -> Iterator[Finding]:
+    slack_sec = 0.5 / reader.fps
+    spans: dict[str, list[tuple[float, float, int]]] = defaultdict(list)
+    for row, locator in zip(reader.episodes, reader.locators, strict=False):
+        spans[V3_EPISODES].append((locator.rows.start, locator.rows.stop, row["episode_index"]))
+        for file, start_sec, end_sec in locator.videos.values():
+            spans[file].append((start_sec, end_sec - slack_sec, row["episode_index"]))
+    for place, own in spans.items():
+        for (_, end, first), (start, _, second) in pairwise(sorted(own)):
+            if start < end:
+                yield Finding(
+                    Code.RANGE_OVERLAP, place, f"the ranges of episodes {first} and {second} overlap"
+                )
