@@ -62,7 +62,7 @@ class _Checks:
         )
         if interrupted:
             yield from self._issue(
-                "interrupted", "the take was cut off, and recovered", self._grid[-1:], "cut"
+                "interrupted", "the recorder or the robot went away before STOP", self._grid[-1:], "cut"
             )
 
     def of_a_vector(self, stream: Stream) -> Iterator[Row]:

@@ -34,7 +34,7 @@ def control_app(recorder: Recorder) -> Starlette:
         [
             route("/status", "GET", recorder.status),
             Route("/start", start, methods=["POST"]),
-            route("/stop", "POST", recorder.stop),
+            route("/stop", "POST", lambda: recorder.caught_up().stop()),
             route("/cancel", "POST", recorder.cancel),
             route("/retry", "POST", lambda: {"retried": recorder.queue.retry()}),
             Route("/preview/{camera}.jpg", preview),

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from eva_pipeline.dataset.arrays import Array
 from eva_pipeline.dataset.durable import sync
-from recorder.take import Take
+from recorder.take import JOURNAL, Take
 from recorder.timeline import Place
 
 PIECE_SEC = 3
@@ -62,6 +62,7 @@ class Encoder(threading.Thread):
                 draft, self._pictures(first), header.info.frame_rate, f"{header.robot.color_order}24"
             )
             sync(draft)
+            sync(self._take.folder / JOURNAL)  # After a power cut, a piece must not outlast its rows.
             draft.rename(piece)
         return piece
 

@@ -7,6 +7,7 @@ from eva_pipeline.dataset import layout
 from eva_pipeline.dataset.documents import Row
 from eva_pipeline.dataset.encoding import Encoding
 from eva_pipeline.dataset.info import Info
+from eva_pipeline.dataset.roles import channel_names
 from eva_pipeline.export.sealed import Sealed
 from eva_pipeline.settings.robot import FIXED_COLUMNS, Robot
 from eva_pipeline.settings.sections import Video
@@ -36,6 +37,10 @@ class Header(Sealed):
         return vector_streams(self.robot)
 
     @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(stream.column for stream in self.streams))
+
+    @property
     def encoding(self) -> Encoding:
         return Encoding(self.video.codec, self.video.pix_fmt, self.video.encoder_options)
 
@@ -48,7 +53,7 @@ class Header(Sealed):
         """Of a dataset that holds takes like this one."""
         fps = int(self.fps) if self.fps.is_integer() else self.fps
         features: dict[str, Row] = {}
-        for column in dict.fromkeys(stream.column for stream in self.streams):
+        for column in self.columns:
             names = [name for stream in self.streams if stream.column == column for name in stream.channels]
             features[column] = {"dtype": "float32", "shape": [len(names)], "names": names}
         for camera, shape in self.shapes.items():
@@ -78,6 +83,11 @@ class Header(Sealed):
                 found.append(
                     f"its {name} has the shape {theirs[name].get('shape')}, not {ours[name]['shape']}"
                 )
+            elif name in self.columns and (names := channel_names(theirs[name])) not in (
+                None,
+                ours[name]["names"],
+            ):
+                found.append(f"its {name} holds {', '.join(names or [])}, in that order")
             elif (name in existing.video_keys) != (name in self.info.video_keys):
                 found.append(f"its {name} is {theirs[name]['dtype']}, not {ours[name]['dtype']}")
         return found

@@ -25,6 +25,8 @@ from recorder.watch import Watch
 log = logging.getLogger(__name__)
 
 LISTEN_SEC = 0.2
+LOST_ROBOT_SEC = 5
+CATCH_UP_SEC = 2
 TAKE_PATTERN = "[0-9]" * 8 + "T" + "[0-9]" * 12
 
 
@@ -39,6 +41,7 @@ class Recorder:
         self._live: Ticket | None = None
         self._commands = threading.RLock()
         self._claims, self._claimed = ExitStack(), set[str]()
+        self._caught_up = threading.Event()
         self._is_behind = False
         self._notice: str | None = None
 
@@ -59,14 +62,19 @@ class Recorder:
         with self._claims:
             with self._commands:
                 if self._live is not None:
-                    self.stop()
+                    self.stop(interrupted=True)
             self._source.close()
             self.queue.drain()
 
     def listen(self) -> None:
         """Take in the robot's next message, if one comes soon."""
         try:
-            observation = self._source.receive(LISTEN_SEC)
+            observation = self._source.receive(0)
+            if observation is None:
+                self._caught_up.set()
+                observation = self._source.receive(LISTEN_SEC)
+            else:
+                self._caught_up.clear()
         except MalformedMessage as error:
             self.watch.malformed += 1
             if self.watch.malformed.bit_count() == 1:  # The 1st, 2nd, 4th and so on, not a flood.
@@ -79,6 +87,11 @@ class Recorder:
             if self._take is not None:
                 self._record(self._take, observation)
         self._mind_backlog()
+
+    def caught_up(self) -> Self:
+        """Wait for `listen` to take in what has already arrived, which a STOP would otherwise cut off."""
+        self._caught_up.wait(CATCH_UP_SEC)
+        return self
 
     def start(self, dataset: str | None = None, task: str | None = None) -> Row:
         with self._commands:
@@ -104,6 +117,8 @@ class Recorder:
     def stop(self, *, interrupted: bool = False) -> Row:
         with self._commands:
             ticket, take = self._end()
+            # A gap shows only between two messages, so a robot that never came back would leave none.
+            interrupted = interrupted or self.watch.silent_sec > LOST_ROBOT_SEC
             take.stop(interrupted=interrupted)
             try:
                 judgement = ticket.judgement = judge(take.header, take.timeline, interrupted=interrupted)

@@ -55,7 +55,7 @@ def _capture(recorder: Recorder, ending: threading.Event) -> None:
 
 def _operate(recorder: Recorder, capture: Future[None]) -> None:
     actions: dict[str, Callable[[], object]] = {
-        " ": recorder.toggle,
+        " ": lambda: recorder.caught_up().toggle(),
         "c": recorder.cancel,
         "n": lambda: _select_next(recorder),
         "r": recorder.queue.retry,

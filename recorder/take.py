@@ -11,7 +11,7 @@ from typing import Self
 
 import msgpack
 
-from eva_pipeline.dataset.durable import replace_file
+from eva_pipeline.dataset.durable import replace_file, sync
 from recorder.header import HEADER, Header
 from recorder.sources import Observation
 from recorder.spool import Spool
@@ -102,6 +102,7 @@ class Take:
         self.is_interrupted = interrupted
         if not interrupted:
             with suppress(OSError):  # Without the mark, a crash before the save would only make it red.
+                sync(self.folder / JOURNAL)
                 replace_file(self.folder / STOPPED, b"")
         self._end()
 

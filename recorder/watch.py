@@ -33,8 +33,12 @@ class Watch:
                 self._vectors[stream.name] = now, value
 
     @property
+    def silent_sec(self) -> float:
+        return time.monotonic() - self._heard_at
+
+    @property
     def is_silent(self) -> bool:
-        return time.monotonic() - self._heard_at > SILENCE_SEC
+        return self.silent_sec > SILENCE_SEC
 
     def problems(self, *, about_to_arm: bool) -> Iterator[str]:
         for camera in self._robot.cameras:

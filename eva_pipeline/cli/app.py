@@ -2,7 +2,7 @@
 
 import typer
 
-from eva_pipeline.cli import demo, export, intake, qc, status, terminal, up, upload
+from eva_pipeline.cli import demo, export, inspect, intake, qc, status, terminal, up, upload
 
 app = typer.Typer(
     name="eva-pipeline",
@@ -11,18 +11,20 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-app.command("import")(intake.import_)
-for command in (
-    intake.check,
+COMMANDS = (
     demo.demo,
     export.export,
     export.verify,
     upload.upload,
     qc.qc,
+    inspect.inspect,
+    intake.check,
+    intake.import_,
     status.status,
     up.up,
-):
-    app.command()(command)
+)
+for command in COMMANDS:
+    app.command(command.__name__.rstrip("_"))(command)
 
 
 def main() -> None:

@@ -34,7 +34,7 @@ def run(app: typer.Typer) -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for package in ("eva_pipeline", "recorder"):
-        logging.getLogger(package).addHandler(_Warnings(logging.WARNING))
+        logging.getLogger(package).addHandler(_Messages())
     try:
         app()
     except EvaError as error:
@@ -126,7 +126,7 @@ def _fail(message: str) -> NoReturn:
     sys.exit(1)
 
 
-class _Warnings(logging.Handler):
+class _Messages(logging.Handler):
     """Looks stderr up for each line, since progress bars replace it while they show."""
 
     def emit(self, record: logging.LogRecord) -> None:

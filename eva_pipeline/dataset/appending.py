@@ -15,10 +15,10 @@ from eva_pipeline.dataset import durable, layout, statistics
 from eva_pipeline.dataset.documents import (
     Line,
     Row,
+    append_rows,
     read_json,
     read_lines,
     read_optional_lines,
-    read_text,
     to_line,
     whole_number,
     write_json,
@@ -104,9 +104,11 @@ def _add(root: Path, info: Info, lines: list[Line], episode: NewEpisode) -> Line
     for target, source in moves.items():
         _move(source, root, target)
     if task_index not in tasks:
-        _append_row(root / layout.TASKS, {"task_index": task_index, "task": episode.task})
+        append_rows(root / layout.TASKS, [{"task_index": task_index, "task": episode.task}])
     summaries = statistics.summarise(to_columns(table, without=[])) | episode.camera_statistics
-    _append_row(root / layout.EPISODE_STATS, {"episode_index": index, "stats": statistics.to_json(summaries)})
+    append_rows(
+        root / layout.EPISODE_STATS, [{"episode_index": index, "stats": statistics.to_json(summaries)}]
+    )
     row = (
         {"episode_index": index, "tasks": [episode.task], "length": length}
         | episode.fields
@@ -156,7 +158,7 @@ def _update_totals(root: Path, info: Info, lines: list[Line]) -> None:
     totals = info.totals(
         episodes=len(lines), frames=_frames(lines), tasks=len(read_tasks(root)), videos=videos
     )
-    write_json(root / layout.INFO, info.fields | totals)
+    write_json(root / layout.INFO, info.fields | totals | info.own_splits)
     stated = {
         line.whole_number("episode_index"): line.row.get("stats")
         for line in read_lines(root / layout.EPISODE_STATS)
@@ -175,11 +177,6 @@ def _update_totals(root: Path, info: Info, lines: list[Line]) -> None:
 
 def _frames(lines: list[Line]) -> int:
     return sum(whole_number(line.row.get("length")) or 0 for line in lines)
-
-
-def _append_row(path: Path, row: Row) -> None:
-    earlier = read_text(path).rstrip() if path.exists() else ""
-    write_lines(path, filter(None, [earlier, to_line(row)]))
 
 
 def _move(source: Path, root: Path, target: str) -> None:

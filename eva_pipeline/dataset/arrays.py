@@ -1,6 +1,7 @@
 """NumPy arrays in MessagePack, as openpi and EVA write them. Nothing is ever unpickled."""
 
 import re
+from collections.abc import Collection
 from typing import Any
 
 import msgpack
@@ -23,10 +24,14 @@ def pack(value: object) -> bytes:
     return packed
 
 
-def unpack(payload: bytes | memoryview) -> Any:
+def unpack(payload: bytes | memoryview, *, only: Collection[str] | None = None) -> Any:
+    """With `only`, the payload is a map, and whatever its other keys hold is not looked at."""
     try:
-        return msgpack.unpackb(payload, object_hook=_decode)
-    except (TypeError, ValueError, KeyError, OverflowError, msgpack.UnpackException) as error:
+        if only is None:
+            return msgpack.unpackb(payload, object_hook=_decode)
+        plain = msgpack.unpackb(payload, strict_map_key=False)
+        return {key: _decoded(plain[key]) for key in only if isinstance(plain, dict) and key in plain}
+    except (TypeError, ValueError, KeyError, OverflowError, RecursionError, msgpack.UnpackException) as error:
         raise DatasetError(f"not valid MessagePack: {str(error) or type(error).__name__}") from error
 
 
@@ -38,6 +43,10 @@ def _encode(value: object) -> dict[bytes, object]:
         return {b"__npgeneric__": True, b"data": value.item(), b"dtype": dtype}
     data = np.ascontiguousarray(value).reshape(-1).view(np.uint8).data
     return {b"__ndarray__": True, b"data": data, b"dtype": dtype, b"shape": value.shape}
+
+
+def _decoded(value: object) -> object:
+    return _decode({key: _decoded(item) for key, item in value.items()}) if isinstance(value, dict) else value
 
 
 def _decode(item: dict[Any, Any]) -> object:

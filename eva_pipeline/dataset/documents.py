@@ -90,6 +90,12 @@ def write_rows(path: Path, rows: Iterable[Row]) -> None:
     write_lines(path, map(to_line, rows))
 
 
+def append_rows(path: Path, rows: Iterable[Row]) -> None:
+    """By replacing the file, so that a crash cannot leave a torn line."""
+    earlier = read_text(path).rstrip() if path.exists() else ""
+    write_lines(path, filter(None, [earlier, *map(to_line, rows)]))
+
+
 def _parse(text: str, path: Path, line: int | None) -> Row:
     place = f"{path}, line {line}" if line else str(path)
     if len(text) > MAX_OBJECT_CHARACTERS:

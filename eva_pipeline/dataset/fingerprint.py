@@ -2,8 +2,17 @@
 
 import hashlib
 import json
+from enum import Enum
 from pathlib import Path
 from typing import NamedTuple, Self
+
+
+class Look(Enum):
+    """How closely to look at tables and videos for a change."""
+
+    METADATA = "not at all"
+    TIMES = "at their sizes and times"
+    CONTENT = "at their bytes if their times have moved, so that a mere copy or chmod is no change"
 
 
 class Fingerprint(NamedTuple):
@@ -18,13 +27,18 @@ class Fingerprint(NamedTuple):
         status = path.stat()
         return cls(status.st_size, status.st_mtime_ns, status.st_ctime_ns, file_sha256(path))
 
-    def matches(self, path: Path) -> bool:
-        """The file is read only when its times have moved, so that a mere copy or chmod is no change."""
+    def matches(self, path: Path, look: Look = Look.CONTENT) -> bool:
+        if look is Look.METADATA:
+            return True
         try:
             status = path.stat()
             if (status.st_size, status.st_mtime_ns, status.st_ctime_ns) == self[:3]:
                 return True
-            return status.st_size == self.size_bytes and file_sha256(path) == self.sha256
+            return (
+                look is Look.CONTENT
+                and status.st_size == self.size_bytes
+                and file_sha256(path) == self.sha256
+            )
         except OSError:
             return False
 

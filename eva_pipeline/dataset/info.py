@@ -62,6 +62,12 @@ class Info:
         """The cameras whose pictures are inside the episode's own file."""
         return [name for name, feature in self.features.items() if feature["dtype"] == "image"]
 
+    @property
+    def own_splits(self) -> Row:
+        """`splits`, if someone has made more of it than the one that covers everything."""
+        splits = self.fields.get("splits")
+        return {"splits": splits} if isinstance(splits, dict) and splits.keys() > {"train"} else {}
+
     def template(self, name: str) -> str:
         template = self.fields.get(name)
         if not isinstance(template, str) or not template:

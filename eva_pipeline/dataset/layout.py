@@ -15,6 +15,8 @@ STATS = "meta/stats.json"
 REVIEWS = "meta/qc.jsonl"
 MARKER = "meta/quality_split.json"
 MANIFEST = "meta/SHA256SUMS"
+DESCRIBING_FILES = [INFO, EPISODES, TASKS, REVIEWS]
+"""One of these changes whenever an episode or a verdict does."""
 
 EPISODE_STEM = "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}"
 V2_DATA_PATH = EPISODE_STEM + ".parquet"

@@ -49,6 +49,15 @@ def to_rgb(picture: Array) -> Array:
     return np.repeat(grey.astype(np.uint8), 3, axis=2)
 
 
+def small_grey(picture: Array, width: int) -> Array:
+    """Averaging blocks of pixels takes out most of the sensor's and the codec's noise."""
+    factor = max(1, picture.shape[1] // width)
+    # Every other row is enough for an average, and halves its cost.
+    step = 2 if factor >= 4 else 1
+    image = Image.fromarray((picture if picture.ndim == 2 else to_rgb(picture))[::step]).convert("L")
+    return np.asarray(image.reduce((factor, factor // step)))
+
+
 def to_jpeg(picture: Array, longest_side: int) -> bytes:
     image, encoded = Image.fromarray(to_rgb(picture)), BytesIO()
     image.thumbnail((longest_side, longest_side))

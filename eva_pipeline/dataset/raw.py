@@ -5,8 +5,9 @@ Saved tables and videos never change, so the snapshot stays true while recording
 
 import os
 import shlex
+import time
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
@@ -44,6 +45,7 @@ class RawDataset:
     episodes: list[Episode]
     tasks: dict[int, str]
     side_files: SideFiles
+    read_at: float = field(default_factory=time.time)
 
     @classmethod
     def read(cls, path: Path) -> Self:

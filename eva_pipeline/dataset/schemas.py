@@ -46,6 +46,7 @@ def frame_table_schema(task_indices: Collection[int]) -> pandera.DataFrameSchema
         return pandera.Check(
             lambda data: data.lazyframe.select(pl.col(data.key).is_finite()),
             error=f"the table lacks {name}, or it is not a number in every row",
+            ignore_na=False,
         )
 
     known = pandera.Check.isin(
@@ -54,8 +55,8 @@ def frame_table_schema(task_indices: Collection[int]) -> pandera.DataFrameSchema
     )
     return pandera.DataFrameSchema(
         {
-            "episode_index": pandera.Column(pl.Float64, present("episode_index")),
-            "index": pandera.Column(pl.Float64, present("index")),
+            "episode_index": pandera.Column(pl.Float64, present("episode_index"), nullable=True),
+            "index": pandera.Column(pl.Float64, present("index"), nullable=True),
             "task_index": pandera.Column(pl.Float64, known, nullable=True),
         }
     )

@@ -1,10 +1,12 @@
 """Reads one episode's video, from a file of its own or from its span of a shard."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import takewhile
+from functools import partial
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -15,7 +17,7 @@ from av.video.reformatter import VideoReformatter
 
 from eva_pipeline.dataset.arrays import Array
 from eva_pipeline.dataset.bitstream import framing_check
-from eva_pipeline.dataset.pictures import MAX_PIXELS, check_size
+from eva_pipeline.dataset.pictures import MAX_PIXELS, check_size, small_grey
 from eva_pipeline.errors import DatasetError
 
 Packet: TypeAlias = "av.Packet[av.VideoStream]"
@@ -104,6 +106,13 @@ class Clip:
 
     def frames(self) -> Iterator[Array]:
         """Every frame in order, one at a time."""
+        return self._converted(_to_array)
+
+    def brightness(self, width: int) -> Iterator[Array]:
+        """Every frame in grey, averaged down to about that width. It costs little more than decoding."""
+        return self._converted(partial(_to_small_grey, width))
+
+    def _converted(self, convert: Callable[[av.VideoFrame, VideoReformatter], Array]) -> Iterator[Array]:
         with open_video(self.path) as (container, stream):
             start, end = self._span_ticks(stream)
             if self.span_sec is not None:
@@ -113,7 +122,7 @@ class Clip:
                 if (frame.pts or 0) >= end:
                     return
                 if (frame.pts or 0) >= start:
-                    yield _to_array(frame, reformatter)
+                    yield convert(frame, reformatter)
 
     def frame(self, index: int) -> Array:
         with open_video(self.path) as (container, stream):
@@ -222,17 +231,24 @@ def _demux(container: InputContainer, stream: av.VideoStream) -> Iterator[Packet
 
 
 def _decode(stream: av.VideoStream, packets: Iterable[Packet]) -> Iterator[av.VideoFrame]:
-    for packet in packets:
-        yield from stream.decode(packet)
-    yield from stream.decode(None)
+    for packet in chain(packets, [None]):
+        for frame in stream.decode(packet):
+            if frame.is_corrupt:
+                raise av.InvalidDataError(0, "a frame is corrupt")
+            yield frame
 
 
 def _to_array(frame: av.VideoFrame, reformatter: VideoReformatter) -> Array:
-    if frame.is_corrupt:
-        raise av.InvalidDataError(0, "a frame is corrupt")
     if frame.format.name.startswith("gray") and frame.format.bits_per_pixel > 8:
         return frame.to_ndarray()[..., np.newaxis]
     return reformatter.reformat(frame, format="rgb24", threads=1).to_ndarray()
+
+
+def _to_small_grey(width: int, frame: av.VideoFrame, reformatter: VideoReformatter) -> Array:
+    if not re.fullmatch(r"yuvj?4\d\dp", frame.format.name):
+        return small_grey(_to_array(frame, reformatter), width)
+    plane = memoryview(frame.planes[0])
+    return small_grey(np.frombuffer(plane, np.uint8).reshape(frame.height, -1)[:, : frame.width], width)
 
 
 def _codec_of(stream: av.VideoStream) -> Codec:

@@ -1,10 +1,12 @@
 """Decides whether an accepted subset may leave the machine. It believes nothing but the disk."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from eva_pipeline import wording
 from eva_pipeline.dataset import layout
+from eva_pipeline.dataset.fingerprint import file_sha256
 from eva_pipeline.dataset.raw import RawDataset
 from eva_pipeline.errors import DeliveryError, EvaError
 from eva_pipeline.export.changes import Changes
@@ -44,7 +46,7 @@ def destination(settings: Settings) -> Sftp:
     return settings.collection.storage.sftp
 
 
-def clear(pair: Pair, progress: Progress = silent) -> Clearance:
+def clear(pair: Pair, progress: Progress = silent, sha256: Callable[[Path], str] = file_sha256) -> Clearance:
     """Refuse, or say what may be sent. The answer holds while the caller holds the pair."""
     root = pair.path / Subset.ACCEPTED
     if link := next((path for path in (pair.path, root) if path.is_symlink()), None):
@@ -53,18 +55,23 @@ def clear(pair: Pair, progress: Progress = silent) -> Clearance:
     accepted = record.subsets[Subset.ACCEPTED]
     _require_marker(pair, root, accepted)
     _require_verification(pair, record)
-    found = audit(root, accepted.manifest_sha256, progress)
+    found = audit(root, accepted.manifest_sha256, progress, sha256)
     if found.links:
         raise _refusal(pair, f"it holds a symlink or other special file:\n{wording.listing(found.links)}")
     if faults := [f"{file}: {cause}" for file, cause in found.faults().items()]:
         raise _refusal(pair, f"its files are not the ones that were verified:\n{wording.listing(faults)}")
     if not accepted.episodes:
         raise _refusal(pair, "the accepted subset is empty.", "Record or pass an episode, and export again.")
+    changes = require_current(pair, record)
+    warnings = [f"{addition}, and this delivery does not have that" for addition in changes.additions()]
+    return Clearance(root, record, found.listed | {layout.MANIFEST: accepted.manifest_sha256}, warnings)
+
+
+def require_current(pair: Pair, record: Record) -> Changes:
     changes = Changes.since(record, RawDataset.read(pair.raw))
     if contradictions := changes.contradictions():
         raise _refusal(pair, f"since the export, {'; '.join(contradictions)}.")
-    warnings = [f"{addition}, and this delivery does not have that" for addition in changes.additions()]
-    return Clearance(root, record, found.listed | {layout.MANIFEST: accepted.manifest_sha256}, warnings)
+    return changes
 
 
 def _record(pair: Pair) -> Record:
@@ -96,4 +103,4 @@ def _require_verification(pair: Pair, record: Record) -> None:
 
 
 def _refusal(pair: Pair, cause: str, remedy: str = EXPORT_AGAIN) -> DeliveryError:
-    return DeliveryError(f"Refusing to upload {pair.label}: {cause}\nNothing was sent. {remedy}")
+    return DeliveryError(f"Refusing to upload {pair.label}: {cause}\n{remedy}")

@@ -62,11 +62,17 @@ def why_not_automatic(pair: Pair, settings: Settings) -> str | None:
 
 
 def _earlier_delivery(pair: Pair, sftp: Sftp, manifest_sha256: str) -> Delivery | None:
-    """The delivery that took these very files to this destination, if there was one."""
-    name = sftp.target_name(layout.dataset_name(pair.raw), pair.format)
-    wanted = (str(Endpoint.of(sftp)), sftp.remote_dir, name, manifest_sha256)
-    delivered = reversed(Ledger(pair.raw).delivered())
-    return next((d for d in delivered if (d.server, d.remote_dir, d.name, d.manifest_sha256) == wanted), None)
+    """The latest delivery to this destination, if it was of these very files.
+
+    An older one does not count: whoever takes the newest copy would get episodes that have since failed.
+    """
+    place = (
+        str(Endpoint.of(sftp)),
+        sftp.remote_dir,
+        sftp.target_name(layout.dataset_name(pair.raw), pair.format),
+    )
+    there = [d for d in Ledger(pair.raw).delivered() if (d.server, d.remote_dir, d.name) == place]
+    return there[-1] if there and there[-1].manifest_sha256 == manifest_sha256 else None
 
 
 class _Upload:
@@ -89,7 +95,7 @@ class _Upload:
             warnings=clearance.warnings,
         )
         self._transfer = Transfer(clearance, self._delivery.staging, progress)
-        self._has_begun = False
+        self._record_of_export, self._has_begun = clearance.record, False
 
     def run(self, once: bool) -> Delivery:
         try:
@@ -129,6 +135,7 @@ class _Upload:
             self._transfer.send(connection)
             if self._delivery.read_back:
                 self._transfer.read_back(connection)
+            gate.require_current(self._pair, self._record_of_export)  # A transfer can take hours.
             self._publish(connection.sftp)
         return self._record(self._delivery)
 

@@ -6,7 +6,7 @@ from typing import Self
 
 from eva_pipeline import wording
 from eva_pipeline.dataset.episode import Episode, normal_word
-from eva_pipeline.dataset.fingerprint import Fingerprint
+from eva_pipeline.dataset.fingerprint import Fingerprint, Look
 from eva_pipeline.dataset.raw import RawDataset
 from eva_pipeline.export.record import Record, SourceEpisode, description_sha256, metadata_sha256
 
@@ -23,8 +23,7 @@ class Changes:
     description: bool = False
 
     @classmethod
-    def since(cls, record: Record, dataset: RawDataset, *, files: bool = True) -> Self:
-        """Without `files`, only the metadata is compared, and no table or video is looked at."""
+    def since(cls, record: Record, dataset: RawDataset, *, look: Look = Look.CONTENT) -> Self:
         changes = cls()
         unseen: dict[int, Episode] = {}
         for episode in dataset.episodes:
@@ -32,7 +31,7 @@ class Changes:
                 changes.metadata.append(episode.index)
         for subset in record.subsets.values():
             for then in subset.episodes:
-                changes._compare(then, unseen.pop(then.index, None), dataset, files)
+                changes._compare(then, unseen.pop(then.index, None), dataset, look)
         for skipped in record.skipped:
             now = unseen.pop(skipped.index, None)
             is_same_row = now is not None and metadata_sha256(dataset, now, []) == skipped.metadata_sha256
@@ -69,17 +68,15 @@ class Changes:
         """The changes that only make the pair incomplete."""
         return _described({"{} came after the export": self.added, "the skipped {} changed": self.retouched})
 
-    def _compare(self, then: SourceEpisode, now: Episode | None, dataset: RawDataset, files: bool) -> None:
+    def _compare(self, then: SourceEpisode, now: Episode | None, dataset: RawDataset, look: Look) -> None:
         if now is None:
             self.removed.append(then.index)
         elif normal_word(now.row.get("qc_verdict")) != then.verdict:
             self.verdicts.append(then.index)
         elif metadata_sha256(dataset, now, then.task_indices) != then.metadata_sha256:
             self.metadata.append(then.index)
-        if (
-            files
-            and now is not None
-            and not all(f.matches(dataset.root / name) for name, f in then.files.items())
+        if now is not None and not all(
+            f.matches(dataset.root / name, look) for name, f in then.files.items()
         ):
             self.files.append(then.index)
 

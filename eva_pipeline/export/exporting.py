@@ -85,6 +85,9 @@ def stage(plan: Plan, name: str, workers: Workers, *, compression: Compression, 
     pair = Pair(plan.dataset.root, name)
     with _disk_errors(pair), ExitStack() as stack:
         folder = stack.enter_context(pair.staging())
+        # While this waited, or wrote other formats, a newer export may have dropped a failed episode.
+        if _is_overtaken(plan, pair):
+            plan = plan_export(pair.raw, workers, skip_broken=plan.skip_broken)
         record = write_pair(plan, name, compression, folder, workers)
         report = verify_pair(folder, plan.dataset, name, workers, deep=deep, staged=True)
         if not report.passed:
@@ -109,6 +112,11 @@ def complete_qa_report(pair: Pair, workers: Workers) -> None:
     """Add the thumbnails that an export leaves out because they are slow to decode."""
     with _disk_errors(pair), pair.held():
         _renew_qa_report(pair, Report.read(pair.path / REPORT), workers)
+
+
+def _is_overtaken(plan: Plan, pair: Pair) -> bool:
+    record = pair.path / RECORD
+    return record.exists() and record.stat().st_mtime > plan.dataset.read_at
 
 
 def _renew_qa_report(pair: Pair, report: Report, workers: Workers) -> None:

@@ -4,8 +4,10 @@ import hashlib
 import os
 import re
 import stat
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from eva_pipeline.dataset import layout
@@ -59,7 +61,9 @@ def read_manifest(root: Path, sha256: str) -> dict[str, str]:
     return {file: digest for digest, file in LINE.findall(content.decode())}
 
 
-def audit(root: Path, manifest_sha256: str, progress: Progress = silent) -> Audit:
+def audit(
+    root: Path, manifest_sha256: str, progress: Progress = silent, sha256: Callable[[Path], str] = file_sha256
+) -> Audit:
     if root.is_symlink():
         return Audit(links=["."])
     files, links = walk(root)
@@ -71,7 +75,7 @@ def audit(root: Path, manifest_sha256: str, progress: Progress = silent) -> Audi
     present = [file for file in files if file in listed]
     digests = []
     with ThreadPoolExecutor(HASHING_THREADS) as threads:
-        for digest in threads.map(_sha256_if_readable, [root / file for file in present]):
+        for digest in threads.map(partial(_if_readable, sha256), [root / file for file in present]):
             digests.append(digest)
             progress(f"Hashing {root.name}", len(digests), len(present))
     return Audit(
@@ -96,8 +100,8 @@ def walk(root: Path) -> tuple[list[str], list[str]]:
     return sorted(files), sorted(others)
 
 
-def _sha256_if_readable(path: Path) -> str | None:
+def _if_readable(sha256: Callable[[Path], str], path: Path) -> str | None:
     try:
-        return file_sha256(path)
+        return sha256(path)
     except OSError:
         return None

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from eva_pipeline.dataset.fingerprint import Look
 from eva_pipeline.dataset.raw import RawDataset
 from eva_pipeline.errors import ExportError
 from eva_pipeline.export.changes import Changes
@@ -25,7 +26,7 @@ class ExportStatus:
     record: Record | None = None
 
 
-def export_status(dataset: RawDataset, name: str, *, files: bool = True) -> ExportStatus:
+def export_status(dataset: RawDataset, name: str, *, look: Look = Look.CONTENT) -> ExportStatus:
     pair = Pair(dataset.root, name)
     pair.tidy()
     if not pair.path.exists():
@@ -35,7 +36,7 @@ def export_status(dataset: RawDataset, name: str, *, files: bool = True) -> Expo
         report = Report.read(pair.path / REPORT)
     except ExportError as error:
         return ExportStatus(pair, State.STALE, [str(error)])
-    changes = Changes.since(record, dataset, files=files)
+    changes = Changes.since(record, dataset, look=look)
     reasons = changes.contradictions() + changes.additions()
     if record.source_dir != str(dataset.root.resolve()):
         reasons.append(f"it was made from {record.source_dir}")

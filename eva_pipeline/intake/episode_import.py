@@ -13,7 +13,14 @@ from eva_pipeline.dataset.durable import sync
 from eva_pipeline.dataset.encoding import Encoding
 from eva_pipeline.dataset.episode import Episode
 from eva_pipeline.dataset.pictures import exactly, inline_picture
-from eva_pipeline.dataset.tables import read_table, same_column, to_column, to_columns, write_table
+from eva_pipeline.dataset.tables import (
+    read_table,
+    same_column,
+    to_column,
+    to_columns,
+    to_numbers,
+    write_table,
+)
 from eva_pipeline.dataset.timing import is_off_grid
 from eva_pipeline.dataset.video import Clip
 from eva_pipeline.errors import DatasetError
@@ -30,6 +37,7 @@ LOSSLESS_DEPTH = Encoding("ffv1", "gray16le", {"g": "1"})
 class Survey:
     length: int
     is_off_grid: bool
+    task_indices: list[int]
 
 
 @dataclass
@@ -58,7 +66,9 @@ class EpisodeImport:
             return error
         times = columns.get("timestamp")
         is_off = isinstance(times, np.ndarray) and is_off_grid(times.astype(np.float64), reader.fps)
-        return Survey(len(next(iter(columns.values()), [])), is_off)
+        tasks = to_numbers(columns.get("task_index", []))
+        indices = [] if tasks is None else [int(index) for index in np.unique(tasks[np.isfinite(tasks)])]
+        return Survey(len(next(iter(columns.values()), [])), is_off, indices)
 
     def write(
         self, tasks: dict[int, str], retime: bool, place: tuple[int, int, int]

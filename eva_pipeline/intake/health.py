@@ -55,6 +55,21 @@ def cameras_without_files(reader: Reader) -> list[str]:
     return [camera for camera, is_there in exists.items() if not is_there]
 
 
+def unlisted_files(reader: Reader) -> list[str]:
+    used = {Path(file) for episode in range(len(reader.episodes)) for file in reader.files(episode)}
+    found = (
+        f"{folder}/{file}"
+        for folder in ("data", "videos")
+        for kind in walk(reader.root / folder)
+        for file in kind
+    )
+    return [
+        file
+        for file in found
+        if Path(file) not in used and "/." not in file and not (reader.root / file).is_dir()
+    ]
+
+
 def _findings(root: Path, workers: Workers) -> Iterator[Finding]:
     try:
         info = Info.read(root)
@@ -73,7 +88,7 @@ def _findings(root: Path, workers: Workers) -> Iterator[Finding]:
     yield from (blocking := list(_key_file_findings(root, info, name)))
     try:
         reader = load_format(name).reader(root)
-        files = {file for episode in range(len(reader.episodes)) for file in reader.files(episode)}
+        unlisted = unlisted_files(reader)
     except DatasetError as error:
         if not any(
             found.code.severity == "error"
@@ -94,10 +109,7 @@ def _findings(root: Path, workers: Workers) -> Iterator[Finding]:
     yield from _statistics_findings(reader, checked)
     if isinstance(reader, V3Reader):
         yield from _overlaps(reader)
-    for folder in ("data", "videos"):
-        for file in (f"{folder}/{file}" for found in walk(root / folder) for file in found):
-            if file not in files and "/." not in file and not (root / file).is_dir():
-                yield Finding(Code.UNLISTED_FILE, file, "the file belongs to no episode")
+    yield from (Finding(Code.UNLISTED_FILE, file, "the file belongs to no episode") for file in unlisted)
     if (root / layout.MANIFEST).is_file():
         sums = audit(root, file_sha256(root / layout.MANIFEST))
         yield from (

@@ -27,8 +27,8 @@ from eva_pipeline.formats.opening import format_of
 from eva_pipeline.formats.reader import Reader
 from eva_pipeline.formats.registry import load_format
 from eva_pipeline.intake.declarations import is_shape, names_fit, picture_fits
-from eva_pipeline.intake.episode_import import EpisodeImport, Imported
-from eva_pipeline.intake.health import cameras_without_files
+from eva_pipeline.intake.episode_import import EpisodeImport, Imported, Survey
+from eva_pipeline.intake.health import cameras_without_files, unlisted_files
 from eva_pipeline.intake.repairs import video_keys
 from eva_pipeline.quality.plan import PlannedEpisode, SubsetPlan
 from eva_pipeline.quality.split import Subset
@@ -57,11 +57,10 @@ def import_dataset(source: Path, target: Path, workers: Workers, *, retime: bool
     positions = _in_order(reader)
     dropped = cameras_without_files(reader)
     result.repairs += [f"dropped the camera {camera}, which has no files" for camera in dropped]
-    named = (text for row in reader.episodes for text in Episode(0, row).tasks)
-    tasks = reader.tasks or dict(enumerate(dict.fromkeys(named)))
     with _staging(target) as folder:
         work = EpisodeImport(source, name, uuid4().hex, folder, dropped)
         surveys = _all_well(reader, positions, workers.map("Reading", work.survey, positions))
+        tasks = reader.tasks or _derived_tasks(reader, positions, surveys, result)
         is_off_grid = any(survey.is_off_grid for survey in surveys)
         starts = [0, *accumulate(survey.length for survey in surveys)]
         places = [(position, index, starts[index]) for index, position in enumerate(positions)]
@@ -105,6 +104,27 @@ def _in_order(reader: Reader) -> list[int]:
         cause = "lists an episode twice" if indices else "has no episodes"
         raise DatasetError(f"{reader.root} {cause}. Run eva-pipeline check on it.")
     return sorted(range(len(indices)), key=indices.__getitem__)
+
+
+def _derived_tasks(
+    reader: Reader, positions: list[int], surveys: list[Survey], result: Import
+) -> dict[int, str]:
+    """For a source with no task table, from the episodes that have one text and one index."""
+    tasks: dict[int, str] = {}
+    texts = [Episode(0, reader.episodes[position]).tasks for position in positions]
+    for own, survey in zip(texts, surveys, strict=True):
+        if (
+            len(own) == len(survey.task_indices) == 1
+            and tasks.setdefault(survey.task_indices[0], own[0]) != own[0]
+        ):
+            raise DatasetError(
+                f"{layout.TASKS} is missing, and task_index {survey.task_indices[0]} has two texts."
+            )
+    for own, survey in zip(texts, surveys, strict=True):
+        if own and not survey.task_indices and own[0] not in tasks.values():
+            tasks[max([-1, *tasks, *(i for each in surveys for i in each.task_indices)]) + 1] = own[0]
+    result.repairs.append("derived the task table from the episodes' rows")
+    return dict(sorted(tasks.items()))
 
 
 def _all_well(reader: Reader, positions: list[int], results: Sequence[Result | DatasetError]) -> list[Result]:
@@ -189,13 +209,8 @@ def _write_metadata(
     videos = sum(len(Episode(0, row).video_keys(cameras)) for row in rows)
     totals = reader.info.totals(episodes=len(rows), frames=result.frames, tasks=len(tasks), videos=videos)
     stated = reader.info.fields
-    if (
-        stated.get("total_episodes") == len(rows)
-        and isinstance(stated.get("splits"), dict)
-        and len(stated["splits"]) > 1
-        and "train" in stated["splits"]
-    ):
-        del totals["splits"]
+    if [row["episode_index"] for row in reader.episodes] == list(range(len(rows))):
+        totals |= reader.info.own_splits
     if wrong := [name for name, value in totals.items() if name in stated and stated[name] != value]:
         result.repairs.append(f"corrected {', '.join(wrong)}")
     paths = {"data_path": layout.V2_DATA_PATH, "video_path": layout.V2_VIDEO_PATH if cameras else None}
@@ -222,6 +237,8 @@ def _copy_side_files(reader: Reader, folder: Path, positions: list[int], result:
             folder / file,
             (line.row | {"episode_index": new_index[line.row["episode_index"]]} for line in known),
         )
+    if unlisted := unlisted_files(reader):
+        result.warnings.append(f"not imported, belonging to no episode:\n{wording.listing(unlisted)}")
     if side_files.left_out:
         result.warnings.append(f"not imported, being no part of the format: {', '.join(side_files.left_out)}")
 

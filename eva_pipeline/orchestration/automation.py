@@ -10,7 +10,7 @@ from tzlocal import get_localzone_name
 
 from eva_pipeline.dataset import layout
 from eva_pipeline.dataset.cache import stamps
-from eva_pipeline.dataset.fingerprint import value_sha256
+from eva_pipeline.dataset.fingerprint import Look, value_sha256
 from eva_pipeline.dataset.raw import RawDataset
 from eva_pipeline.delivery.upload import why_not_automatic
 from eva_pipeline.errors import EvaError, SettingsError
@@ -20,7 +20,6 @@ from eva_pipeline.formats.registry import FORMATS
 from eva_pipeline.orchestration import names
 from eva_pipeline.settings import Settings, load_settings
 
-WATCHED = [layout.INFO, layout.EPISODES, layout.TASKS, layout.REVIEWS]
 # What is left when this is up waits for the next tick. Only a first tick on many datasets gets there.
 TICK_BUDGET_SEC = 3
 # A take in progress writes every half second, even when the robot is silent.
@@ -49,7 +48,9 @@ def dataset_sensor(settings_file: str, poll_sec: int) -> dg.SensorDefinition:
         requests = []
         for dataset in datasets:
             raw = settings.raw(dataset)
-            signature = value_sha256([stamps(raw, WATCHED), wishes, last_orphan.get(dataset)])[:16]
+            signature = value_sha256(
+                [stamps(raw, layout.DESCRIBING_FILES), wishes, last_orphan.get(dataset)]
+            )[:16]
             if seen.get(dataset) == signature or time.monotonic() > deadline:
                 continue
             if not _is_quiet(raw, settings.pipeline.quiet_sec):
@@ -102,7 +103,10 @@ def _needed(
         dataset = RawDataset.read(raw)
         if not dataset.episodes:
             return []
-        statuses = {name: export_status(dataset, name, files=thorough) for name in pipeline.formats}
+        statuses = {
+            name: export_status(dataset, name, look=Look.TIMES if thorough else Look.METADATA)
+            for name in pipeline.formats
+        }
         export = [name for name, status in statuses.items() if status.state is not State.CURRENT]
         verify = [name for name in FORMATS if thorough and Pair(raw, name).path.exists()]
         upload = [
@@ -110,13 +114,20 @@ def _needed(
             for name in (
                 pipeline.formats if pipeline.auto_upload and settings.collection.storage.sftp else []
             )
-            if name in export or not why_not_automatic(Pair(raw, name), settings)
+            if name in export or _is_undelivered(Pair(raw, name), settings)
         ]
     except (EvaError, OSError) as error:
         # The run fails for the same reason, which puts it on show under the dataset's own partition.
         context.log.warning(f"{layout.dataset_name(raw)}: {error}")
         return names.selection(export=pipeline.formats)
     return names.selection(export=export, verify=verify, upload=upload)
+
+
+def _is_undelivered(pair: Pair, settings: Settings) -> bool:
+    try:
+        return why_not_automatic(pair, settings) is None
+    except SettingsError:
+        return True  # The upload then fails for this reason, where people look.
 
 
 def _request(dataset: str, assets: list[dg.AssetKey], run_key: str) -> dg.RunRequest:
@@ -145,4 +156,4 @@ def _is_quiet(raw: Path, quiet_sec: float) -> bool:
 
     takes = layout.takes_root(raw).glob("*/*")
     is_recording = any(is_recent(path, max(quiet_sec, RECORDER_PULSE_SEC)) for path in takes)
-    return not is_recording and not any(is_recent(raw / file, quiet_sec) for file in WATCHED)
+    return not is_recording and not any(is_recent(raw / file, quiet_sec) for file in layout.DESCRIBING_FILES)

@@ -31,6 +31,7 @@ class Server:
     orphaned: list[str]
     """The datasets whose runs were found dead at the start."""
     process: psutil.Popen
+    instance: dg.DagsterInstance
 
     def wait(self) -> None:
         self.process.wait()
@@ -67,7 +68,7 @@ def serve(settings: Settings) -> Iterator[Server]:
                 command, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output
             )
         try:
-            server = Server(loopback.url(port), log, orphaned, process)
+            server = Server(loopback.url(port), log, orphaned, process, instance)
             _await_answer(server)
             yield server
         finally:

@@ -5,16 +5,18 @@ from collections.abc import Iterator, Sequence
 
 import dagster as dg
 
-from eva_pipeline.dataset.scan import Fault
+from eva_pipeline.dataset.raw import RawDataset
 from eva_pipeline.errors import DatasetError
 from eva_pipeline.orchestration import metadata
 from eva_pipeline.orchestration.names import DATASETS, GROUP, SPLIT, VALIDATED
 from eva_pipeline.orchestration.resources import Lab
+from eva_pipeline.quality.inspection.run import apply_findings, inspect_dataset
 
 CHECKS = {
     "episode_rows": "The metadata is readable and fits its schema: unique indices, known verdicts and flags.",
     "frame_tables": "Every table is readable and fits its schema: rows, index columns, known tasks.",
     "videos": "Every video is readable and has one frame for each row.",
+    "inspection": "Inspection finds nothing red or suspect. It warns, and holds nothing up.",
 }
 
 
@@ -33,6 +35,9 @@ def validated_raw(context: dg.AssetExecutionContext, lab: Lab) -> Iterator[objec
     started = time.monotonic()
     with lab.step(context) as work:
         try:
+            inspected = inspect_dataset(RawDataset.read(work.raw), work.settings.inspection, work.workers)
+            if work.settings.pipeline.apply_inspection:
+                apply_findings(work.raw, inspected)
             validation = work.validation()
         except DatasetError as error:
             yield _check("episode_rows", [error])
@@ -42,6 +47,9 @@ def validated_raw(context: dg.AssetExecutionContext, lab: Lab) -> Iterator[objec
             _check("episode_rows", validation.metadata_faults),
             _check("frame_tables", validation.table_faults, tolerated=skip),
             _check("videos", validation.video_faults, tolerated=skip),
+            _check(
+                "inspection", [line for each in inspected for line in each.lines(notes=False)], tolerated=True
+            ),
         ]
         try:
             validation.require_sound(skip_broken=skip)
@@ -68,9 +76,7 @@ def quality_split(context: dg.AssetExecutionContext, lab: Lab) -> dg.Materialize
         return dg.MaterializeResult(metadata=metadata.of_plan(work.plan()))
 
 
-def _check(
-    name: str, faults: Sequence[Fault | DatasetError], *, tolerated: bool = False
-) -> dg.AssetCheckResult:
+def _check(name: str, faults: Sequence[object], *, tolerated: bool = False) -> dg.AssetCheckResult:
     severity = dg.AssetCheckSeverity.WARN if tolerated else dg.AssetCheckSeverity.ERROR
     return dg.AssetCheckResult(
         check_name=name, passed=not faults, severity=severity, metadata=metadata.of_faults(faults)

@@ -1,16 +1,29 @@
 """Saves what a reviewer says about an episode."""
 
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
 
 from eva_pipeline.dataset import layout
-from eva_pipeline.dataset.documents import Line, Row, read_lines, to_line, write_lines
+from eva_pipeline.dataset.documents import (
+    Line,
+    Row,
+    append_rows,
+    read_lines,
+    read_optional_lines,
+    to_line,
+    write_lines,
+)
 from eva_pipeline.dataset.episode import UNREVIEWED, Episode, latest_review, review_time, reviewed
 from eva_pipeline.dataset.lock import metadata_lock
 from eva_pipeline.dataset.raw import raw_root, read_v21_info
 from eva_pipeline.errors import DatasetError, SettingsError
 
+# Hidden, so that it is not exported: undoing a verdict must leave an export current.
+HISTORY = "meta/.review_history.jsonl"
 MAX_NOTE_CHARACTERS = 10_000
 
 
@@ -20,22 +33,68 @@ class Decision(StrEnum):
     CLEAR = "clear"
 
 
+@dataclass(frozen=True)
+class Change:
+    index: int
+    decision: Decision | None = None
+    note: str | None = None
+    """An empty one removes the note."""
+
+    def fields(self) -> Row:
+        fields: Row = {} if self.note is None else {"qc_note": _checked_note(self.note) or None}
+        if self.decision is not None:
+            fields["qc_verdict"] = None if self.decision is Decision.CLEAR else self.decision.value
+        return fields
+
+
 def review(raw: Path, index: int, decision: Decision | None = None, note: str | None = None) -> Episode:
     """Change the verdict, the note, both or neither, and return the episode as it then stands."""
-    root = raw_root(raw)
-    changes: Row = {} if note is None else {"qc_note": _checked_note(note)}
-    if decision is not None:
-        changes["qc_verdict"] = None if decision is Decision.CLEAR else decision.value
-    with metadata_lock(root, reading=not changes):
+    return review_all(raw, [Change(index, decision, note)])[0]
+
+
+def review_all(raw: Path, changes: Sequence[Change]) -> list[Episode]:
+    root, edits = raw_root(raw), {change.index: change.fields() for change in changes}
+    with metadata_lock(root, reading=not any(edits.values())):
         read_v21_info(root)
-        lines = read_lines(root / layout.EPISODES)
-        line = _only_line(root, lines, index)
         if not (root / layout.REVIEWS).exists():
-            return Episode(index, _edit_row(root, lines, line, changes))
-        # `unreviewed` in qc.jsonl lets a verdict in the row show through, so clearing removes that too.
-        row = _edit_row(root, lines, line, {"qc_verdict": None} if decision is Decision.CLEAR else {})
-        latest = _append_review(root, index, changes)
-        return Episode(index, reviewed(row, latest), latest)
+            rows, reviews = edit_rows(root, edits), {index: Row() for index in edits}
+        else:
+            # `unreviewed` in qc.jsonl lets a verdict in the row show through, so clearing removes that too.
+            rows = edit_rows(
+                root, {c.index: {"qc_verdict": None} if c.decision is Decision.CLEAR else {} for c in changes}
+            )
+            reviews = _append_reviews(root, edits)
+        now = datetime.now(UTC).isoformat(timespec="seconds")
+        if entries := [
+            {"format_version": 1, "episode_index": i, "at": now} | edit for i, edit in edits.items() if edit
+        ]:
+            append_rows(root / HISTORY, entries)
+    return [Episode(index, reviewed(rows[index], reviews[index]), reviews[index]) for index in edits]
+
+
+def history(raw: Path, index: int) -> list[Row]:
+    """When the episode's verdict or note was changed, and to what. The oldest first."""
+    return [line.row for line in read_optional_lines(raw / HISTORY) if line.row.get("episode_index") == index]
+
+
+def edit_rows(root: Path, edits: dict[int, Row]) -> dict[int, Row]:
+    """Change fields of some rows, where None removes one. Other lines stay as typed. Hold the lock."""
+    texts, rows, is_changed = [], dict[int, Row](), False
+    for line in read_lines(root / layout.EPISODES):
+        index, row = line.whole_number("episode_index"), line.row
+        if index in rows:
+            raise DatasetError(f"{line.place}: episode {index} occurs a second time. Remove one of the rows.")
+        if (edit := edits.get(index)) is not None:
+            row = rows[index] = {
+                key: value for key, value in (row | edit).items() if edit.get(key, True) is not None
+            }
+        is_changed |= row != line.row
+        texts.append(line.text if row == line.row else to_line(row))
+    if unknown := edits.keys() - rows.keys():
+        raise DatasetError(f"{layout.dataset_name(root)} has no episode {min(unknown)}.")
+    if is_changed:
+        write_lines(root / layout.EPISODES, texts)
+    return rows
 
 
 def _checked_note(note: str) -> str:
@@ -48,34 +107,26 @@ def _checked_note(note: str) -> str:
     return note
 
 
-def _only_line(root: Path, lines: list[Line], index: int) -> Line:
-    found = [line for line in lines if line.whole_number("episode_index") == index]
-    if not found:
-        raise DatasetError(f"{layout.dataset_name(root)} has no episode {index}.")
-    if len(found) > 1:
-        raise DatasetError(f"{found[1].place}: episode {index} occurs a second time. Remove one of the rows.")
-    return found[0]
-
-
-def _edit_row(root: Path, lines: list[Line], line: Line, changes: Row) -> Row:
-    """Rewrite one line, where None removes a field. The other lines stay as they were typed."""
-    row = {key: value for key, value in (line.row | changes).items() if changes.get(key, True) is not None}
-    if row != line.row:
-        write_lines(root / layout.EPISODES, (to_line(row) if each is line else each.text for each in lines))
-    return row
-
-
-def _append_review(root: Path, index: int, changes: Row) -> Row:
-    lines = read_lines(root / layout.REVIEWS)
-    own = [line for line in lines if line.whole_number("episode_index") == index]
-    latest = latest_review(own)
-    if not changes:
-        return latest
-    if "qc_verdict" in changes:
-        changes = changes | {"qc_reason": "", "qc_auto": False}
-    # The new row must win even if an earlier one came from a clock that runs ahead.
-    at = max([datetime.now(UTC), *filter(None, map(review_time, own))]).astimezone(UTC)
-    row = {"episode_index": index} | latest | changes | {"qc_updated_at": at.isoformat()}
-    row["qc_verdict"] = row.get("qc_verdict") or UNREVIEWED
-    write_lines(root / layout.REVIEWS, [*(line.text for line in lines), to_line(row)])
-    return row
+def _append_reviews(root: Path, edits: dict[int, Row]) -> dict[int, Row]:
+    earlier: dict[int, list[Line]] = defaultdict(list)
+    for line in read_lines(root / layout.REVIEWS):
+        earlier[line.whole_number("episode_index")].append(line)
+    reviews = {index: latest_review(earlier[index]) for index in edits}
+    for index in (changed := [index for index, edit in edits.items() if edit]):
+        by_hand = {"qc_reason": "", "qc_auto": False} if "qc_verdict" in edits[index] else {}
+        # The new row must win even if an earlier one came from a clock that runs ahead.
+        at = max([datetime.now(UTC), *filter(None, map(review_time, earlier[index]))]).astimezone(UTC)
+        row = (
+            {"episode_index": index}
+            | reviews[index]
+            | edits[index]
+            | by_hand
+            | {"qc_updated_at": at.isoformat()}
+        )
+        reviews[index] = row | {
+            "qc_verdict": row.get("qc_verdict") or UNREVIEWED,
+            "qc_note": row.get("qc_note") or "",
+        }
+    if changed:
+        append_rows(root / layout.REVIEWS, (reviews[index] for index in changed))
+    return reviews

@@ -8,6 +8,7 @@ from pydantic import Field, field_validator, model_validator
 from eva_pipeline.dataset import layout
 from eva_pipeline.errors import SettingsError
 from eva_pipeline.formats.registry import FORMATS, format_name
+from eva_pipeline.settings.inspection import Inspection
 from eva_pipeline.settings.robot import Robot
 from eva_pipeline.settings.section import LocalPath, Port, Section
 from eva_pipeline.settings.sftp import Sftp
@@ -78,7 +79,9 @@ class Pipeline(Section):
     auto_upload: bool = False
     quiet_sec: float = Field(60, ge=0)
     poll_sec: int = Field(15, ge=1)
+    apply_inspection: bool = False
     dagster_port: Port = 3000
+    console_port: Port = 3001
 
     @field_validator("formats")
     @classmethod
@@ -94,6 +97,7 @@ class Settings(Section):
     transport: Transport = Field(default_factory=Transport)
     recorder: Recorder = Field(default_factory=Recorder)
     pipeline: Pipeline = Field(default_factory=Pipeline)
+    inspection: Inspection = Field(default_factory=Inspection)
     _file: Path = Path("eva.toml")
 
     @property

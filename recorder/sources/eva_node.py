@@ -15,6 +15,7 @@ from eva_pipeline.settings import Settings
 from recorder.errors import MalformedMessage
 from recorder.sources import Button, Observation
 
+KEYS = ("t", "images", "state", "action", "eef", "action_eef", "operator_event", "operator_event_id")
 MAX_MESSAGE_BYTES = 128 * 10**6
 # Messages that may wait for the capture thread. Past it the node drops them, and the take shows a gap.
 QUEUE_MESSAGES = 120
@@ -101,7 +102,7 @@ def _parse(frames: list[zmq.Frame]) -> dict[str, Any]:
     if len(frames[0]) > MAX_MESSAGE_BYTES:
         raise MalformedMessage(f"it is over the limit of {wording.size(MAX_MESSAGE_BYTES)}")
     try:
-        message = unpack(frames[0].buffer)
+        message = unpack(frames[0].buffer, only=KEYS)
     except DatasetError as error:
         raise MalformedMessage(f"it is {error}") from error
     t = message.get("t") if isinstance(message, dict) else None

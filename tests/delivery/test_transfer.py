@@ -10,7 +10,8 @@ from eva_pipeline import EvaError, upload_accepted
 from eva_pipeline.delivery import upload
 from eva_pipeline.delivery.ledger import Ledger
 from eva_pipeline.quality.verdicts import Decision, review
-from tests.support.datasets import export, make_dataset, snapshot, sources
+from eva_pipeline.settings import load_settings
+from tests.support.datasets import export, make_dataset, read_rows, snapshot, sources, write_rows
 from tests.support.processes import eventually
 from tests.support.sftp import Relay, async_ssh, openssh
 
@@ -188,15 +189,35 @@ def test_a_file_changed_behind_the_gate_is_not_published(raw, accepted, tmp_path
 
 
 def test_a_re_export_waits_for_the_upload(raw, accepted, server, caplog):
-    before, exports = snapshot(accepted), []
+    rows = read_rows(raw / "meta/episodes.jsonl")
+    write_rows(raw / "meta/episodes.jsonl", rows[:1])
+    before, exports = snapshot(export(raw).accepted), []
     with ThreadPoolExecutor() as threads:
 
         def meddle(stage, done, total):
             if stage == "Sending files" and not exports:
-                review(raw, 0, Decision.FAIL)
+                write_rows(raw / "meta/episodes.jsonl", rows)
                 exports.append(threads.submit(export, raw))
                 eventually(lambda: "Waiting for another command" in caplog.text)
 
         upload_accepted(raw, "v3", config=server.config(), progress=meddle)
     assert snapshot(server.remote_dir / NAME) == before
-    assert sources(exports[0].result().accepted) == [2, 4]
+    assert sources(exports[0].result().accepted) == [0, 2, 4]
+
+
+def test_an_episode_failed_during_the_transfer_stops_the_publication(raw, accepted, server):
+    def meddle(stage, done, total):
+        if stage == "Sending files":
+            review(raw, 0, Decision.FAIL)
+
+    with pytest.raises(EvaError, match="verdict of episode 0 changed"):
+        upload_accepted(raw, "v3", config=server.config(), progress=meddle)
+    assert server.names() == []
+
+
+def test_only_the_latest_delivery_counts_as_already_sent(raw, accepted, server):
+    for decision in (Decision.FAIL, Decision.CLEAR, Decision.FAIL, Decision.FAIL):
+        review(raw, 4, decision)
+        export(raw)
+        upload.upload(raw, "lerobot_v3", load_settings(server.config()), once=True)
+    assert [sources(server.remote_dir / name) for name in server.names()] == [[0, 2], [0, 2, 4], [0, 2]]

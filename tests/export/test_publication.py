@@ -13,9 +13,11 @@ import pytest
 from eva_pipeline import EvaError, verify_export
 from eva_pipeline.dataset import durable
 from eva_pipeline.dataset.raw import RawDataset
+from eva_pipeline.export.exporting import plan_export, stage
 from eva_pipeline.export.status import export_status
-from eva_pipeline.formats.registry import FORMATS
+from eva_pipeline.formats.registry import FORMATS, Compression
 from eva_pipeline.quality.verdicts import Decision, review
+from eva_pipeline.workers import Workers
 from tests.support.datasets import edit_row, export, flip_byte, make_dataset, snapshot, sources, video_of
 from tests.support.processes import command, dies_at_step, eventually, run, running
 
@@ -171,3 +173,11 @@ def test_status_says_why_an_export_is_stale(raw, change, reasons):
     change(raw)
     status = export_status(RawDataset.read(raw), "lerobot_v3")
     assert (status.state, status.reasons) == ("stale" if reasons else "current", reasons)
+
+
+def test_an_old_plan_never_replaces_a_newer_pair(raw):
+    old = plan_export(raw, Workers(1))
+    review(raw, 0, Decision.FAIL)
+    export(raw, "mcap")
+    with stage(old, "mcap", Workers(1), compression=Compression.DEFAULT, deep=False) as staged:
+        assert sources(staged.publish().accepted) == [2, 4]

@@ -31,7 +31,9 @@ class Deployment:
         return self.run(request.partition_key, request.asset_selection, request.tags)
 
     def tick(self):
-        context = dg.build_sensor_context(self.instance, self.cursor, definitions=self.definitions)
+        context = dg.build_sensor_context(
+            cursor=self.cursor, definitions=self.definitions, instance_ref=self.instance.get_ref()
+        )
         result = self.definitions.resolve_sensor_def("changed_datasets").evaluate_tick(context)
         self.cursor = result.cursor
         for request in result.dynamic_partitions_requests:

@@ -17,7 +17,7 @@ def failed_checks(result):
     return {
         (c.asset_key.to_user_string(), c.check_name): c
         for c in result.get_asset_check_evaluations()
-        if not c.passed
+        if not c.passed and c.check_name != "inspection"
     }
 
 

@@ -1,30 +1,23 @@
 """`eva-pipeline up` with real processes all round."""
 
 import socket
-import subprocess
-from contextlib import contextmanager
 
 from eva_pipeline import open_export
 from tests.support.datasets import snapshot, sources
-from tests.support.processes import command, eventually, free_port, is_listening, run, running
-
-
-@contextmanager
-def up(folder, pipeline="", more=""):
-    port = free_port()
-    (folder / "eva.toml").write_text(
-        f'[collection.storage]\nlog_dir = "data"\n[pipeline]\ndagster_port = {port}\n{pipeline}\n{more}'
-    )
-    with running(command("up"), stdout=subprocess.PIPE, text=True) as process:
-        assert f"http://127.0.0.1:{port}" in process.stdout.readline()
-        yield process, port
+from tests.support.processes import (
+    command,
+    eventually,
+    free_port,
+    is_listening,
+    robot_settings,
+    run,
+    running,
+    up,
+)
 
 
 def test_recorded_takes_arrive_by_themselves_and_again_without_a_failed_one(tmp_path, server):
-    robot = (
-        f'[collection.tasks]\ncups = ["stack"]\n[recorder]\nport = {free_port()}\nmin_free_gb = 0\n'
-        f'[transport]\nsub_endpoint = "tcp://127.0.0.1:{free_port()}"\n'
-    )
+    robot = robot_settings()
 
     def delivery(*wanted):
         return next((path for path in server.remote_dir.glob("cups*") if sources(path) == list(wanted)), None)
@@ -32,6 +25,7 @@ def test_recorded_takes_arrive_by_themselves_and_again_without_a_failed_one(tmp_
     with up(tmp_path, "auto_upload = true\nquiet_sec = 3\npoll_sec = 2", robot + server.section()) as (
         process,
         port,
+        _,
     ):
         with running(command("run", module="recorder")):
             takes = ("--take", "none", "--take", "frozen_camera", "--take", "none")
@@ -49,11 +43,11 @@ def test_recorded_takes_arrive_by_themselves_and_again_without_a_failed_one(tmp_
 
 
 def test_a_dataset_is_materialized_from_dagsters_page(raw, tmp_path, browser):
-    with up(tmp_path, "quiet_sec = 3600\npoll_sec = 2") as (_, port):
+    with up(tmp_path, "quiet_sec = 3600\npoll_sec = 2") as (_, port, _):
         browser.get(f"http://127.0.0.1:{port}/locations/eva_pipeline/jobs/export")
         browser.click("//button[contains(., 'Materialize all')]")
         browser.click("//button[@data-testid='all-partition-button' or normalize-space(.)='All']")
-        browser.click("//button[contains(., 'Launch') and (contains(., '1 run') or contains(., 'backfill'))]")
+        browser.click("//button[contains(., 'Launch')]")
         eventually(lambda: (raw.parent / "export/lerobot_v3/verification.json").exists())
         browser.get(f"http://127.0.0.1:{port}/assets/verified_export/v3?view=checks")
         browser.sees("checksums")
@@ -62,6 +56,8 @@ def test_a_dataset_is_materialized_from_dagsters_page(raw, tmp_path, browser):
 
 def test_a_taken_port_is_said_plainly(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        (tmp_path / "eva.toml").write_text(f"[pipeline]\ndagster_port = {taken.getsockname()[1]}")
+        (tmp_path / "eva.toml").write_text(
+            f"[pipeline]\ndagster_port = {taken.getsockname()[1]}\nconsole_port = {free_port()}"
+        )
         result = run("up")
     assert result.returncode == 1 and "is taken" in result.stderr and "pipeline.dagster_port" in result.stderr

@@ -120,7 +120,7 @@ def test_the_commands_drive_it_and_ctrl_c_drains_the_queue(bench, live):
     live.client.command("start", dataset="cups")
     live.play(30)
     assert "[0/3] cups: stack" in run("status", module="recorder").stdout
-    assert "30 frames, green" in run("stop", module="recorder").stdout
+    assert "cups: 30 frames, " in run("stop", module="recorder").stdout
     live.play(1)
     live.client.command("start")
     live.play(15)

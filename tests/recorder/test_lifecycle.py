@@ -123,6 +123,7 @@ def test_the_index_of_a_row_deleted_by_hand_is_not_used_again(bench):
         ({}, lambda payload: payload.update(message(0, (63, 64))), "odd size needs pix_fmt yuv444p"),
         ({}, lambda payload: payload.update(message(0, (32, 64))), r"has the shape \[64, 64, 3\], not \[32"),
         ({"recorder": "min_free_gb = 1e9"}, len, "disk is nearly full"),
+        ({"more": "[collection.schema]\ngroups = { right_arm = {}, left_arm = {} }"}, len, "holds left.j0"),
         ({"storage": "fps = 20"}, len, "it has 30 fps, not 20"),
         (
             {"more": "[collection.schema]\ncameras = ['cam_high']"},
@@ -263,3 +264,28 @@ def test_no_command_is_sent_unless_arm_teleop_is_set(bench, setting, targets):
         received.append(unpack(bench.commands.recv()))
     assert [command["target"] for command in received] == targets
     assert all(command["action"].tolist() == [0] * 14 for command in received)
+
+
+def test_a_take_that_the_robot_or_the_recorder_left_is_red(bench, monkeypatch):
+    with bench.recording() as recorder:
+        with monkeypatch.context() as patch:
+            patch.setattr("recorder.recorder.LOST_ROBOT_SEC", -1)
+            bench.take()
+        recorder.start()
+        bench.play(12)
+    assert [row["quality_issues"][0]["code"] for row in rows(bench)] == ["interrupted"] * 2
+
+
+def test_other_keys_are_ignored_whatever_they_hold(bench):
+    strange = {"motor_temp": {1: 40}, "debug": {b"__ndarray__": True, b"dtype": "|O"}}
+    with bench.recording():
+        assert bench.take(12, lambda payload, _: payload.update(strange))["frames"] == 12
+
+
+def test_an_append_keeps_splits_that_someone_made(bench):
+    with bench.recording():
+        bench.take()
+    edit_json(bench.raw / "meta/info.json", splits={"train": "0:0", "val": "0:1"})
+    with bench.recording():
+        bench.take()
+    assert read_json(bench.raw / "meta/info.json")["splits"] == {"train": "0:0", "val": "0:1"}

@@ -90,3 +90,23 @@ def _count_down(step, action, arguments):
     sys.addaudithook(hook)
     action(*arguments)
     os._exit(0)
+
+
+@contextmanager
+def up(folder, pipeline="", more=""):
+    """`eva-pipeline up`, with the ports of Dagster and of the console."""
+    dagster, console = free_port(), free_port()
+    (folder / "eva.toml").write_text(
+        '[collection.storage]\nlog_dir = "data"\n'
+        f"[pipeline]\ndagster_port = {dagster}\nconsole_port = {console}\n{pipeline}\n{more}"
+    )
+    with running(command("up"), stdout=subprocess.PIPE, text=True) as process:
+        assert f"http://127.0.0.1:{dagster}" in process.stdout.readline()
+        yield process, dagster, console
+
+
+def robot_settings(prompt="stack"):
+    return (
+        f'[collection.tasks]\ncups = ["{prompt}"]\n[recorder]\nport = {free_port()}\nmin_free_gb = 0\n'
+        f'[transport]\nsub_endpoint = "tcp://127.0.0.1:{free_port()}"\n'
+    )

@@ -1,0 +1,54 @@
+"""`inspect`."""
+
+from collections import Counter, defaultdict
+from typing import Annotated
+
+import typer
+
+from eva_pipeline import wording
+from eva_pipeline.cli import options, terminal
+
+
+def inspect(
+    raw: options.Raw,
+    apply: Annotated[bool, typer.Option("--apply", help="Flag episodes with red findings as red.")] = False,
+    workers: options.WorkerCount = None,
+    config: options.Config = None,
+    as_json: options.Json = False,
+) -> None:
+    """Look for bad episodes in the signals and the pictures."""
+    from eva_pipeline.dataset.raw import RawDataset
+    from eva_pipeline.quality.inspection.run import apply_findings, inspect_dataset
+    from eva_pipeline.settings import find_raw, load_settings
+    from eva_pipeline.workers import Workers
+
+    dataset = RawDataset.read(find_raw(raw, config))
+    with terminal.progress_bars() as progress, Workers(workers, progress) as pool:
+        inspected = inspect_dataset(dataset, load_settings(config).inspection, pool)
+    changed = apply_findings(dataset.root, inspected) if apply else []
+    if as_json:
+        episodes = [each.model_dump(mode="json", exclude={"length", "digest"}) for each in inspected]
+        terminal.say_json({"episodes": episodes} | ({"changed": changed} if apply else {}))
+        return
+    unchecked: dict[tuple[str, str], list[int]] = defaultdict(list)
+    for each in inspected:
+        for line in each.lines():
+            terminal.say(line)
+        for gap in each.not_checked:
+            unchecked[gap.code, gap.reason].append(each.episode_index)
+    for (code, reason), indices in unchecked.items():
+        terminal.say(f"not checked: {code} in {wording.name_episodes(indices)}: {reason}")
+    counts = Counter(
+        severity for each in inspected for severity in {found.severity.value for found in each.findings}
+    )
+    terminal.say(
+        f"{wording.count(len(inspected), 'episode')}: {counts['red']} red, {counts['warn']} with a warning."
+    )
+    if apply:
+        terminal.say(
+            f"Changed the flag of {wording.name_episodes(changed)}."
+            if changed
+            else "No flag needed changing."
+        )
+    elif counts["red"]:
+        terminal.say("Nothing was changed. --apply flags the red ones.")

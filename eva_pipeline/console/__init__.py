@@ -1,0 +1,1 @@
+"""The operator's web page: collect, review, deliver."""

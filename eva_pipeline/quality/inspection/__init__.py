@@ -1,0 +1,1 @@
+"""Automatic inspection: finds bad episodes from their signals and pictures."""
