@@ -2,11 +2,13 @@
 
 from pathlib import Path
 
+from eva_pipeline.dataset.raw import raw_root
 from eva_pipeline.delivery.ledger import Delivery
 from eva_pipeline.delivery.upload import upload
 from eva_pipeline.errors import SettingsError
-from eva_pipeline.export.exporting import Export, plan_export, stage, verify_published
+from eva_pipeline.export.exporting import Export, Exporter
 from eva_pipeline.export.report import Report
+from eva_pipeline.export.reverifying import verify_published
 from eva_pipeline.formats.registry import Compression, format_name
 from eva_pipeline.progress import Progress, silent
 from eva_pipeline.settings import load_settings
@@ -21,15 +23,16 @@ def export_dataset(
     skip_broken: bool = False,
     compression: str = "default",
     workers: int | None = None,
+    scheduler: str | None = None,
     progress: Progress = silent,
 ) -> Export:
     """Split a raw dataset, write and verify both subsets, and publish them. On any error, publish nothing."""
     name = format_name(format)
     if compression not in list(Compression):
         raise SettingsError(f"compression must be {' or '.join(Compression)}, not {compression!r}.")
-    with Workers(workers, progress) as pool:
-        plan = plan_export(Path(raw), pool, skip_broken=skip_broken)
-        with stage(plan, name, pool, compression=Compression(compression), deep=deep) as staged:
+    with Workers(workers, progress, scheduler) as pool:
+        exporter = Exporter(raw_root(Path(raw)), pool, deep, skip_broken, Compression(compression))
+        with exporter.stage(name) as staged:
             return staged.publish()
 
 

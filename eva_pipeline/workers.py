@@ -2,11 +2,14 @@
 
 import os
 import signal
+import socket
 import threading
 import time
-from collections.abc import Callable, Sequence
-from concurrent.futures import BrokenExecutor, Future, as_completed, wait
-from typing import Self, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, CancelledError, Future, as_completed, wait
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self, TypeVar
 
 import loky
 
@@ -17,34 +20,47 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MAX_BATCH = 32
+CLUSTER_PATIENCE_SEC = 15
 # The pool is the parallelism. A thread per core in every worker only adds contention.
 WORKER_ENVIRONMENT = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
 class Workers:
-    """A process pool that starts on first use. With a count of one, work runs in the caller.
+    """A process pool that starts on first use, or a Dask cluster. A count of one works in the caller.
 
     The pool is loky's, because `multiprocessing` either forks a process that has threads or
     imports the user's script a second time.
     """
 
-    def __init__(self, count: int | None = None, progress: Progress = silent) -> None:
+    def __init__(
+        self, count: int | None = None, progress: Progress = silent, scheduler: str | None = None
+    ) -> None:
         if count is not None and count < 1:
             raise SettingsError(f"The number of workers must be at least 1, not {count}.")
-        self.count: int = count or loky.cpu_count()
+        self._cluster = _connect(scheduler) if scheduler else None
+        self.count: int = (
+            sum(self._cluster.nthreads().values()) if self._cluster else count or loky.cpu_count()
+        )
         self.progress = progress
         self._pool: loky.ProcessPoolExecutor | None = None
+        self._shared: list[Path] = []
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.close()
+        self._stop_pool(kill=False)
+        if self._cluster is not None:
+            self._cluster.close()
 
-    def close(self, *, kill: bool = False) -> None:
-        if self._pool is not None:
-            self._pool.shutdown(wait=True, kill_workers=kill)
-            self._pool = None
+    @contextmanager
+    def sharing(self, folder: Path) -> Iterator[None]:
+        """In the block, a worker that cannot see the folder says so, not that data is missing."""
+        self._shared.append(folder)
+        try:
+            yield
+        finally:
+            self._shared.pop()
 
     def batches(self, items: Sequence[Item]) -> list[Sequence[Item]]:
         """Consecutive runs of items: few enough to share a cost, many enough to share the work."""
@@ -56,7 +72,7 @@ class Workers:
         if not items:
             return []
         self.progress(stage, 0, len(items))
-        if self.count == 1:
+        if self.count == 1 and self._cluster is None:
             results = []
             for item in items:
                 results.append(function(item))
@@ -64,25 +80,36 @@ class Workers:
             return results
         futures: list[Future[list[Result]]] = []
         try:
-            futures.extend(self._started().submit(_each, function, batch) for batch in self.batches(items))
+            futures.extend(
+                self._started().submit(_each, self._shared, function, batch) for batch in self.batches(items)
+            )
             done = 0
             for future in as_completed(futures):
                 done += len(future.result())
                 self.progress(stage, done, len(items))
         except BrokenExecutor as error:
-            self.close(kill=True)
+            self._stop_pool(kill=True)
             raise EvaError(
                 f"A worker process died during '{stage}'. If memory ran out, use fewer with --workers."
             ) from error
-        except Exception:
+        except Exception as error:
             wait([future for future in futures if not future.cancel()])
+            if isinstance(error, CancelledError) or type(error).__module__.startswith("distributed"):
+                raise EvaError(f"The Dask cluster gave up during '{stage}': {error}") from error
             raise
         except BaseException:
-            self.close(kill=True)
+            self._stop_pool(kill=True)
             raise
         return [result for future in futures for result in future.result()]
 
-    def _started(self) -> loky.ProcessPoolExecutor:
+    def _stop_pool(self, *, kill: bool) -> None:
+        if self._pool is not None:
+            self._pool.shutdown(wait=True, kill_workers=kill)
+            self._pool = None
+
+    def _started(self) -> Any:
+        if self._cluster is not None:
+            return self._cluster.get_executor(pure=False)
         if self._pool is None:
             self._pool = loky.ProcessPoolExecutor(
                 self.count, initializer=_follow_parent, initargs=(os.getpid(),), env=WORKER_ENVIRONMENT
@@ -90,7 +117,31 @@ class Workers:
         return self._pool
 
 
-def _each(function: Callable[[Item], Result], batch: Sequence[Item]) -> list[Result]:
+def _connect(scheduler: str) -> Any:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise SettingsError(
+            "--scheduler needs the dask extra: pip install '.[dask]' in the checkout."
+        ) from None
+    try:
+        client = Client(scheduler, timeout=CLUSTER_PATIENCE_SEC, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise SettingsError(f"There is no Dask scheduler at {scheduler}: {error}") from error
+    try:
+        client.wait_for_workers(1, CLUSTER_PATIENCE_SEC)
+    except TimeoutError:
+        client.close()
+        raise SettingsError(f"The Dask scheduler at {scheduler} has no workers.") from None
+    return client
+
+
+def _each(shared: list[Path], function: Callable[[Item], Result], batch: Sequence[Item]) -> list[Result]:
+    if unseen := [folder for folder in shared if not folder.is_dir()]:
+        raise EvaError(
+            f"A worker on {socket.gethostname()} cannot see {unseen[0]}. "
+            "Every worker needs the same file system, mounted at the same path."
+        )
     return [function(item) for item in batch]
 
 

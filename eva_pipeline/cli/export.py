@@ -24,26 +24,30 @@ def export(
         Compression, typer.Option(help="Of pictures in hdf5 and mcap.")
     ] = Compression.DEFAULT,
     workers: options.WorkerCount = None,
+    scheduler: options.Scheduler = None,
     config: options.Config = None,
     as_json: options.Json = False,
 ) -> None:
     """Split a dataset into accepted and rejected, write both, verify them, and publish the pair."""
-    from eva_pipeline.export.exporting import plan_export, stage
+    from eva_pipeline.export.exporting import Exporter
     from eva_pipeline.settings import find_raw
     from eva_pipeline.workers import Workers
 
     published: dict[str, Export] = {}
     errors: dict[str, str] = {}
-    with terminal.progress_bars() as progress, Workers(workers, progress) as pool:
-        plan = plan_export(find_raw(raw, config), pool, skip_broken=skip_broken)
+    with terminal.progress_bars() as progress, Workers(workers, progress, scheduler) as pool:
+        exporter = Exporter(find_raw(raw, config), pool, deep, skip_broken, compression)
         for name in formats:
             try:
-                with stage(plan, name, pool, compression=compression, deep=deep) as staged:
+                with exporter.stage(name) as staged:
                     published[name] = staged.publish()
             except EvaError as error:
                 errors[name] = str(error)
-    skipped = {scan.raw.index: causes for scan, causes in plan.skipped}
-    for warning in plan.warnings:
+    if not published:
+        raise EvaError("\n".join(dict.fromkeys(errors.values())))
+    record = list(published.values())[-1].record
+    skipped = {episode.index: episode.causes for episode in record.skipped}
+    for warning in record.warnings:
         terminal.warn(f"Warning: {warning}.")
     if as_json:
         terminal.say_json(
@@ -51,10 +55,10 @@ def export(
                 "exports": {name: _described(done) for name, done in published.items()},
                 "errors": errors,
                 "skipped": [{"episode_index": index, "causes": causes} for index, causes in skipped.items()],
-                "warnings": plan.warnings,
+                "warnings": record.warnings,
             }
         )
-    elif published:
+    else:
         _summarise(list(published.values()), list(errors), skipped)
     for message in errors.values():
         terminal.warn(message)
@@ -66,15 +70,16 @@ def verify(
     name: options.Format,
     deep: options.Deep = False,
     workers: options.WorkerCount = None,
+    scheduler: options.Scheduler = None,
     config: options.Config = None,
     as_json: options.Json = False,
 ) -> None:
     """Go through the checklist again for a published pair, and save the result with it."""
-    from eva_pipeline.export.exporting import verify_published
+    from eva_pipeline.export.reverifying import verify_published
     from eva_pipeline.settings import find_raw
     from eva_pipeline.workers import Workers
 
-    with terminal.progress_bars() as progress, Workers(workers, progress) as pool:
+    with terminal.progress_bars() as progress, Workers(workers, progress, scheduler) as pool:
         report = verify_published(find_raw(raw, config), name, pool, deep=deep)
     if as_json:
         terminal.say_json({"passed": report.passed} | report.model_dump(mode="json"))
@@ -103,6 +108,7 @@ def _described(done: "Export") -> dict[str, object]:
     }
     return {
         "path": done.path,
+        "was_current": done.was_current,
         "qa_report": done.pair.qa_report,
         **subsets,
         "verification": done.report.model_dump(mode="json")["results"],
@@ -113,7 +119,7 @@ def _summarise(published: list["Export"], failed: list[str], skipped: dict[int, 
     rows = [
         (
             done.pair.format,
-            "published",
+            "current" if done.was_current else "published",
             *(
                 f"{wording.count(len(record.episodes), 'episode')}, {wording.count(record.frames, 'frame')}"
                 for record in done.record.subsets.values()

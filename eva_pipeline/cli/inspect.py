@@ -13,6 +13,7 @@ def inspect(
     raw: options.Raw,
     apply: Annotated[bool, typer.Option("--apply", help="Flag episodes with red findings as red.")] = False,
     workers: options.WorkerCount = None,
+    scheduler: options.Scheduler = None,
     config: options.Config = None,
     as_json: options.Json = False,
 ) -> None:
@@ -23,7 +24,7 @@ def inspect(
     from eva_pipeline.workers import Workers
 
     dataset = RawDataset.read(find_raw(raw, config))
-    with terminal.progress_bars() as progress, Workers(workers, progress) as pool:
+    with terminal.progress_bars() as progress, Workers(workers, progress, scheduler) as pool:
         inspected = inspect_dataset(dataset, load_settings(config).inspection, pool)
     changed = apply_findings(dataset.root, inspected) if apply else []
     if as_json:

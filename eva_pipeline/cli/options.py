@@ -17,6 +17,7 @@ Deep = Annotated[bool, typer.Option("--deep", help="Decode and compare every fra
 WorkerCount = Annotated[
     int | None, typer.Option("--workers", min=1, metavar="N", help="Processes to use. By default one a core.")
 ]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Do the work on this Dask cluster.")]
 
 
 def one_format(text: str) -> str:

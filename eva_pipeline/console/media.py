@@ -9,13 +9,14 @@ import numpy as np
 
 from eva_pipeline.dataset.arrays import Array
 from eva_pipeline.dataset.cache import cache_path, cached, stamps
+from eva_pipeline.dataset.decoding import open_video
 from eva_pipeline.dataset.encoding import Encoding
 from eva_pipeline.dataset.info import Info
 from eva_pipeline.dataset.pictures import inline_picture, inline_pictures, overview_camera, to_jpeg, to_rgb
 from eva_pipeline.dataset.raw import RawEpisode
 from eva_pipeline.dataset.tables import read_table
 from eva_pipeline.dataset.timing import is_off_grid
-from eva_pipeline.dataset.video import Clip, open_video
+from eva_pipeline.dataset.video import Clip
 from eva_pipeline.errors import DatasetError
 
 FOR_BROWSERS = Encoding("libx264", "yuv420p", {"preset": "ultrafast", "crf": "23", "g": "10"})
@@ -23,7 +24,7 @@ THUMBNAIL_SIDE = 320
 
 
 def playable(raw: RawEpisode, info: Info, camera: str) -> Path:
-    """The camera's own file if every browser plays it with frame n at n / fps, else a cached copy that does."""
+    """The camera's own file if any browser plays it with frame n at n / fps, else a cached copy."""
     file = raw.videos.get(camera)
     if file is None and camera not in info.image_keys:
         raise DatasetError(f"Episode {raw.index} has no camera {camera!r}.")

@@ -4,31 +4,32 @@ A packet is a chain of units that each state their size. Overwritten or zeroed b
 chain as soon as they reach a unit's header. Damage inside one unit shows only in decoding.
 """
 
+import struct
 from collections.abc import Callable
-from functools import partial
 
 FramingCheck = Callable[[memoryview], bool]
 
 # Where avcC and hvcC keep the width of a NAL unit's size field.
 SIZE_WIDTH_AT = {"h264": 4, "hevc": 21}
+NAL_START = struct.Struct(">IB").unpack_from
 
 
 def framing_check(codec: str, extradata: bytes) -> FramingCheck:
     """A test for one packet of a stream. For codecs without such a chain, any bytes pass."""
     if codec == "av1":
         return _obus_fit
-    if codec in SIZE_WIDTH_AT and len(extradata) > SIZE_WIDTH_AT[codec] and extradata[0] == 1:
-        return partial(_nal_units_fit, (extradata[SIZE_WIDTH_AT[codec]] & 3) + 1)
-    return bool
+    at = SIZE_WIDTH_AT.get(codec, len(extradata))
+    has_four_byte_sizes = at < len(extradata) and extradata[0] == 1 and extradata[at] & 3 == 3
+    return _nal_units_fit if has_four_byte_sizes else bool
 
 
-def _nal_units_fit(width: int, packet: memoryview) -> bool:
+def _nal_units_fit(packet: memoryview) -> bool:
     at, end = 0, len(packet)
-    while at + width < end:
-        size = int.from_bytes(packet[at : at + width])
-        if size == 0 or packet[at + width] & 0x80:
+    while at + 4 < end:
+        size, header = NAL_START(packet, at)
+        if not size or header > 0x7F:  # The forbidden bit.
             return False
-        at += width + size
+        at += 4 + size
     return at == end
 
 

@@ -8,20 +8,30 @@ from typing import cast
 import av
 import numpy as np
 
-from eva_pipeline.dataset.video import Clip, Packet, open_video, places, shown_at
+from eva_pipeline.dataset.arrays import Array
+from eva_pipeline.dataset.decoding import Packet, open_video, shown_at
+from eva_pipeline.dataset.video import Clip, places
 
 MIN_TICKS_PER_SECOND = 10_000
 
 
-def join(clips: Sequence[Clip], rate: Fraction, target: Path, *, index_at_front: bool = True) -> None:
+def join(
+    clips: Sequence[Clip],
+    rate: Fraction,
+    target: Path,
+    *,
+    orders: Sequence[Array] = (),
+    index_at_front: bool = True,
+) -> None:
     """Write the clips, which share one codec, as one MP4 whose frame n is shown at exactly n / rate.
 
     Times come from counting frames, so the sources' time bases, offsets and jitter leave no trace.
+    `orders`, from the clips' scans, saves reading them twice.
     """
     ticks_per_frame = rate.denominator * -(-MIN_TICKS_PER_SECOND // rate.numerator)
     ticks_per_second = int(rate * ticks_per_frame)
     time_base = Fraction(1, ticks_per_second)
-    orders = [places([shown_at(packet) for packet in clip.packets()]) for clip in clips]
+    orders = orders or [places([shown_at(packet) for packet in clip.packets()]) for clip in clips]
     # With B-frames, a packet is decoded before its place. All are decoded this many frames early.
     delay = max(int((np.arange(len(order)) - order).max(initial=0)) for order in orders)
     options = {
@@ -35,7 +45,7 @@ def join(clips: Sequence[Clip], rate: Fraction, target: Path, *, index_at_front:
         stream.time_base = time_base
         start = 0
         for clip, order in zip(clips, orders, strict=True):
-            shown = ((start + order) * ticks_per_frame).tolist()
+            shown = ((start + order.astype(np.int64)) * ticks_per_frame).tolist()
             decoded = range((start - delay) * ticks_per_frame, 2**62, ticks_per_frame)
             for packet, pts, dts in zip(clip.packets(), shown, decoded, strict=False):
                 packet = _unhidden(packet) if packet.is_discard else packet

@@ -51,7 +51,8 @@ class Validation:
 def validate(dataset: RawDataset, workers: Workers, *, decode: bool = False) -> Validation:
     """Read every table and every video's packets. `decode` also decodes every picture."""
     located = [dataset.locate(episode) for episode in dataset.episodes]
-    scanned = workers.map("Validating", partial(scan_episode, dataset.info, decode), located)
+    with workers.sharing(dataset.root / "meta"):
+        scanned = workers.map("Validating", partial(scan_episode, dataset.info, decode), located)
     scans = [scan for scan, _ in scanned]
     table_faults = [fault for scan in scans for fault in scan.faults if fault.file == scan.raw.table]
     video_faults = [fault for scan in scans for fault in scan.faults if fault.file != scan.raw.table]

@@ -1,14 +1,12 @@
 """Reads one episode's video, from a file of its own or from its span of a shard."""
 
 import hashlib
-import re
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, takewhile
+from itertools import takewhile
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import av
 import numpy as np
@@ -17,17 +15,17 @@ from av.video.reformatter import VideoReformatter
 
 from eva_pipeline.dataset.arrays import Array
 from eva_pipeline.dataset.bitstream import framing_check
-from eva_pipeline.dataset.pictures import MAX_PIXELS, check_size, small_grey
+from eva_pipeline.dataset.decoding import (
+    Packet,
+    decode,
+    hurrying_to,
+    open_shard,
+    open_video,
+    shown_at,
+    to_array,
+    to_small_grey,
+)
 from eva_pipeline.errors import DatasetError
-
-Packet: TypeAlias = "av.Packet[av.VideoStream]"
-
-# A playlist or a concat script named .mp4 would make FFmpeg open other files and hosts.
-CONTAINERS = {"format_whitelist": "mov,matroska,avi"}
-# Opening a file decodes a frame to learn its pixel format. Allowing no decoder makes it 8 times cheaper.
-NO_PROBE = {"codec_whitelist": "none"}
-# Without `explode`, a decoder paints over damage and says nothing.
-STRICT_DECODING = {"err_detect": "crccheck+explode", "max_pixels": str(2 * MAX_PIXELS)}
 
 
 class Codec(NamedTuple):
@@ -49,9 +47,17 @@ class VideoScan:
     hidden_before: int
     hidden_after: int
     """Packets that an edit list hides: a video trimmed without encoding needs them to decode the rest."""
+    order: Array
+    """For each packet, its frame's place in the order of showing."""
     size_bytes: int
     digest: str
-    """Of the shown packets' bytes, and of the order in which they are shown."""
+    """Of the codec's parameters, the shown packets' bytes, and of the order in which they are shown."""
+    tail: int
+    """How many frames must be decoded to reach the last one."""
+    first_sec: float
+    last_sec: float
+    jitter_sec: float
+    """The furthest that a frame is from an even spacing between those two."""
     has_audio: bool
 
     @property
@@ -65,24 +71,29 @@ class Clip:
     span_sec: tuple[float, float] | None = None
     """From when to when, in a shard. Both ends lie half a frame before a frame, clear of rounding."""
 
-    def scan(self) -> VideoScan:
-        with open_video(self.path) as (container, stream):
+    def scan(self, *, framing: bool = True) -> VideoScan:
+        """Looking for broken `framing` is needless in a copy whose digest is compared with its source's."""
+        with (open_shard if self.span_sec else open_video)(self.path) as (container, stream):
             codec = _codec_of(stream)
-            is_framed = framing_check(codec.name, codec.extradata)
-            digest, size_bytes = hashlib.sha256(), 0
+            is_framed = framing_check(codec.name, codec.extradata) if framing else bool
+            digest, size_bytes = hashlib.sha256(repr(tuple(codec)).encode()), 0
             times: list[int] = []
             shown: list[int] = []
+            last_key = 0
             for packet in self._packets(container, stream):
                 payload = memoryview(packet)
                 if packet.is_corrupt or not is_framed(payload):
                     raise DatasetError(f"{self.path}: the video is corrupt near frame {len(shown)}")
-                if not times and self.span_sec is None and not packet.is_keyframe:
+                if packet.is_keyframe:
+                    last_key = len(times)
+                elif not times and self.span_sec is None:
                     raise DatasetError(f"{self.path}: the video does not start with a keyframe")
-                times.append(shown_at(packet))
+                times.append(time := shown_at(packet))
                 size_bytes += len(payload)
                 if not packet.is_discard:
-                    shown.append(times[-1])
+                    shown.append(time)
                     digest.update(payload)
+            seconds = np.sort(shown or [0]) * _tick_sec(stream)
             digest.update(places(shown).tobytes())
             before = int(np.less(times, min(shown, default=0)).sum())
             return VideoScan(
@@ -90,8 +101,13 @@ class Clip:
                 frames=len(shown),
                 hidden_before=before,
                 hidden_after=len(times) - len(shown) - before,
+                order=places(times).astype(np.min_scalar_type(len(times))),
                 size_bytes=size_bytes,
                 digest=digest.hexdigest(),
+                tail=len(times) - last_key,
+                first_sec=float(seconds[0]),
+                last_sec=float(seconds[-1]),
+                jitter_sec=float(np.abs(seconds - np.linspace(seconds[0], seconds[-1], len(seconds))).max()),
                 has_audio=bool(container.streams.audio),
             )
 
@@ -102,15 +118,15 @@ class Clip:
     def times(self) -> Array:
         """The time in seconds at which each frame is shown."""
         with open_video(self.path) as (container, stream):
-            return np.array([time * _tick_sec(stream) for time, _ in self._shown(container, stream)])
+            return np.multiply([time for time, _ in self._shown(container, stream)], _tick_sec(stream))
 
     def frames(self) -> Iterator[Array]:
         """Every frame in order, one at a time."""
-        return self._converted(_to_array)
+        return self._converted(to_array)
 
     def brightness(self, width: int) -> Iterator[Array]:
         """Every frame in grey, averaged down to about that width. It costs little more than decoding."""
-        return self._converted(partial(_to_small_grey, width))
+        return self._converted(partial(to_small_grey, width))
 
     def _converted(self, convert: Callable[[av.VideoFrame, VideoReformatter], Array]) -> Iterator[Array]:
         with open_video(self.path) as (container, stream):
@@ -118,7 +134,7 @@ class Clip:
             if self.span_sec is not None:
                 container.seek(self._first_tick(stream), stream=stream)
             reformatter = VideoReformatter()
-            for frame in _decode(stream, _demux(container, stream)):
+            for frame in decode(stream, _demux(container, stream)):
                 if (frame.pts or 0) >= end:
                     return
                 if (frame.pts or 0) >= start:
@@ -143,12 +159,6 @@ class Clip:
             )
             return sum(time >= packets[0][2] for time in decoded) == len(packets)
 
-    def tail(self) -> int:
-        """How many frames must be decoded to reach the last one."""
-        with open_video(self.path) as (container, stream):
-            keys = [is_key for _, is_key in reversed(self._shown(container, stream))]
-        return keys.index(True) + 1 if True in keys else len(keys)
-
     def keyframes(self, most: int) -> dict[int, Array]:
         """A few frames, by index, that come from all over the video and are cheap to decode."""
         with open_video(self.path) as (container, stream):
@@ -169,9 +179,9 @@ class Clip:
         # In an open group of pictures a seek can land past the frame. Then start from the beginning.
         for origin in (time, first):
             container.seek(origin, stream=stream)
-            for frame in _decode(stream, _demux(container, stream)):
+            for frame in decode(stream, hurrying_to(time, stream, _demux(container, stream))):
                 if frame.pts == time:
-                    return _to_array(frame, VideoReformatter())
+                    return to_array(frame, VideoReformatter())
                 if (frame.pts or 0) > time:
                     break
         raise DatasetError(f"{self.path}: the frame at {time * _tick_sec(stream):.3f} s does not decode")
@@ -183,10 +193,10 @@ class Clip:
         start, end = self._span_ticks(stream)
         container.seek(self._first_tick(stream), stream=stream)
         for packet in _demux(container, stream):
-            if (packet.dts or 0) >= end:
-                return
             if start <= shown_at(packet) < end:
                 yield packet
+            elif (packet.dts or 0) >= end:
+                return
 
     def _span_ticks(self, stream: av.VideoStream) -> tuple[float, float]:
         start_sec, end_sec = self.span_sec or (-np.inf, np.inf)
@@ -198,29 +208,6 @@ class Clip:
         return max(0, round(self._span_ticks(stream)[0] + half_frame_sec / _tick_sec(stream)))
 
 
-@contextmanager
-def open_video(path: Path, *, probe: bool = False) -> Iterator[tuple[InputContainer, av.VideoStream]]:
-    options = CONTAINERS if probe else CONTAINERS | NO_PROBE
-    try:
-        with av.open(path.absolute(), options=options, metadata_errors="ignore") as container:
-            if not container.streams.video or container.streams.video[0].codec_context is None:
-                raise DatasetError(f"{path}: the file holds no video in a known codec")
-            stream = container.streams.video[0]
-            check_size(stream.width, stream.height)
-            stream.codec_context.thread_count = 1
-            stream.codec_context.options = dict(STRICT_DECODING)
-            yield container, stream
-    except FileNotFoundError:
-        raise DatasetError(f"{path}: the file is missing") from None
-    except av.FFmpegError as error:
-        raise DatasetError(f"{path}: not a readable video ({error.strerror})") from error
-
-
-def shown_at(packet: Packet) -> int:
-    time = packet.pts
-    return (packet.dts or 0) if time is None else time
-
-
 def places(times: list[int]) -> Array:
     """For each packet, its frame's place in the order of showing."""
     return np.argsort(np.argsort(times, kind="stable"), kind="stable")
@@ -228,27 +215,6 @@ def places(times: list[int]) -> Array:
 
 def _demux(container: InputContainer, stream: av.VideoStream) -> Iterator[Packet]:
     return (packet for packet in container.demux(stream) if packet.size)
-
-
-def _decode(stream: av.VideoStream, packets: Iterable[Packet]) -> Iterator[av.VideoFrame]:
-    for packet in chain(packets, [None]):
-        for frame in stream.decode(packet):
-            if frame.is_corrupt:
-                raise av.InvalidDataError(0, "a frame is corrupt")
-            yield frame
-
-
-def _to_array(frame: av.VideoFrame, reformatter: VideoReformatter) -> Array:
-    if frame.format.name.startswith("gray") and frame.format.bits_per_pixel > 8:
-        return frame.to_ndarray()[..., np.newaxis]
-    return reformatter.reformat(frame, format="rgb24", threads=1).to_ndarray()
-
-
-def _to_small_grey(width: int, frame: av.VideoFrame, reformatter: VideoReformatter) -> Array:
-    if not re.fullmatch(r"yuvj?4\d\dp", frame.format.name):
-        return small_grey(_to_array(frame, reformatter), width)
-    plane = memoryview(frame.planes[0])
-    return small_grey(np.frombuffer(plane, np.uint8).reshape(frame.height, -1)[:, : frame.width], width)
 
 
 def _codec_of(stream: av.VideoStream) -> Codec:

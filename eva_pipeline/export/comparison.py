@@ -34,6 +34,8 @@ class Source:
     raw: RawEpisode
     info: Info
     tasks: dict[int, str]
+    packet_digests: dict[str, str]
+    """As validation read them from the source's videos, which have not changed since."""
 
 
 @dataclass
@@ -67,13 +69,11 @@ class Comparison:
         if not isinstance(self.reader, LeRobotReader):
             self.findings.skip([Point.PACKETS], "this format holds decoded pictures, not copied video")
             return
-        clips = self.reader.clips(self.episode)
-        for camera in self.source.raw.videos:
-            original = self._clip(camera).scan()
-            copy = clips[camera].scan() if camera in clips else None
-            if copy is None or (copy.codec, copy.digest) != (original.codec, original.digest):
+        copies = self.reader.scans(self.episode)
+        for camera, digest in self.source.packet_digests.items():
+            if camera not in copies or copies[camera].digest != digest:
                 yield f"the packets of {camera} are not the source's"
-            self.findings.checked[Point.PACKETS] += original.frames
+            self.findings.checked[Point.PACKETS] += self._table.num_rows
 
     def pictures(self, *, deep: bool, spotlight: bool) -> Iterator[str]:
         cameras = [*self.source.raw.videos, *self._inline_cameras]

@@ -1,26 +1,33 @@
 """The export from end to end: validate, plan, stage, verify, publish."""
 
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+import shutil
+from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from eva_pipeline.dataset.durable import replace_file
-from eva_pipeline.dataset.raw import RawDataset, raw_root
-from eva_pipeline.dataset.validation import validate
-from eva_pipeline.errors import ExportError
+from eva_pipeline.dataset.fingerprint import Look
+from eva_pipeline.dataset.raw import RawDataset
+from eva_pipeline.export import record as records
+from eva_pipeline.export.manifest import audit
 from eva_pipeline.export.pair import Pair
-from eva_pipeline.export.qa_report import qa_report
-from eva_pipeline.export.record import RECORD, Record
+from eva_pipeline.export.qa_report import qa_report, slow_to_draw
+from eva_pipeline.export.record import Record
 from eva_pipeline.export.report import REPORT, Report, VerificationError
+from eva_pipeline.export.reuse import Stock
+from eva_pipeline.export.status import State, export_status
 from eva_pipeline.export.verification import verify_pair
 from eva_pipeline.export.writing import write_pair
 from eva_pipeline.formats.registry import Compression
 from eva_pipeline.quality.plan import Plan, make_plan
 from eva_pipeline.quality.split import Subset
 from eva_pipeline.workers import Workers
+
+if TYPE_CHECKING:
+    from eva_pipeline.dataset.validation import Validation
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +39,8 @@ class Export:
     pair: Pair
     record: Record
     report: Report
+    was_current: bool = False
+    """Whether it was there already, and nothing had to be written."""
 
     @property
     def path(self) -> Path:
@@ -51,7 +60,8 @@ class Staged:
     """A verified pair that is not published yet. Until it is released, it holds the pair's lock."""
 
     export: Export
-    folder: Path
+    folder: Path | None
+    """None if the published pair stands."""
     qa_report: bytes
     release: Callable[[], None]
 
@@ -63,8 +73,11 @@ class Staged:
 
     def publish(self) -> Export:
         pair = self.export.pair
-        with _disk_errors(pair):
+        if self.folder is None:
+            return self.export
+        with pair.disk_errors():
             pair.publish(self.folder)
+        shutil.rmtree(pair.spare, ignore_errors=True)
         try:
             pair.qa_report.unlink(missing_ok=True)
             replace_file(pair.qa_report, self.qa_report)
@@ -75,65 +88,87 @@ class Staged:
         return self.export
 
 
-def plan_export(raw: Path, workers: Workers, *, skip_broken: bool = False) -> Plan:
-    # Episodes are numbered before they are converted, so those to skip must all be found first.
-    return make_plan(validate(RawDataset.read(raw), workers, decode=skip_broken), skip_broken=skip_broken)
+@dataclass
+class Exporter:
+    """Exports one dataset in any number of formats, from one snapshot that it takes when first needed."""
 
+    raw: Path
+    workers: Workers
+    deep: bool = False
+    skip_broken: bool = False
+    compression: Compression = Compression.DEFAULT
+    _validation: "Validation | None" = None
 
-def stage(plan: Plan, name: str, workers: Workers, *, compression: Compression, deep: bool) -> Staged:
-    """Write and verify a pair. If it is released without being published, nothing is left of it."""
-    pair = Pair(plan.dataset.root, name)
-    with _disk_errors(pair), ExitStack() as stack:
-        folder = stack.enter_context(pair.staging())
-        # While this waited, or wrote other formats, a newer export may have dropped a failed episode.
-        if _is_overtaken(plan, pair):
-            plan = plan_export(pair.raw, workers, skip_broken=plan.skip_broken)
-        record = write_pair(plan, name, compression, folder, workers)
-        report = verify_pair(folder, plan.dataset, name, workers, deep=deep, staged=True)
-        if not report.passed:
+    def validation(self) -> "Validation":
+        if self._validation is None:
+            # It brings in pandera, which takes longer than all of an export that has nothing to do.
+            from eva_pipeline.dataset.validation import validate
+
+            # Episodes are numbered before they are converted, so those to skip must all be found first.
+            self._validation = validate(RawDataset.read(self.raw), self.workers, decode=self.skip_broken)
+        return self._validation
+
+    def plan(self) -> Plan:
+        return make_plan(self.validation(), skip_broken=self.skip_broken)
+
+    def stage(self, name: str) -> Staged:
+        """Write and verify a pair. If it is released without being published, nothing is left of it."""
+        pair = Pair(self.raw, name)
+        with pair.disk_errors(), ExitStack() as stack:
+            if not pair.path.exists():
+                self.plan()  # A dataset that is refused should not leave even a folder behind.
+            folder = stack.enter_context(pair.staging())
+            if current := self._current(pair):
+                return Staged(current, None, b"", stack.pop_all().close)
+            # While this waited, or wrote other formats, a newer export may have dropped a failed episode.
+            if (
+                self._validation
+                and pair.path.exists()
+                and pair.path.stat().st_ctime > self._validation.dataset.read_at
+            ):
+                self._validation = None
+            with Stock.kept(pair) as stock, self.workers.sharing(folder):
+                export = self._write(pair, folder, stock)
+                slow = () if self.deep or not pair.format.startswith("lerobot") else slow_to_draw(self.plan())
+                page = qa_report(pair, folder, export.record, export.report, self.workers, slow=slow)
+            return Staged(export, folder, page, stack.pop_all().close)
+
+    def _write(self, pair: Pair, folder: Path, stock: Stock) -> Export:
+        plan = self.plan()
+        record = write_pair(plan, pair.format, self.compression, folder, stock, self.workers)
+        report = verify_pair(folder, plan.dataset, pair.format, self.workers, deep=self.deep, staged=True)
+        if report.passed:
+            report.write(folder / REPORT)
+            return Export(pair, record, report)
+        if not stock.donors:
             raise VerificationError(pair.label, report)
-        report.write(folder / REPORT)
-        page = qa_report(pair, folder, record, report, workers, thorough=deep)
-        return Staged(Export(pair, record, report), folder, page, stack.pop_all().close)
+        # Reused files are not read until they are verified, so this is where damage to one shows.
+        log.warning("Files reused from the previous export may be damaged, so they are made again.")
+        for subset in Subset:
+            shutil.rmtree(folder / subset)
+        return self._write(pair, folder, stock.without_damaged())
 
-
-def verify_published(raw: Path, name: str, workers: Workers, *, deep: bool = False) -> Report:
-    """Go through the checklist again, and save the new report with the pair."""
-    pair = Pair(raw_root(raw), name)
-    pair.require()
-    with _disk_errors(pair), pair.held():
-        report = verify_pair(pair.path, RawDataset.read(raw), name, workers, deep=deep, staged=False)
-        report.write(pair.path / REPORT)
-        _renew_qa_report(pair, report, workers)
-    return report
-
-
-def complete_qa_report(pair: Pair, workers: Workers) -> None:
-    """Add the thumbnails that an export leaves out because they are slow to decode."""
-    with _disk_errors(pair), pair.held():
-        _renew_qa_report(pair, Report.read(pair.path / REPORT), workers)
-
-
-def _is_overtaken(plan: Plan, pair: Pair) -> bool:
-    record = pair.path / RECORD
-    return record.exists() and record.stat().st_mtime > plan.dataset.read_at
-
-
-def _renew_qa_report(pair: Pair, report: Report, workers: Workers) -> None:
-    if report.passed:
-        page = qa_report(pair, pair.path, Record.read(pair.path / RECORD), report, workers, thorough=True)
-        replace_file(pair.qa_report, page)
-    else:
-        pair.qa_report.unlink(missing_ok=True)
-
-
-@contextmanager
-def _disk_errors(pair: Pair) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        place = f" ({error.filename})" if error.filename else ""
-        raise ExportError(
-            f"Work on {pair.label} stopped: {error.strerror or error}{place}.\n"
-            "No part of a pair was published. Put the cause right and run the command again."
-        ) from error
+    def _current(self, pair: Pair) -> Export | None:
+        """The published pair, if it is what this export would make, was verified as closely, and is whole."""
+        status = (
+            export_status(RawDataset.read(self.raw), pair.format, look=Look.TIMES)
+            if pair.qa_report.exists()
+            else None
+        )
+        if status is None or status.state is not State.CURRENT or status.record is None:
+            return None
+        record, report = status.record, Report.read(pair.path / REPORT)
+        if (record.compression, record.writers_version) != (self.compression, records.WRITERS_VERSION):
+            return None
+        # --skip-broken decodes everything, and so may find what a verification by samples did not.
+        if (record.skipped and not self.skip_broken) or ((self.deep or self.skip_broken) and not report.deep):
+            return None
+        audits = (
+            audit(pair.path / subset, own.manifest_sha256, self.workers.progress)
+            for subset, own in record.subsets.items()
+        )
+        return (
+            None
+            if any(found.faults() for found in audits)
+            else Export(pair, record, report, was_current=True)
+        )

@@ -30,6 +30,11 @@ class Pair:
         return self.path.parent / "reports" / f"{self.format}.html"
 
     @property
+    def spare(self) -> Path:
+        """Holds the episodes that an export has converted so far, in case it is killed."""
+        return self._sibling("spare")
+
+    @property
     def lock(self) -> Lock:
         return Lock(self._sibling("lock"))
 
@@ -58,6 +63,17 @@ class Pair:
                 raise ExportError(f"{self.path.parent} cannot be written: {error.strerror}.") from error
             self._recover()
             yield
+
+    @contextmanager
+    def disk_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            place = f" ({error.filename})" if error.filename else ""
+            raise ExportError(
+                f"Work on {self.label} stopped: {error.strerror or error}{place}.\n"
+                "No part of a pair was published. Put the cause right and run the command again."
+            ) from error
 
     def tidy(self) -> None:
         """Clear up after a command that was killed, unless one is at work or the folder is read-only."""

@@ -6,6 +6,7 @@ from uuid import uuid4
 from eva_pipeline.dataset.fingerprint import Fingerprint
 from eva_pipeline.dataset.raw import RawDataset
 from eva_pipeline.dataset.scan import EpisodeScan
+from eva_pipeline.export import record
 from eva_pipeline.export.record import (
     Record,
     SkippedEpisode,
@@ -29,6 +30,7 @@ def make_record(
         source_dir=str(dataset.root.resolve()),
         exported_at=datetime.now(UTC),
         compression=compression,
+        writers_version=record.WRITERS_VERSION,
         description_sha256=description_sha256(dataset),
         side_files={file: Fingerprint.of(dataset.root / file) for file in dataset.side_files.whole},
         subsets=subsets,
@@ -54,4 +56,5 @@ def source_episode(dataset: RawDataset, scan: EpisodeScan) -> SourceEpisode:
         task_indices=task_indices,
         metadata_sha256=metadata_sha256(dataset, scan.raw.episode, task_indices),
         files=scan.fingerprints,
+        packet_digests={camera: video.digest for camera, video in scan.videos.items()},
     )

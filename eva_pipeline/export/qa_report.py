@@ -2,6 +2,7 @@
 
 from base64 import b64encode
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -21,8 +22,8 @@ from eva_pipeline.export.pair import Pair
 from eva_pipeline.export.record import Record, SourceEpisode
 from eva_pipeline.export.report import CLAIMS, Report
 from eva_pipeline.formats.opening import open_export, shared_reader
-from eva_pipeline.formats.reader import LeRobotReader
 from eva_pipeline.quality import split, tally
+from eva_pipeline.quality.plan import Plan
 from eva_pipeline.quality.split import Subset
 from eva_pipeline.workers import Workers
 
@@ -41,11 +42,11 @@ class Card:
 
 
 def qa_report(
-    pair: Pair, folder: Path, record: Record, report: Report, workers: Workers, *, thorough: bool
+    pair: Pair, folder: Path, record: Record, report: Report, workers: Workers, *, slow: Collection[int] = ()
 ) -> bytes:
-    """Unless `thorough`, thumbnails that are slow to decode are left out, and the page says so."""
+    """The `slow` source episodes get no thumbnail unless it is cached, and the page says so."""
     cards = {
-        subset: _cards(pair, folder / subset, record.subsets[subset].episodes, workers, thorough)
+        subset: _cards(pair, folder / subset, record.subsets[subset].episodes, workers, slow)
         for subset in Subset
     }
     episodes = [card.episode for own in cards.values() for card in own]
@@ -59,15 +60,25 @@ def qa_report(
         tasks=tally.yield_by_task(episodes),
         rejections=tally.rejection_reasons(episodes),
         bars=_bars(cards),
-        thorough=thorough,
+        thorough=not slow,
         split=split,
         wording=wording,
     )
     return page.encode()
 
 
+def slow_to_draw(plan: Plan) -> set[int]:
+    """The source episodes whose last frame is far from a keyframe."""
+    scans = (episode.source for subset in plan.subsets.values() for episode in subset.episodes)
+    return {
+        scan.raw.index
+        for scan in scans
+        if any(video.tail > QUICK_TAIL_FRAMES for video in scan.videos.values())
+    }
+
+
 def _cards(
-    pair: Pair, root: Path, sources: list[SourceEpisode], workers: Workers, thorough: bool
+    pair: Pair, root: Path, sources: list[SourceEpisode], workers: Workers, slow: Collection[int]
 ) -> list[Card]:
     reader = open_export(root)
     reviews: dict[int, list[Line]] = defaultdict(list)
@@ -77,22 +88,29 @@ def _cards(
         (episode, cache_path(pair.raw, "thumbnails", [file.sha256 for file in source.files.values()]))
         for episode, source in enumerate(sources)
     ]
-    draw = partial(_thumbnail, root, pair.format, uuid4().hex, thorough)
-    thumbnails = workers.map(f"Drawing {root.name}", draw, places)
+    wanted = [
+        place
+        for place, source in zip(places, sources, strict=True)
+        if source.index not in slow or place[1].exists()
+    ]
+    drawn = workers.map(f"Drawing {root.name}", partial(_thumbnail, root, pair.format, uuid4().hex), wanted)
+    thumbnails = {episode: thumbnail for (episode, _), thumbnail in zip(wanted, drawn, strict=True)}
     return [
-        Card(Episode(n, row, latest_review(reviews[n])), source.index, source.length / reader.fps, thumbnail)
-        for n, (row, source, thumbnail) in enumerate(zip(reader.episodes, sources, thumbnails, strict=True))
+        Card(
+            Episode(n, row, latest_review(reviews[n])),
+            source.index,
+            source.length / reader.fps,
+            thumbnails.get(n, ""),
+        )
+        for n, (row, source) in enumerate(zip(reader.episodes, sources, strict=True))
     ]
 
 
-def _thumbnail(root: Path, name: str, run_id: str, thorough: bool, place: tuple[int, Path]) -> str:
+def _thumbnail(root: Path, name: str, run_id: str, place: tuple[int, Path]) -> str:
     """The episode's last frame, as a JPEG in base64."""
     (episode, cache), reader = place, shared_reader(root, name, run_id)
     camera = overview_camera(reader.cameras(episode))
     if camera is None:
-        return ""
-    clip = reader.clips(episode).get(camera) if isinstance(reader, LeRobotReader) else None
-    if clip and not thorough and not cache.exists() and clip.tail() > QUICK_TAIL_FRAMES:
         return ""
     last = reader.episodes[episode]["length"] - 1
     try:

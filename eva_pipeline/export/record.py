@@ -11,6 +11,8 @@ from eva_pipeline.formats.registry import Compression
 from eva_pipeline.quality.split import Subset
 
 RECORD = "export.json"
+# Raise it with every change to what a writer puts in a file, so that nothing older is reused.
+WRITERS_VERSION = 1
 
 
 class SourceEpisode(Model):
@@ -20,6 +22,7 @@ class SourceEpisode(Model):
     task_indices: list[int]
     metadata_sha256: str
     files: dict[str, Fingerprint]
+    packet_digests: dict[str, str]
 
 
 class SkippedEpisode(Model):
@@ -34,6 +37,8 @@ class SubsetRecord(Model):
     manifest_sha256: str
     size_bytes: int
     episodes: list[SourceEpisode]
+    recipes: dict[str, tuple[str, str]]
+    """For each data file, the recipe of the whole and of its pictures."""
 
     @property
     def frames(self) -> int:
@@ -50,6 +55,7 @@ class Record(Sealed):
     source_dir: str
     exported_at: datetime
     compression: Compression
+    writers_version: int
     description_sha256: str
     side_files: dict[str, Fingerprint]
     subsets: dict[Subset, SubsetRecord]

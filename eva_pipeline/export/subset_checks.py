@@ -10,6 +10,7 @@ from uuid import uuid4
 import numpy as np
 
 from eva_pipeline.dataset import layout
+from eva_pipeline.dataset.decoding import shards_kept_open
 from eva_pipeline.dataset.documents import read_json, whole_number
 from eva_pipeline.dataset.statistics import Summary, pool_by_name, summarise
 from eva_pipeline.errors import DatasetError
@@ -62,7 +63,10 @@ class SubsetCheck:
             for episode, source in enumerate(sources)
             if not damaged & set(files[episode])
         ]
-        checked = workers.map(f"Verifying {self.root.name}", partial(self._episode, uuid4().hex), checks)
+        batches = workers.map(
+            f"Verifying {self.root.name}", partial(self._batch, uuid4().hex), workers.batches(checks)
+        )
+        checked = [result for batch in batches for result in batch]
         for found, _ in checked:
             findings.merge(found)
         summaries = pool_by_name(own for _, own in checked)
@@ -76,6 +80,12 @@ class SubsetCheck:
             findings.fail(Point.STATISTICS, place, _statistics_faults(self.root, summaries))
             findings.checked[Point.STATISTICS] += len(summaries)
         return findings
+
+    def _batch(
+        self, run_id: str, checks: Sequence[EpisodeCheck]
+    ) -> list[tuple[Findings, dict[str, Summary]]]:
+        with shards_kept_open():
+            return [self._episode(run_id, check) for check in checks]
 
     def _episode(self, run_id: str, check: EpisodeCheck) -> tuple[Findings, dict[str, Summary]]:
         reader, episode, findings = shared_reader(self.root, self.format, run_id), check.episode, Findings()

@@ -77,6 +77,7 @@ def _unchanged_sources(
             dataset.locate(episodes[then.index]),
             dataset.info,
             {index: dataset.tasks[index] for index in then.task_indices},
+            then.packet_digests,
         )
         for subset in record.subsets.values()
         for then in subset.episodes

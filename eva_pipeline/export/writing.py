@@ -7,27 +7,31 @@ from eva_pipeline import wording
 from eva_pipeline.dataset import layout, statistics
 from eva_pipeline.dataset.documents import write_json, write_rows
 from eva_pipeline.dataset.durable import sync
-from eva_pipeline.dataset.fingerprint import file_sha256
 from eva_pipeline.dataset.scan import BROKEN_REMEDY
-from eva_pipeline.errors import DatasetError
+from eva_pipeline.errors import DatasetError, ExportError
 from eva_pipeline.export.manifest import walk, write_manifest
 from eva_pipeline.export.marker import write_marker
 from eva_pipeline.export.provenance import make_record, source_episode
 from eva_pipeline.export.record import RECORD, Record, SubsetRecord
+from eva_pipeline.export.reuse import Order, Stock
 from eva_pipeline.export.subset_statistics import subset_statistics
 from eva_pipeline.formats.registry import Compression, load_format
-from eva_pipeline.formats.writer import Job
 from eva_pipeline.quality.plan import Plan, SubsetPlan
 from eva_pipeline.workers import Workers
 
 
-def write_pair(plan: Plan, name: str, compression: Compression, folder: Path, workers: Workers) -> Record:
-    jobs = [
-        (folder / subset, job)
+def write_pair(
+    plan: Plan, name: str, compression: Compression, folder: Path, stock: Stock, workers: Workers
+) -> Record:
+    orders = [
+        stock.order(job, folder / subset)
         for subset, subset_plan in plan.subsets.items()
         for job in load_format(name).jobs(subset_plan, compression)
     ]
-    outcomes = workers.map(f"Writing {name}", _run, jobs)
+    _require_room(folder, sum(order.size_bytes for order in orders))
+    # The longest first, so that no worker is left alone with one at the end.
+    orders.sort(key=lambda order: (order.donor is not None, -order.size_bytes))
+    outcomes = workers.map(f"Writing {name}", Order.fill, orders)
     if failures := [str(outcome) for outcome in outcomes if isinstance(outcome, DatasetError)]:
         raise DatasetError(
             f"{plan.dataset.name} cannot be exported as {name}:\n{wording.listing(failures)}\n"
@@ -37,32 +41,31 @@ def write_pair(plan: Plan, name: str, compression: Compression, folder: Path, wo
     for subset, subset_plan in plan.subsets.items():
         root = folder / subset
         _write_metadata(plan, subset_plan, name, root, workers)
-        digests = {
-            job.path: str(digest) for (at, job), digest in zip(jobs, outcomes, strict=True) if at == root
-        }
+        own = [
+            (order.job, outcome)
+            for order, outcome in zip(orders, outcomes, strict=True)
+            if order.root == root
+        ]
+        digests = {job.path: str(digest) for job, digest in own}
         for file in set(walk(root)[0]) - digests.keys():
             sync(root / file)
         subsets[subset] = SubsetRecord(
             manifest_sha256=write_manifest(root, digests),
             size_bytes=sum((root / file).stat().st_size for file in walk(root)[0]),
             episodes=[source_episode(plan.dataset, episode.source) for episode in subset_plan.episodes],
+            recipes={job.path: (job.recipe, job.pictures) for job, _ in own},
         )
     record = make_record(plan, name, compression, subsets)
     record.write(folder / RECORD)
     return record
 
 
-def _run(placed: tuple[Path, Job]) -> str | DatasetError:
-    """The new file's SHA-256. A broken source is returned, not raised, so that all of them get named."""
-    root, job = placed
-    target = root / job.path
-    target.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        job.write(target)
-    except DatasetError as error:
-        return error
-    sync(target)
-    return file_sha256(target)
+def _require_room(folder: Path, size_bytes: int) -> None:
+    if size_bytes > (free := shutil.disk_usage(folder).free):
+        raise ExportError(
+            f"The export needs about {wording.size(size_bytes)}, but {folder.parent} has "
+            f"{wording.size(free)} free. Nothing was written."
+        )
 
 
 def _write_metadata(plan: Plan, subset: SubsetPlan, name: str, root: Path, workers: Workers) -> None:

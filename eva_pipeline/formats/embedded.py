@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
+from isal import isal_zlib
+
 from eva_pipeline.dataset import layout
 from eva_pipeline.dataset.documents import Row
 from eva_pipeline.dataset.fingerprint import value_sha256
@@ -13,17 +15,30 @@ from eva_pipeline.formats.registry import Compression
 from eva_pipeline.formats.writer import Job
 from eva_pipeline.quality.plan import PlannedEpisode, SubsetPlan
 
-EpisodeWriter = Callable[[PlannedEpisode, Compression, Path], None]
+EpisodeWriter = Callable[[PlannedEpisode, Compression, Path | None, Path], None]
+"""The third argument is an earlier file of the episode, whose pictures are carried over as they are."""
 
 
 def jobs(name: str, write: EpisodeWriter, plan: SubsetPlan, compression: Compression) -> list[Job]:
-    return [
-        Job(
-            plan.info.episode_path(_data_path(name), episode.index),
-            partial(_write, write, episode, compression),
+    found, frame_bytes = [], dict[str, int]()
+    for episode in plan.episodes:
+        cameras = [*episode.source.videos, *episode.image_keys]
+        for camera in (camera for camera in cameras if camera not in frame_bytes):
+            frame_bytes[camera] = _stored_frame_bytes(episode, camera, compression)
+        sources = [(camera, episode.fingerprint(camera).sha256) for camera in cameras]
+        pictures = value_sha256([compression, episode.info.fps, episode.length, sources])
+        rewrite = partial(_write, write, episode, compression)
+        found.append(
+            Job(
+                plan.info.episode_path(_data_path(name), episode.index),
+                partial(rewrite, None),
+                value_sha256([pictures, episode.table_recipe, metadata(episode)]),
+                episode.source.table_bytes + episode.length * sum(frame_bytes[camera] for camera in cameras),
+                pictures,
+                rewrite,
+            )
         )
-        for episode in plan.episodes
-    ]
+    return found
 
 
 def describe(name: str, plan: SubsetPlan, info: Row) -> Row:
@@ -44,9 +59,22 @@ def metadata(episode: PlannedEpisode) -> Row:
     return episode.row | {"fps": episode.info.fields["fps"]}
 
 
-def _write(write: EpisodeWriter, episode: PlannedEpisode, compression: Compression, target: Path) -> None:
+def _write(
+    write: EpisodeWriter,
+    episode: PlannedEpisode,
+    compression: Compression,
+    earlier: Path | None,
+    target: Path,
+) -> None:
     with episode.named_in_errors():
-        write(episode, compression, target)
+        write(episode, compression, earlier, target)
+
+
+def _stored_frame_bytes(episode: PlannedEpisode, camera: str, compression: Compression) -> int:
+    """Judged by the camera's first frame."""
+    with episode.named_in_errors():
+        pixels = next(episode.frames(camera, episode.table())).tobytes()
+    return len(pixels if compression is Compression.NONE else isal_zlib.compress(pixels, 1))
 
 
 def _data_path(name: str) -> str:

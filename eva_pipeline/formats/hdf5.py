@@ -30,12 +30,18 @@ def describe(plan: SubsetPlan, summaries: EpisodeStatistics, info: Row, root: Pa
     return embedded.describe("hdf5", plan, info)
 
 
-def write_episode(episode: PlannedEpisode, compression: Compression, target: Path) -> None:
+def write_episode(
+    episode: PlannedEpisode, compression: Compression, earlier: Path | None, target: Path
+) -> None:
     table = episode.table()
     # Through a Python file, a full disk is an OSError. HDF5's own driver can crash the process instead.
     with target.open("w+b") as stream, h5py.File(stream, "w") as file:
         _write_values(file.create_group("columns"), to_columns(table, without=episode.image_keys))
         _write_values(file.create_group("metadata"), embedded.metadata(episode))
+        if earlier is not None:
+            with h5py.File(earlier, "r", locking=False) as donor:
+                donor.copy("images", file)  # Chunk by chunk, still compressed.
+            return
         images = file.create_group("images")
         for camera in [*episode.source.videos, *episode.image_keys]:
             item = _new_item(images, camera, "array")

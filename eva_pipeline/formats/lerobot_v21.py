@@ -10,6 +10,7 @@ import pyarrow as pa
 from eva_pipeline.dataset import layout, statistics
 from eva_pipeline.dataset.documents import Row, read_lines, write_rows
 from eva_pipeline.dataset.episode import Episode
+from eva_pipeline.dataset.fingerprint import value_sha256
 from eva_pipeline.dataset.info import Info
 from eva_pipeline.dataset.tables import read_table, write_table
 from eva_pipeline.dataset.video import Clip
@@ -22,13 +23,20 @@ from eva_pipeline.quality.plan import PlannedEpisode, SubsetPlan
 def jobs(plan: SubsetPlan, compression: Compression) -> list[Job]:
     info = plan.info
     tables = [
-        Job(info.episode_path(layout.V2_DATA_PATH, episode.index), partial(_write_table, episode))
+        Job(
+            info.episode_path(layout.V2_DATA_PATH, episode.index),
+            partial(_write_table, episode),
+            value_sha256(episode.table_recipe),
+            episode.fingerprint().size_bytes,
+        )
         for episode in plan.episodes
     ]
     videos = [
         Job(
             info.episode_path(_video_template(info), episode.index, camera),
             partial(shutil.copyfile, episode.video(camera)),
+            episode.fingerprint(camera).sha256,
+            episode.fingerprint(camera).size_bytes,
         )
         for episode in plan.episodes
         for camera in episode.source.videos
@@ -65,9 +73,9 @@ class V21Reader(LeRobotReader):
 
     def layout_faults(self, episode: int) -> Iterator[str]:
         length = self.episodes[episode]["length"]
-        for camera, clip in self.clips(episode).items():
-            if (frames := clip.scan().frames) != length:
-                yield f"{camera} has {frames} frames, not {length}"
+        for camera, scan in self.scans(episode).items():
+            if scan.frames != length:
+                yield f"{camera} has {scan.frames} frames, not {length}"
 
     def index_faults(self) -> Iterator[str]:
         listed = [line.row.get("episode_index") for line in read_lines(self.root / layout.EPISODE_STATS)]

@@ -7,6 +7,7 @@ import pyarrow.parquet as pq
 
 from eva_pipeline.dataset import layout, remux, statistics
 from eva_pipeline.dataset.documents import Row
+from eva_pipeline.dataset.fingerprint import value_sha256
 from eva_pipeline.dataset.video import Clip
 from eva_pipeline.formats import shards, v3_metadata
 from eva_pipeline.formats.registry import Compression
@@ -17,19 +18,17 @@ from eva_pipeline.quality.plan import PlannedEpisode, SubsetPlan
 
 def jobs(plan: SubsetPlan, compression: Compression) -> list[Job]:
     videos = [
-        Job(
-            layout.fill(layout.V3_VIDEO_PATH, video_key=camera, **shard.place),
-            partial(
-                remux.join,
-                [Clip(episode.video(camera)) for episode in shard.episodes],
-                plan.info.frame_rate,
-            ),
-        )
+        _video_job(plan, camera, shard)
         for camera in plan.info.video_keys
         for shard in shards.video_shards(plan, camera)
     ]
     tables = [
-        Job(layout.fill(layout.V3_DATA_PATH, **shard.place), partial(_write_tables, shard.episodes))
+        Job(
+            layout.fill(layout.V3_DATA_PATH, **shard.place),
+            partial(_write_tables, shard.episodes),
+            value_sha256([episode.table_recipe for episode in shard.episodes]),
+            sum(episode.fingerprint().size_bytes for episode in shard.episodes),
+        )
         for shard in shards.table_shards(plan)
     ]
     return videos + tables
@@ -50,6 +49,17 @@ def describe(plan: SubsetPlan, summaries: EpisodeStatistics, info: Row, root: Pa
         "data_path": layout.V3_DATA_PATH,
         "video_path": layout.V3_VIDEO_PATH if plan.info.video_keys else None,
     }
+
+
+def _video_job(plan: SubsetPlan, camera: str, shard: shards.Shard) -> Job:
+    clips = [Clip(episode.video(camera)) for episode in shard.episodes]
+    orders = [episode.source.videos[camera].order for episode in shard.episodes]
+    return Job(
+        layout.fill(layout.V3_VIDEO_PATH, video_key=camera, **shard.place),
+        partial(remux.join, clips, plan.info.frame_rate, orders=orders),
+        value_sha256([plan.info.fps, *(episode.fingerprint(camera).sha256 for episode in shard.episodes)]),
+        sum(episode.fingerprint(camera).size_bytes for episode in shard.episodes),
+    )
 
 
 def _write_tables(episodes: list[PlannedEpisode], target: Path) -> None:

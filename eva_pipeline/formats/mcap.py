@@ -4,7 +4,7 @@ import json
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from pathlib import Path
 from typing import BinaryIO
 
@@ -50,7 +50,9 @@ def describe(plan: SubsetPlan, summaries: EpisodeStatistics, info: Row, root: Pa
     return embedded.describe("mcap", plan, info)
 
 
-def write_episode(episode: PlannedEpisode, compression: Compression, target: Path) -> None:
+def write_episode(
+    episode: PlannedEpisode, compression: Compression, earlier: Path | None, target: Path
+) -> None:
     table, cameras = episode.table(), list(episode.source.videos)
     compress = compression is not Compression.NONE
     body = {
@@ -61,10 +63,16 @@ def write_episode(episode: PlannedEpisode, compression: Compression, target: Pat
     with target.open("wb") as file:
         writer = ChunkWriter(file, HEADER, SCHEMA, _channels(cameras))
         writer.add_message(EPISODE_STAMP, pack(body), compress=compress)
-        together = zip(*(episode.frames(camera, table) for camera in cameras), strict=True)
-        frames = (frame for instant in together for frame in instant)
-        for frame, stamp in zip(frames, _stamps(len(cameras), episode.length, episode.info.fps), strict=True):
-            writer.add_message(stamp, pack(frame), compress=compress)
+        stamps = _stamps(len(cameras), episode.length, episode.info.fps)
+        if earlier is not None:
+            with earlier.open("rb") as donor:
+                indexes = (SeekingReader(donor).get_summary() or Summary()).chunk_indexes[1:]
+                for chunk, stamp in zip(read_chunks(donor, indexes), stamps, strict=True):
+                    writer.add_chunk(stamp.channel, chunk)
+        else:
+            together = zip(*(episode.frames(camera, table) for camera in cameras), strict=True)
+            for frame, stamp in zip(chain.from_iterable(together), stamps, strict=True):
+                writer.add_message(stamp, pack(frame), compress=compress)
         writer.finish()
 
 

@@ -13,7 +13,7 @@ from eva_pipeline.dataset.info import Info
 from eva_pipeline.dataset.pictures import inline_picture, inline_pictures
 from eva_pipeline.dataset.raw import read_tasks
 from eva_pipeline.dataset.tables import Column, to_columns
-from eva_pipeline.dataset.video import Clip
+from eva_pipeline.dataset.video import Clip, VideoScan
 from eva_pipeline.errors import DatasetError
 
 
@@ -99,11 +99,22 @@ class Reader(ABC):
 class LeRobotReader(Reader):
     """A format that keeps Parquet tables and the source's video packets."""
 
+    _scanned: tuple[int, dict[str, VideoScan]] | None = None
+
     @abstractmethod
     def table(self, episode: int) -> pa.Table: ...
 
     @abstractmethod
     def clips(self, episode: int) -> dict[str, Clip]: ...
+
+    def scans(self, episode: int) -> dict[str, VideoScan]:
+        """Each clip's scan. The last episode's are remembered, since several checks want them."""
+        if self._scanned is None or self._scanned[0] != episode:
+            self._scanned = (
+                episode,
+                {key: clip.scan(framing=False) for key, clip in self.clips(episode).items()},
+            )
+        return self._scanned[1]
 
     def _columns(self, episode: int) -> dict[str, Column]:
         return to_columns(self.table(episode), without=self.info.image_keys)

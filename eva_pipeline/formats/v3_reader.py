@@ -9,7 +9,6 @@ from itertools import accumulate
 from pathlib import Path
 from typing import TypeGuard
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -63,13 +62,18 @@ class V3Reader(LeRobotReader):
 
     def layout_faults(self, episode: int) -> Iterator[str]:
         length = self.episodes[episode]["length"]
-        for camera, clip in self.clips(episode).items():
+        period_sec = float(1 / self.info.frame_rate)
+        for camera, scan in self.scans(episode).items():
             _, start_sec, end_sec = self.locators[episode].videos[camera]
-            times = np.append(clip.times(), end_sec)
-            grid = start_sec + np.arange(length + 1) / float(self.info.frame_rate)
-            if len(times) != len(grid):
-                yield f"{camera} has {len(times) - 1} frames in its span, not {length}"
-            elif np.abs(times - grid).max() > GRID_TOLERANCE_SEC:
+            errors = (
+                scan.first_sec - start_sec,
+                scan.last_sec + period_sec - end_sec,
+                end_sec - start_sec - length * period_sec,
+                scan.jitter_sec,
+            )
+            if scan.frames != length:
+                yield f"{camera} has {scan.frames} frames in its span, not {length}"
+            elif max(map(abs, errors)) > GRID_TOLERANCE_SEC:
                 yield f"{camera}: its frames or the end of its span are off the fps grid"
 
     def index_faults(self) -> Iterator[str]:

@@ -20,6 +20,14 @@ class Job:
 
     path: str
     write: Callable[[Path], object]
+    recipe: str
+    """A digest of all that decides the file's content. A file made to the same recipe can stand in for it."""
+    size_bytes: int
+    """An estimate."""
+    pictures: str = ""
+    """The recipe of its pictures alone, if `rewrite` can take them from another file that has the same."""
+    rewrite: Callable[[Path, Path], object] | None = None
+    """Called with that other file, and the target."""
 
 
 class Format(Protocol):

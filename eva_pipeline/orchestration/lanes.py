@@ -9,11 +9,11 @@ from eva_pipeline import wording
 from eva_pipeline.delivery import gate
 from eva_pipeline.delivery.upload import upload, why_not_automatic
 from eva_pipeline.errors import DeliveryError, ExportError
-from eva_pipeline.export.exporting import complete_qa_report, stage
 from eva_pipeline.export.pair import Pair
 from eva_pipeline.export.record import RECORD, Record
 from eva_pipeline.export.report import CLAIMS, Outcome, VerificationError
-from eva_pipeline.formats.registry import SHORT_NAMES, Compression
+from eva_pipeline.export.reverifying import complete_qa_report
+from eva_pipeline.formats.registry import SHORT_NAMES
 from eva_pipeline.orchestration import metadata, names
 from eva_pipeline.orchestration.names import DATASETS, GROUP
 from eva_pipeline.orchestration.resources import Lab
@@ -37,9 +37,8 @@ def export_asset(name: str) -> dg.AssetsDefinition:
     def export(context: dg.AssetExecutionContext, lab: Lab) -> Iterator[object]:
         started = time.monotonic()
         with lab.step(context) as work:
-            compression, deep = Compression(work.options.compression), work.options.deep
             try:
-                staged = stage(work.plan(), name, work.workers, compression=compression, deep=deep)
+                staged = work.exporter.stage(name)
             except VerificationError as error:
                 # A failed check alone would not stop the IO manager. Raising does.
                 yield dg.AssetCheckResult(passed=False, metadata=metadata.of_faults(error.report.faults))
@@ -50,7 +49,8 @@ def export_asset(name: str) -> dg.AssetsDefinition:
                     "seconds": _since(started),
                 }
                 yield dg.Output(staged, metadata=metadata.of_record(staged.export.record) | extras)
-            work.reports[name] = staged.export.report
+            if not staged.export.was_current:
+                work.reports[name] = staged.export.report
             yield dg.AssetCheckResult(passed=True)
 
     return export

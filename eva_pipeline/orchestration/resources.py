@@ -11,13 +11,13 @@ from pydantic import Field, PrivateAttr
 
 from eva_pipeline.dataset import layout
 from eva_pipeline.dataset.lock import run_lock
-from eva_pipeline.dataset.raw import RawDataset, raw_root
-from eva_pipeline.dataset.validation import Validation, validate
+from eva_pipeline.dataset.raw import raw_root
 from eva_pipeline.errors import EvaError
-from eva_pipeline.export.exporting import Staged, verify_published
+from eva_pipeline.export.exporting import Exporter, Staged
 from eva_pipeline.export.report import Report
+from eva_pipeline.export.reverifying import verify_published
+from eva_pipeline.formats.registry import Compression
 from eva_pipeline.progress import amount
-from eva_pipeline.quality.plan import Plan, make_plan
 from eva_pipeline.settings import Settings, load_settings
 from eva_pipeline.workers import Workers
 
@@ -39,6 +39,9 @@ class Cluster(dg.ConfigurableResource["Cluster"]):
     """Where the work on each episode runs."""
 
     workers: int = Field(0, description="Local processes. 0 is one for each core.")
+    scheduler: str = Field(
+        "", description="A Dask scheduler's address. By default pipeline.scheduler, if set."
+    )
 
 
 class Work:
@@ -47,17 +50,9 @@ class Work:
     def __init__(self, settings: Settings, raw: Path, options: Options, workers: Workers) -> None:
         self.settings, self.raw, self.options, self.workers = settings, raw, options, workers
         self.reports: dict[str, Report] = {}
-        self._validation: Validation | None = None
-
-    def validation(self) -> Validation:
-        if self._validation is None:
-            self._validation = validate(
-                RawDataset.read(self.raw), self.workers, decode=self.options.skip_broken
-            )
-        return self._validation
-
-    def plan(self) -> Plan:
-        return make_plan(self.validation(), skip_broken=self.options.skip_broken)
+        self.exporter = Exporter(
+            raw, workers, options.deep, options.skip_broken, Compression(options.compression)
+        )
 
     def report(self, name: str) -> Report:
         """The verification of what this run published, or else a new one of what is on disk."""
@@ -102,7 +97,15 @@ class Lab(dg.ConfigurableResource["Lab"]):
             context.log.info(f"Waiting for another run on {layout.dataset_name(raw)}.")
         self._stack.enter_context(lock.held())
         return Work(
-            settings, raw, self.options, self._stack.enter_context(Workers(self.cluster.workers or None))
+            settings,
+            raw,
+            self.options,
+            self._stack.enter_context(
+                Workers(
+                    self.cluster.workers or None,
+                    scheduler=self.cluster.scheduler or settings.pipeline.scheduler,
+                )
+            ),
         )
 
 

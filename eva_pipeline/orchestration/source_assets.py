@@ -38,7 +38,7 @@ def validated_raw(context: dg.AssetExecutionContext, lab: Lab) -> Iterator[objec
             inspected = inspect_dataset(RawDataset.read(work.raw), work.settings.inspection, work.workers)
             if work.settings.pipeline.apply_inspection:
                 apply_findings(work.raw, inspected)
-            validation = work.validation()
+            validation = work.exporter.validation()
         except DatasetError as error:
             yield _check("episode_rows", [error])
             raise
@@ -73,7 +73,7 @@ def validated_raw(context: dg.AssetExecutionContext, lab: Lab) -> Iterator[objec
 )
 def quality_split(context: dg.AssetExecutionContext, lab: Lab) -> dg.MaterializeResult[None]:
     with lab.step(context) as work:
-        return dg.MaterializeResult(metadata=metadata.of_plan(work.plan()))
+        return dg.MaterializeResult(metadata=metadata.of_plan(work.exporter.plan()))
 
 
 def _check(name: str, faults: Sequence[object], *, tolerated: bool = False) -> dg.AssetCheckResult:

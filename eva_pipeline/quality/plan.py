@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from eva_pipeline.dataset.arrays import Array
 from eva_pipeline.dataset.documents import Row
+from eva_pipeline.dataset.fingerprint import Fingerprint
 from eva_pipeline.dataset.info import Info
 from eva_pipeline.dataset.pictures import exactly, inline_pictures
 from eva_pipeline.dataset.raw import RawDataset
@@ -54,6 +55,20 @@ class PlannedEpisode:
             | {"episode_index": self.index, "length": self.length}
             | {"source_episode_index": self.source.raw.index}
         )
+
+    @property
+    def table_recipe(self) -> list[object]:
+        """All that decides `table()`."""
+        is_annotated = any(_is_annotation(name, self.info) for name in self.source.columns)
+        tasks = [
+            (old, self.new_task_index.get(old))
+            for old in (self.new_task_index if is_annotated else self.source.task_indices)
+        ]
+        return [self.fingerprint().sha256, self.index, self.first_frame, tasks, is_annotated]
+
+    def fingerprint(self, camera: str | None = None) -> Fingerprint:
+        """Of the file that holds a camera's pictures, or with no camera, of the table."""
+        return self.source.fingerprints[self.source.raw.videos.get(camera or "", self.source.raw.table)]
 
     def table(self) -> pa.Table:
         """The source's table, renumbered."""
@@ -104,7 +119,6 @@ class Plan:
     skipped: list[tuple[EpisodeScan, list[str]]]
     """The broken episodes that are in neither subset, each with its causes."""
     warnings: list[str]
-    skip_broken: bool
 
 
 def make_plan(validation: "Validation", *, skip_broken: bool = False) -> Plan:
@@ -118,7 +132,7 @@ def make_plan(validation: "Validation", *, skip_broken: bool = False) -> Plan:
         subset: _plan_subset(validation, subset, [s for s in scans if subset_of(s.raw.episode) is subset])
         for subset in Subset
     }
-    return Plan(validation.dataset, subsets, skipped, validation.warnings, skip_broken)
+    return Plan(validation.dataset, subsets, skipped, validation.warnings)
 
 
 def task_columns(info: Info, columns: list[str]) -> list[str]:

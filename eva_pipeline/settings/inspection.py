@@ -20,7 +20,7 @@ class Inspection(Section):
     spike: PositiveFloat = 0.5
     chatter_hz: PositiveFloat = 3
     frozen_sec: PositiveFloat = 0.5
-    lag_sec: PositiveFloat = 0.4
+    lag_sec: PositiveFloat = 0.5
     black_level: PositiveFloat = 24
     stutter_share: PositiveFloat = 0.2
     swap_ratio: PositiveFloat = 2

@@ -79,6 +79,7 @@ class Pipeline(Section):
     auto_upload: bool = False
     quiet_sec: float = Field(60, ge=0)
     poll_sec: int = Field(15, ge=1)
+    scheduler: str | None = None
     apply_inspection: bool = False
     dagster_port: Port = 3000
     console_port: Port = 3001

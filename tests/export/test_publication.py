@@ -13,9 +13,9 @@ import pytest
 from eva_pipeline import EvaError, verify_export
 from eva_pipeline.dataset import durable
 from eva_pipeline.dataset.raw import RawDataset
-from eva_pipeline.export.exporting import plan_export, stage
+from eva_pipeline.export.exporting import Exporter
 from eva_pipeline.export.status import export_status
-from eva_pipeline.formats.registry import FORMATS, Compression
+from eva_pipeline.formats.registry import FORMATS
 from eva_pipeline.quality.verdicts import Decision, review
 from eva_pipeline.workers import Workers
 from tests.support.datasets import edit_row, export, flip_byte, make_dataset, snapshot, sources, video_of
@@ -176,8 +176,8 @@ def test_status_says_why_an_export_is_stale(raw, change, reasons):
 
 
 def test_an_old_plan_never_replaces_a_newer_pair(raw):
-    old = plan_export(raw, Workers(1))
+    (old := Exporter(raw, Workers(1))).plan()
     review(raw, 0, Decision.FAIL)
-    export(raw, "mcap")
-    with stage(old, "mcap", Workers(1), compression=Compression.DEFAULT, deep=False) as staged:
+    export(raw, "mcap", compression="none")
+    with old.stage("mcap") as staged:
         assert sources(staged.publish().accepted) == [2, 4]

@@ -32,7 +32,7 @@ def is_listening(port):
     return False
 
 
-def eventually(condition, patience_sec=120):
+def eventually(condition, patience_sec=90):
     """The condition's first true value. The limit only keeps a failing test from hanging."""
     deadline = time.monotonic() + patience_sec
     while not (value := condition()):

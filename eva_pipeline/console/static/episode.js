@@ -48,7 +48,7 @@ function plot(joint) {
     const points = extremes(joint[role]).map((at) => `${(100 * at) / Math.max(1, joint[role].length - 1)},${height(joint[role][at])}`);
     svg.append(drawing("polyline", { class: role, points: points.join(" ") }));
   }
-  const caption = make("figcaption", {}, span("", joint.name), span("", `${low.toFixed(2)} … ${high.toFixed(2)}`));
+  const caption = make("figcaption", {}, span("", joint.name), span("", `${low.toFixed(2)}…${high.toFixed(2)}`.replaceAll("-0.00", "0.00")));
   return player.scrubs(make("figure", {}, caption, svg, span("cursor")));
 }
 

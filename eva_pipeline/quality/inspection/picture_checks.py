@@ -95,7 +95,8 @@ def _frozen(trace: Trace, arm: str | None, motion: Motion) -> Array:
     stills = runs((trace.is_repeat | settled) & (trace.change < VISIBLE), least - 2)
     for first, last in stills:
         others = peers.copy()
-        others[max(0, first - 3) : last + 4] = False
+        for start, end in stills if arm is None else [(first, last)]:
+            others[max(0, start - 3) : end + 4] = False
         is_known_alive = others.sum() >= motion.fps and trace.is_repeat[others].mean() < RARELY
         if moves(first, last, None) and (is_known_alive or (arm is None and others.sum() < motion.fps)):
             frozen[first : last + 1] = True

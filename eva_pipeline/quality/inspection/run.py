@@ -49,11 +49,12 @@ def inspect_dataset(dataset: RawDataset, rules: Inspection, workers: Workers) ->
     inspector = Inspector(dataset.info, rules)
     located = [dataset.locate(episode) for episode in dataset.episodes]
     known = [inspector.recall(raw) for raw in located]
-    new = iter(
-        workers.map(
-            "Inspecting", inspector.inspect, [r for r, k in zip(located, known, strict=True) if k is None]
+    with workers.sharing(dataset.root / "meta"):
+        new = iter(
+            workers.map(
+                "Inspecting", inspector.inspect, [r for r, k in zip(located, known, strict=True) if k is None]
+            )
         )
-    )
     return among_others([each or next(new) for each in known], dataset.episodes, rules)
 
 

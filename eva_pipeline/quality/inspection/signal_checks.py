@@ -1,5 +1,6 @@
 """The checks on an episode's numbers."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -149,7 +150,10 @@ def _lag(motion: Motion) -> Iterator[Finding]:
     """Wherever the state is a close copy of commands that are too old, and no copy of recent ones."""
     assert motion.state and motion.action
     state, action = motion.state.values[:, motion.followed], motion.action.values[:, motion.followed]
-    window, allowed = max(2, round(LAG_WINDOW_SEC * motion.fps)), int(motion.rules.lag_sec * motion.fps)
+    window, allowed = (
+        max(2, round(LAG_WINDOW_SEC * motion.fps)),
+        math.ceil(motion.rules.lag_sec * motion.fps) - 1,
+    )
     lags = np.arange(max(round(MAX_LAG_SEC * motion.fps), 2 * allowed) + 1)
     # After a command that jumps, the state's travel shows how fast the joint is, not how late.
     is_smooth = np.abs(np.diff(action, axis=0)).max(axis=0, initial=0) < np.ptp(action, axis=0) / 2

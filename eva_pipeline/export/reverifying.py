@@ -1,0 +1,37 @@
+"""Verifies a pair that is already published, and keeps its QA report true."""
+
+from pathlib import Path
+
+from eva_pipeline.dataset.durable import replace_file
+from eva_pipeline.dataset.raw import RawDataset, raw_root
+from eva_pipeline.export.pair import Pair
+from eva_pipeline.export.qa_report import qa_report
+from eva_pipeline.export.record import RECORD, Record
+from eva_pipeline.export.report import REPORT, Report
+from eva_pipeline.export.verification import verify_pair
+from eva_pipeline.workers import Workers
+
+
+def verify_published(raw: Path, name: str, workers: Workers, *, deep: bool = False) -> Report:
+    """Go through the checklist again, and save the new report with the pair."""
+    pair = Pair(raw_root(raw), name)
+    pair.require()
+    with pair.disk_errors(), pair.held():
+        report = verify_pair(pair.path, RawDataset.read(raw), name, workers, deep=deep, staged=False)
+        report.write(pair.path / REPORT)
+        _renew_qa_report(pair, report, workers)
+    return report
+
+
+def complete_qa_report(pair: Pair, workers: Workers) -> None:
+    """Add the thumbnails that an export leaves out because they are slow to decode."""
+    with pair.disk_errors(), pair.held():
+        _renew_qa_report(pair, Report.read(pair.path / REPORT), workers)
+
+
+def _renew_qa_report(pair: Pair, report: Report, workers: Workers) -> None:
+    if report.passed:
+        page = qa_report(pair, pair.path, Record.read(pair.path / RECORD), report, workers)
+        replace_file(pair.qa_report, page)
+    else:
+        pair.qa_report.unlink(missing_ok=True)

@@ -1,0 +1,128 @@
+import random
+import shutil
+
+import pytest
+
+from eva_pipeline import EvaError, verify_export
+from eva_pipeline.export import record, writing
+from eva_pipeline.formats.registry import FORMATS
+from eva_pipeline.quality.plan import PlannedEpisode
+from eva_pipeline.quality.verdicts import Decision, review
+from tests.support.datasets import (
+    CAMERAS,
+    export,
+    flip_byte,
+    make_dataset,
+    picture,
+    read_rows,
+    snapshot,
+    video_of,
+    write_rows,
+    write_video,
+)
+
+EMBEDDED = ["hdf5", "mcap"]
+
+
+@pytest.fixture
+def converted(monkeypatch):
+    """The source episodes whose frames are read to the end."""
+    seen, original = set(), PlannedEpisode.frames
+
+    def frames(self, *arguments):
+        yield from original(self, *arguments)
+        seen.add(self.source.raw.index)
+
+    monkeypatch.setattr(PlannedEpisode, "frames", frames)
+    return seen
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("name", FORMATS)
+def test_after_any_sequence_of_changes_the_result_is_a_fresh_exports(tmp_path, name, seed):
+    draw = random.Random(seed)
+    episodes = [{"length": draw.randint(2, 5), "task": draw.choice("abc")} for _ in range(8)]
+    raw = make_dataset(tmp_path / "raw", episodes, cameras=CAMERAS[:1])
+    rows_file, pair = raw / "meta/episodes.jsonl", tmp_path / "export" / name
+    coming = read_rows(rows_file)
+    write_rows(rows_file, [coming.pop(0), coming.pop(0)])
+    export(raw, name)
+    for step in draw.sample(["append", "verdict", "damage", "source"] * 3, 12):
+        rows = read_rows(rows_file)
+        row = draw.choice(rows)
+        if step == "append":
+            write_rows(rows_file, [*rows, coming.pop(0)])
+        elif step == "verdict":
+            review(raw, row["episode_index"], draw.choice(list(Decision)))
+        elif step == "damage":
+            flip_byte(draw.choice(sorted(p for p in pair.rglob("*") if p.is_file() and p.stat().st_size)))
+        else:
+            write_video(
+                video_of(raw, row["episode_index"]), [picture(draw.randrange(99), 0, 0)] * row["length"]
+            )
+        if draw.random() < 0.6:
+            export(raw, name)
+    again = export(raw, name)
+    assert verify_export(raw, name, deep=True, workers=1).passed
+    results = [snapshot(again.accepted), snapshot(again.rejected)]
+    shutil.rmtree(tmp_path / "export")
+    fresh = export(raw, name)
+    for result, subset in zip(results, (fresh.accepted, fresh.rejected), strict=True):
+        # HDF5 lays carried-over chunks out in another order. The deep verification has compared them.
+        varying = [file for file in result if name == "hdf5" and file.endswith(("hdf5", "SHA256SUMS"))]
+        assert result | dict.fromkeys(varying) == snapshot(subset) | dict.fromkeys(varying)
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_with_nothing_changed_nothing_is_written(raw, name):
+    def stamps():
+        return {path: path.stat().st_ctime_ns for path in (raw.parent / "export" / name).rglob("*")}
+
+    export(raw, name)
+    before = stamps()
+    assert export(raw, name).was_current
+    assert stamps() == before
+
+
+@pytest.mark.parametrize("name", EMBEDDED)
+def test_a_verdict_converts_no_frame_and_a_changed_source_only_its_own(raw, name, converted):
+    export(raw, name)
+    converted.clear()
+    review(raw, 0, Decision.FAIL)
+    write_video(video_of(raw, 4), [picture(9, 0, 0)] * 3)
+    export(raw, name, deep=True)
+    assert converted == {4}
+
+
+@pytest.mark.parametrize("name", EMBEDDED)
+def test_other_options_or_writers_reuse_nothing(raw, name, converted, monkeypatch):
+    export(raw, name)
+    for version in (1, 2):
+        converted.clear()
+        monkeypatch.setattr(record, "WRITERS_VERSION", version)
+        export(raw, name, compression="none")
+        assert len(converted) == 5
+
+
+@pytest.mark.parametrize("name", EMBEDDED)
+def test_an_interrupted_export_does_not_convert_its_finished_episodes_again(
+    raw, name, converted, monkeypatch
+):
+    def interrupt(stage, done, total):
+        if stage.startswith("Writing") and done == 3:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        export(raw, name, progress=interrupt)
+    finished = set(converted)
+    converted.clear()
+    assert not export(raw, name).pair.spare.exists()
+    assert len(finished) == 3 and converted == set(range(5)) - finished
+
+
+def test_an_export_that_the_disk_cannot_hold_is_refused_before_it_starts(raw, monkeypatch, converted):
+    usage = shutil.disk_usage(raw)._replace(free=100_000)
+    monkeypatch.setattr(writing.shutil, "disk_usage", lambda _: usage)
+    with pytest.raises(EvaError, match=r"needs about 6\d\d\.\d kB, but .* has 100.0 kB free"):
+        export(raw, "hdf5", compression="none")
+    assert not converted
