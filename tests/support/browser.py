@@ -31,7 +31,10 @@ class Browser(webdriver.Chrome):
         return self.find_element(By.TAG_NAME, "body").text
 
     def sees(self, text):
-        return eventually(lambda: text in self.text)
+        try:
+            eventually(lambda: text in self.text)
+        except AssertionError:
+            raise AssertionError(f"{text!r} never came. The page says:\n{self.text}") from None
 
     def click(self, xpath):
         """Wait until there is such an element that takes a click."""

@@ -133,8 +133,7 @@ def _swaps(arms: dict[str, str], traces: dict[str, Trace], motion: Motion) -> It
             is_crossed = (theirs.mean_change > motion.rules.swap_ratio * traces[own].mean_change) & (
                 theirs.change >= VISIBLE
             )
-            # Something passing in front of a parked camera changes part of its picture, and not for long.
-            crossed |= alone & is_crossed & (traces[own].mean_change < 1)
+            crossed |= alone & is_crossed
             judged += int(alone.sum())
         if judged < motion.fps:
             yield NotChecked(code="cameras_swapped", reason="neither arm moves alone for long enough")

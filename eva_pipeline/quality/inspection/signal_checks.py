@@ -37,7 +37,7 @@ def signal_outcomes(numbers: dict[str, Array], motion: Motion) -> Iterator[Outco
     if motion.followed:
         yield from (lag := list(_lag(motion)))
         # A late state also stands still for a while each time that its command sets off.
-        yield from _frozen_state(motion, MAX_LAG_SEC if lag else motion.rules.frozen_sec)
+        yield from _frozen_state(motion, MAX_LAG_SEC if lag else motion.rules.lag_sec / 2)
     else:
         for code in ("state_frozen", "state_lag"):
             yield NotChecked(code=code, reason="the actions are not positions for the state to follow")
@@ -127,14 +127,14 @@ def _turning_points(values: list[float], swing: float) -> list[int]:
     return turns
 
 
-def _frozen_state(motion: Motion, least_sec: float) -> Iterator[Finding]:
+def _frozen_state(motion: Motion, delay_sec: float) -> Iterator[Finding]:
     assert motion.state and motion.action
     stuck, names = np.zeros(len(motion.state.values), bool), []
     for joint in motion.followed:
         state, action = motion.state.values[:, joint], motion.action.values[:, joint]
-        for first, last in runs(np.diff(state) == 0, least_sec * motion.fps - 1):
+        for first, last in runs(np.diff(state) == 0, motion.rules.frozen_sec * motion.fps - 1):
             # A state may rightly wait out the usual delay before it sets off after its command.
-            asked = action[first : max(first + 1, last + 2 - round(motion.rules.lag_sec * motion.fps / 2))]
+            asked = action[first : max(first + 1, last + 2 - round(delay_sec * motion.fps))]
             if np.ptp(asked) > motion.movement and abs(state[first] - action[first]) < 5 * motion.movement:
                 stuck[first : last + 2] = True
                 names.append(motion.state.names[joint])
