@@ -128,7 +128,8 @@ def test_a_good_episode_gets_only_the_note_on_its_idle_tail(raw):
 )
 def test_each_planted_fault_is_red_at_its_own_frames(raw, plant, code, frame):
     plant(raw)
-    assert list(seen := found(raw)) == [code]
+    seen = found(raw)
+    assert list(seen) == [code]
     frames = seen[code]
     assert frame is None or frames[0] <= frame <= frames[1]
 
