@@ -10,6 +10,8 @@ from eva_pipeline.dataset.documents import Row, read_json, whole_number
 from eva_pipeline.errors import DatasetError
 
 MIN_FPS, MAX_FPS = 0.01, 10_000
+NUMBERS = [f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)]
+DTYPES = {*NUMBERS, "float16", "float32", "float64", "bool", "string", "binary", "image", "video"}
 TOTALS = ("total_episodes", "total_frames", "total_tasks", "total_videos", "total_chunks", "splits")
 
 

@@ -7,6 +7,7 @@ from functools import partial
 from eva_pipeline import wording
 from eva_pipeline.dataset import layout
 from eva_pipeline.dataset.documents import read_json, read_optional_lines
+from eva_pipeline.dataset.info import DTYPES
 from eva_pipeline.dataset.raw import RawDataset
 from eva_pipeline.dataset.scan import BROKEN_REMEDY, EpisodeScan, Fault, scan_episode
 from eva_pipeline.dataset.schemas import episode_row_faults, frame_table_faults
@@ -59,7 +60,11 @@ def validate(dataset: RawDataset, workers: Workers, *, decode: bool = False) -> 
     for start in range(0, len(scanned), EPISODES_PER_SCHEMA_RUN):
         table_faults += frame_table_faults(scanned[start : start + EPISODES_PER_SCHEMA_RUN], dataset.tasks)
     camera_statistics, described = _stated_statistics(dataset)
-    metadata_faults = [*episode_row_faults(dataset), *_statistics_faults(dataset, scans, described)]
+    metadata_faults = [
+        *episode_row_faults(dataset),
+        *_feature_faults(dataset, scans),
+        *_statistics_faults(dataset, scans, described),
+    ]
     return Validation(
         dataset,
         scans,
@@ -86,6 +91,16 @@ def _stated_statistics(dataset: RawDataset) -> tuple[dict[int, dict[str, Summary
     return by_episode, described
 
 
+def _feature_faults(dataset: RawDataset, scans: list[EpisodeScan]) -> list[Fault]:
+    """A feature that is no column and has a mistyped dtype may be a camera, which would be left behind."""
+    columns = set[str]().union(*(scan.columns for scan in scans))
+    return [
+        Fault(None, layout.INFO, f"{name} is in no table, and its dtype is {feature['dtype']!r}, not 'video'")
+        for name, feature in dataset.info.features.items()
+        if name not in columns and feature["dtype"] not in DTYPES
+    ]
+
+
 def _statistics_faults(dataset: RawDataset, scans: list[EpisodeScan], described: set[str]) -> list[Fault]:
     path = dataset.root / layout.STATS
     if not path.exists() or not any(scan.columns for scan in scans):
@@ -108,6 +123,12 @@ def _warnings(dataset: RawDataset, scans: list[EpisodeScan]) -> list[str]:
         for camera in (key for key in dataset.info.video_keys if key not in scan.raw.videos):
             affected[f"video_keys leaves out {camera}, so it is not exported"].append(scan.raw.index)
     warnings = [f"{wording.name_episodes(indices)}: {oddity}" for oddity, indices in affected.items()]
+    listed = {dataset.root / scan.raw.table for scan in scans}
+    if strays := sorted(set(dataset.root.glob("data/*/*.parquet")) - listed):
+        tables = wording.count(len(strays), "table")
+        warnings.append(
+            f"not exported, having no row in {layout.EPISODES}: {tables}, from {strays[0].name} on"
+        )
     if left_out := dataset.side_files.left_out:
         warnings.append(f"not exported, being no part of the format: {', '.join(left_out)}")
     return warnings

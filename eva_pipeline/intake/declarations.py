@@ -7,13 +7,11 @@ import numpy as np
 
 from eva_pipeline.dataset import layout
 from eva_pipeline.dataset.documents import Row
-from eva_pipeline.dataset.info import Info
+from eva_pipeline.dataset.info import DTYPES, Info
 from eva_pipeline.dataset.roles import channel_names
 from eva_pipeline.dataset.tables import Column
 from eva_pipeline.intake.codes import Code, Finding
 
-NUMBERS = [f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)]
-DTYPES = {*NUMBERS, "float16", "float32", "float64", "bool", "string", "binary", "image", "video"}
 V3_TEMPLATES = {"data_path": layout.V3_DATA_PATH, "video_path": layout.V3_VIDEO_PATH}
 
 

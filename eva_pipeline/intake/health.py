@@ -1,6 +1,5 @@
 """The health check of a whole dataset. It writes nothing, not even a lock file."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -13,25 +12,22 @@ from uuid import uuid4
 import numpy as np
 
 from eva_pipeline.dataset import layout
-from eva_pipeline.dataset.documents import read_json, read_lines, read_optional_lines, whole_number
-from eva_pipeline.dataset.episode import review_time
+from eva_pipeline.dataset.documents import read_json, read_optional_lines, whole_number
 from eva_pipeline.dataset.fingerprint import file_sha256
 from eva_pipeline.dataset.info import TOTALS, Info
 from eva_pipeline.dataset.statistics import Summary, pool_by_name
-from eva_pipeline.dataset.tables import open_parquet
 from eva_pipeline.errors import DatasetError
 from eva_pipeline.export.manifest import audit, walk
 from eva_pipeline.formats.opening import format_of
 from eva_pipeline.formats.reader import LeRobotReader, Reader
 from eva_pipeline.formats.registry import load_format
-from eva_pipeline.formats.v3_metadata import REQUIRED_COLUMNS
 from eva_pipeline.formats.v3_reader import V3Reader
 from eva_pipeline.intake.codes import Code, Finding, unreadable
 from eva_pipeline.intake.declarations import info_findings
 from eva_pipeline.intake.episode_health import EpisodeHealth, check_episode
+from eva_pipeline.intake.key_files import V3_EPISODES, key_file_findings, version_mismatch
 from eva_pipeline.workers import Workers
 
-V3_EPISODES = "meta/episodes"
 # Other writers sum in float32.
 STATS_TOLERANCE = 1e-3
 
@@ -82,10 +78,10 @@ def _findings(root: Path, workers: Workers) -> Iterator[Finding]:
         yield Finding(Code.UNKNOWN_VERSION, layout.INFO, str(error).removeprefix(f"{layout.INFO}: "))
         return
     yield from info_findings(info, name == "lerobot_v3")
-    if mismatch := _version_mismatch(root, name):
+    if mismatch := version_mismatch(root, name):
         yield mismatch
         return
-    yield from (blocking := list(_key_file_findings(root, info, name)))
+    yield from (blocking := list(key_file_findings(root, info, name)))
     try:
         reader = load_format(name).reader(root)
         unlisted = unlisted_files(reader)
@@ -116,79 +112,6 @@ def _findings(root: Path, workers: Workers) -> Iterator[Finding]:
             Finding(Code.CHECKSUM_MISMATCH, file, f"it is not as {layout.MANIFEST} lists it")
             for file in sums.changed
         )
-
-
-def _version_mismatch(root: Path, name: str) -> Finding | None:
-    is_v3, is_v2 = (any(root.glob(f"data/*/{stem}*.parquet")) for stem in ("file-", "episode_"))
-    has_locators = any(root.glob(f"{V3_EPISODES}/*/*.parquet"))
-    if (
-        name == "lerobot_v21"
-        and not is_v2
-        and (is_v3 or (has_locators and not (root / layout.EPISODES).exists()))
-    ):
-        return Finding(Code.VERSION_MISMATCH, layout.INFO, "it says v2, but the files are laid out as v3.0")
-    if (
-        name == "lerobot_v3"
-        and not is_v3
-        and not has_locators
-        and (is_v2 or (root / layout.EPISODES).exists())
-    ):
-        return Finding(
-            Code.VERSION_MISMATCH_V3, layout.INFO, "it says v3.0, but the files are laid out as v2"
-        )
-    return None
-
-
-def _key_file_findings(root: Path, info: Info, name: str) -> Iterator[Finding]:
-    is_v21, files = info.fields["codebase_version"] == "v2.1", [layout.EPISODES, layout.TASKS, layout.STATS]
-    if name == "lerobot_v3":
-        locators = sorted(
-            path.relative_to(root).as_posix() for path in root.glob(f"{V3_EPISODES}/*/*.parquet")
-        )
-        tasks = (
-            layout.TASKS
-            if (root / layout.TASKS).exists() and not (root / layout.V3_TASKS).exists()
-            else layout.V3_TASKS
-        )
-        files = [
-            *(locators or [layout.fill(layout.V3_EPISODES_PATH, chunk_index=0, file_index=0)]),
-            tasks,
-            layout.STATS,
-        ]
-    elif (root / "meta/subtasks.parquet").exists():
-        yield Finding(Code.SUBTASKS_OUTSIDE_V3, "meta/subtasks.parquet", "only v3.0 has subtasks")
-    if is_v21:
-        files.append(layout.EPISODE_STATS)
-        if not (root / layout.STATS).exists():  # LeRobot's own v2.1 writer leaves it out.
-            files.remove(layout.STATS)
-            yield Finding(Code.MISSING_STATS, layout.STATS, "the file is missing")
-    for file in [*files, *([layout.REVIEWS] if (root / layout.REVIEWS).exists() else [])]:
-        try:
-            yield from _metadata_findings(root, file, info)
-        except DatasetError as error:
-            yield unreadable(root, file, error, Code.INVALID_METADATA)
-
-
-def _metadata_findings(root: Path, file: str, info: Info) -> Iterator[Finding]:
-    if file.endswith(".json"):
-        read_json(root / file)
-    elif file.endswith(".jsonl"):
-        lines = read_lines(root / file)
-        if not lines and file != layout.REVIEWS and info.fields.get("total_episodes") != 0:
-            yield Finding(Code.EMPTY_FILE, file, "the file is empty")
-        for line in lines:
-            line.whole_number("task_index" if file == layout.TASKS else "episode_index")
-            review_time(line)
-    else:
-        with open_parquet(root / file) as table:
-            schema = table.schema_arrow
-        if file != layout.V3_TASKS:
-            absent = (column for column in REQUIRED_COLUMNS if column not in schema.names)
-            yield from (
-                Finding(Code.MISSING_EPISODE_COLUMN, file, f"there is no {column}") for column in absent
-            )
-        elif not re.search(rb'"index_columns":\s*\["', (schema.metadata or {}).get(b"pandas", b"")):
-            yield Finding(Code.TASKS_NOT_INDEXED, file, "the task's text is not the table's pandas index")
 
 
 def _total_findings(reader: Reader, checked: list[EpisodeHealth], absent: list[str]) -> Iterator[Finding]:

@@ -141,3 +141,16 @@ def test_wrong_totals_and_lengths_are_corrected(raw):
     done = export(raw)
     assert read_json(done.accepted / "meta/info.json")["total_frames"] == 16
     assert done.record.warnings[0].startswith("episodes 0-4: the length")
+
+
+@pytest.mark.parametrize("dtype", ["Video", " video", "video.", ""])
+def test_a_mistyped_dtype_does_not_drop_a_camera(raw, dtype):
+    features = read_json(raw / "meta/info.json")["features"]
+    edit_json(raw / "meta/info.json", features=features | {CAMERAS[0]: {"dtype": dtype}})
+    with pytest.raises(EvaError, match=f"{CAMERAS[0]} is in no table"):
+        export(raw, skip_broken=True)
+
+
+def test_tables_whose_rows_are_gone_are_not_left_behind_in_silence(raw):
+    write_rows(raw / "meta/episodes.jsonl", read_rows(raw / "meta/episodes.jsonl")[:3])
+    assert "2 tables, from episode_000003.parquet on" in export(raw).record.warnings[0]
