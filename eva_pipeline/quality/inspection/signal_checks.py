@@ -157,24 +157,24 @@ def _lag(motion: Motion) -> Iterator[Finding]:
     lags = np.arange(max(round(MAX_LAG_SEC * motion.fps), 2 * allowed) + 1)
     # After a command that jumps, the state's travel shows how fast the joint is, not how late.
     is_smooth = np.abs(np.diff(action, axis=0)).max(axis=0, initial=0) < np.ptp(action, axis=0) / 2
-    late, worst = np.zeros(len(state), bool), []
-    for start in range(0, max(1, len(state) - window // 2), max(1, window // 4)):
+    starts = np.arange(0, max(1, len(state) - window // 2), max(1, window // 4))
+    moving, delays = np.zeros((2, len(starts), state.shape[1]), int)
+    for row, start in enumerate(starts.tolist()):
         frames = np.arange(start, min(start + window, len(state)))
         errors = np.sqrt(((action[np.maximum(frames - lags[:, None], 0)] - state[frames]) ** 2).mean(axis=1))
         reach = np.ptp(state[frames], axis=0)
-        is_late = is_smooth & (reach > 2 * motion.movement) & (errors.argmin(axis=0) > allowed)
-        is_late &= errors.min(axis=0) < LAG_FIT * np.minimum(
-            errors[: allowed // 2 + 1].min(axis=0), reach / 3
-        )
-        if is_late.any():
-            late[frames] = True
-            worst += errors.argmin(axis=0)[is_late].tolist()
-    if worst:
-        yield red(
-            "state_lag",
-            span(late),
-            f"the state follows its commands {np.median(worst) / motion.fps:.2f} s late",
-        )
+        moving[row] = is_smooth & (reach > 2 * motion.movement)
+        fits = errors.min(axis=0) < LAG_FIT * np.minimum(errors[: allowed // 2 + 1].min(axis=0), reach / 3)
+        delays[row] = moving[row] * fits * errors.argmin(axis=0)
+    # One joint may fall behind for a moment under load. A fault delays most joints, or one mostly.
+    is_late = delays > allowed
+    is_late &= (2 * is_late.sum(axis=1) > moving.sum(axis=1))[:, None] | (
+        2 * is_late.sum(axis=0) > moving.sum(axis=0)
+    )
+    if is_late.any():
+        first, last = starts[list(span(np.asarray(is_late.any(axis=1))))].tolist()
+        detail = f"the state follows its commands {np.median(delays[is_late]) / motion.fps:.2f} s late"
+        yield red("state_lag", (first, min(last + window, len(state)) - 1), detail)
 
 
 def _idle(motion: Motion) -> Iterator[Finding]:
