@@ -15,7 +15,7 @@ from eva_pipeline.dataset.documents import read_lines, write_rows
 from tests.support.processes import command
 from tests.support.sftp import openssh
 
-ROUNDS = 5
+ROUNDS = 3
 
 
 def call_seconds(raw, name, config):
