@@ -8,14 +8,21 @@ import math
 import threading
 from collections.abc import Iterator
 from itertools import count
-from pathlib import Path
+from typing import NamedTuple
 
 from eva_pipeline.dataset.arrays import Array
 from eva_pipeline.dataset.durable import sync
+from eva_pipeline.dataset.video import Clip
 from recorder.take import JOURNAL, Take
 from recorder.timeline import Place
 
 PIECE_SEC = 3
+
+
+class Piece(NamedTuple):
+    clip: Clip
+    order: Array
+    """Of its packets, read while there is time to spare."""
 
 
 class Encoder(threading.Thread):
@@ -26,7 +33,7 @@ class Encoder(threading.Thread):
         interval = take.header.video.keyframe_interval
         self._piece_frames = math.ceil(PIECE_SEC * take.header.fps / interval) * interval
         self._sample = 0
-        self._pieces: list[Path] = []
+        self._pieces: list[Piece] = []
         self._error: Exception | None = None
         self.start()
 
@@ -35,7 +42,7 @@ class Encoder(threading.Thread):
         waiting = len(self._track.times) - self._sample - 1 if self.is_alive() or self._error else 0
         return max(0, waiting) * self._take.spools[self._camera].picture_bytes
 
-    def pieces(self) -> list[Path]:
+    def pieces(self) -> list[Piece]:
         """Wait for the take's last frame to be encoded. No pieces means that the camera never came."""
         self.join()
         if self._error is not None:
@@ -53,7 +60,7 @@ class Encoder(threading.Thread):
         except Exception as error:  # Raised again by `pieces`, in the thread that saves.
             self._error = error
 
-    def _encode(self, first: int) -> Path:
+    def _encode(self, first: int) -> Piece:
         header = self._take.header
         piece = self._take.camera_folder(self._camera) / f"{first:09d}.mp4"
         if not piece.exists():
@@ -64,7 +71,7 @@ class Encoder(threading.Thread):
             sync(draft)
             sync(self._take.folder / JOURNAL)  # After a power cut, a piece must not outlast its rows.
             draft.rename(piece)
-        return piece
+        return Piece(Clip(piece), Clip(piece).scan().order)
 
     def _pictures(self, first: int) -> Iterator[Array]:
         for frame in range(first, first + self._piece_frames):

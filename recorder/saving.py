@@ -1,18 +1,19 @@
 """Turns an ended take into an episode of its dataset."""
 
+import math
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
 from eva_pipeline.dataset import remux
 from eva_pipeline.dataset.appending import NewEpisode, append_episode, create_dataset, incoming
+from eva_pipeline.dataset.decoding import open_video
 from eva_pipeline.dataset.durable import sync
 from eva_pipeline.dataset.raw import read_v21_info
 from eva_pipeline.dataset.statistics import SAMPLED_PICTURES, Summary
-from eva_pipeline.dataset.video import Clip
 from recorder.alignment import aligned_table
 from recorder.checks import Judgement
-from recorder.encoder import Encoder
+from recorder.encoder import Encoder, Piece
 from recorder.errors import RecorderError
 from recorder.header import Header, video_key
 from recorder.take import Take
@@ -52,10 +53,15 @@ def save(take: Take, encoders: dict[str, Encoder], judgement: Judgement, raw: Pa
     return append_episode(raw, episode)
 
 
-def _join(header: Header, frames: int, pieces: list[Path], target: Path) -> Summary:
-    clips = [Clip(piece) for piece in pieces]
-    remux.join(clips, header.info.frame_rate, target, index_at_front=header.video.index_at_front)
+def _join(header: Header, frames: int, pieces: list[Piece], target: Path) -> Summary:
+    clips, orders = zip(*pieces, strict=True)
+    remux.join(
+        clips, header.info.frame_rate, target, orders=orders, index_at_front=header.video.index_at_front
+    )
     sync(target)
-    if (written := len(Clip(target).times())) != frames:
-        raise RecorderError(f"{target.name} came out with {written} frames, not {frames}.")
-    return Summary.of_pictures(list(Clip(target).keyframes(SAMPLED_PICTURES).values()))
+    with open_video(target) as (_, stream):
+        if stream.frames != frames:
+            raise RecorderError(f"{target.name} came out with {stream.frames} frames, not {frames}.")
+    sampled = clips[:: math.ceil(len(clips) / SAMPLED_PICTURES)]
+    each = SAMPLED_PICTURES // len(sampled)
+    return Summary.of_pictures([picture for clip in sampled for picture in clip.keyframes(each).values()])

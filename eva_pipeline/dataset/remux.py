@@ -13,6 +13,8 @@ from eva_pipeline.dataset.decoding import Packet, open_video, shown_at
 from eva_pipeline.dataset.video import Clip, places
 
 MIN_TICKS_PER_SECOND = 10_000
+# Room kept at the front for the index, which saves writing the file twice. A frame takes at most 45.
+INDEX_BYTES, INDEX_BYTES_PER_FRAME = 4096, 48
 
 
 def join(
@@ -38,7 +40,11 @@ def join(
         "video_track_timescale": str(ticks_per_second),
         # The edit list that undoes the delay is rounded to this scale, by default milliseconds.
         "movie_timescale": str(ticks_per_second),
-    } | ({"movflags": "faststart"} if index_at_front else {})
+    } | (
+        {"moov_size": str(INDEX_BYTES + INDEX_BYTES_PER_FRAME * sum(map(len, orders)))}
+        if index_at_front
+        else {}
+    )
     with av.open(target, "w", format="mp4", options=options) as joined:
         with open_video(clips[0].path, probe=True) as (_, template):
             stream = joined.add_stream_from_template(template, opaque=True)
