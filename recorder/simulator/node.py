@@ -19,6 +19,7 @@ FAULT_KEYS = dict(zip("1234567890", list(Fault)[1:], strict=True))
 BUTTON_KEYS = {" ": Button.TOGGLE, "c": Button.CANCEL}
 QUEUE_MESSAGES = 120
 REST_FRAMES = 10
+LAST_MESSAGES_MS = 60_000
 
 
 class Robot(Protocol):
@@ -37,7 +38,9 @@ def publish(robot: Robot, endpoint: str, faults: set[Fault], takes: list[Fault],
         context.socket(zmq.XPUB) as socket,
         keys() as next_key,
     ):
-        socket.sndhwm, socket.linger = QUEUE_MESSAGES, 5000 if takes else 0
+        socket.sndhwm, socket.linger = QUEUE_MESSAGES, LAST_MESSAGES_MS if takes else 0
+        # A real node drops what a slow listener cannot take. A script waits, or its last press could be lost.
+        socket.xpub_nodrop = bool(takes)
         try:
             socket.bind(endpoint)
         except zmq.ZMQError as error:
