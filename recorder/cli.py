@@ -11,13 +11,7 @@ from eva_pipeline.recorder_client import RecorderClient
 from recorder.simulator.faults import Fault
 from recorder.status_line import progress, status_line
 
-app = typer.Typer(
-    name="eva-recorder",
-    help="Records a robot's stream as raw LeRobot v2.1 episodes.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-)
+app = terminal.new_app("eva-recorder", "Records a robot's stream as raw LeRobot v2.1 episodes.")
 
 
 @app.command()

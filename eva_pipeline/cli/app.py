@@ -1,15 +1,9 @@
 """The list of commands. Each imports what it needs when it runs, which keeps `--help` quick."""
 
-import typer
-
 from eva_pipeline.cli import demo, export, inspect, intake, qc, status, terminal, up, upload
 
-app = typer.Typer(
-    name="eva-pipeline",
-    help="Takes robot episodes to the training cluster, and proves that they arrived whole.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
+app = terminal.new_app(
+    "eva-pipeline", "Takes robot episodes to the training cluster, and proves that they arrived whole."
 )
 COMMANDS = (
     demo.demo,

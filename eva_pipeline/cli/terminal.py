@@ -25,6 +25,12 @@ STATE_STYLES = {
 }
 
 
+def new_app(name: str, summary: str) -> typer.Typer:
+    return typer.Typer(
+        name=name, help=summary, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+    )
+
+
 def run(app: typer.Typer) -> None:
     """Run a command line, so that a failure is one message and status 1."""
     for stream in (sys.stdout, sys.stderr):

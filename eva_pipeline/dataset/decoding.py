@@ -22,8 +22,7 @@ Opened: TypeAlias = tuple[InputContainer, av.VideoStream]
 
 # A playlist or a concat script named .mp4 would make FFmpeg open other files and hosts.
 CONTAINERS = {"format_whitelist": "mov,matroska,avi"}
-# Opening a file decodes a frame to learn its pixel format. Allowing no decoder, and no parser,
-# makes opening 8 times cheaper and reading packets twice as cheap.
+# Opening a file decodes a frame to learn its pixel format. Reading packets needs neither that nor a parser.
 NO_PROBE = {"codec_whitelist": "none", "fflags": "noparse+nofillin"}
 # Without `explode`, a decoder paints over damage and says nothing.
 STRICT_DECODING = {"err_detect": "crccheck+explode", "max_pixels": str(2 * MAX_PIXELS)}
@@ -32,15 +31,23 @@ STRICT_DECODING = {"err_detect": "crccheck+explode", "max_pixels": str(2 * MAX_P
 @contextmanager
 def open_video(path: Path, *, probe: bool = False) -> Iterator[Opened]:
     options = CONTAINERS if probe else CONTAINERS | NO_PROBE
+    with (
+        _named_in_errors(path),
+        av.open(path.absolute(), options=options, metadata_errors="ignore") as container,
+    ):
+        if not container.streams.video or container.streams.video[0].codec_context is None:
+            raise DatasetError(f"{path}: the file holds no video in a known codec")
+        stream = container.streams.video[0]
+        check_size(stream.width, stream.height)
+        stream.codec_context.thread_count = 1
+        stream.codec_context.options = dict(STRICT_DECODING)
+        yield container, stream
+
+
+@contextmanager
+def _named_in_errors(path: Path) -> Iterator[None]:
     try:
-        with av.open(path.absolute(), options=options, metadata_errors="ignore") as container:
-            if not container.streams.video or container.streams.video[0].codec_context is None:
-                raise DatasetError(f"{path}: the file holds no video in a known codec")
-            stream = container.streams.video[0]
-            check_size(stream.width, stream.height)
-            stream.codec_context.thread_count = 1
-            stream.codec_context.options = dict(STRICT_DECODING)
-            yield container, stream
+        yield
     except FileNotFoundError:
         raise DatasetError(f"{path}: the file is missing") from None
     except av.FFmpegError as error:
@@ -74,10 +81,8 @@ def open_shard(path: Path) -> Iterator[Opened]:
         return
     if path not in _kept.files:
         _kept.files[path] = _kept.stack.enter_context(open_video(path))
-    try:
+    with _named_in_errors(path):
         yield _kept.files[path]
-    except av.FFmpegError as error:
-        raise DatasetError(f"{path}: not a readable video ({error.strerror})") from error
 
 
 def shown_at(packet: Packet) -> int:

@@ -128,13 +128,13 @@ class Exporter:
             ):
                 self._validation = None
             with Stock.kept(pair) as stock, self.workers.sharing(folder):
-                export = self._write(pair, folder, stock)
-                slow = () if self.deep or not pair.format.startswith("lerobot") else slow_to_draw(self.plan())
+                plan = self.plan()
+                export = self._write(plan, pair, folder, stock)
+                slow = () if self.deep or not pair.format.startswith("lerobot") else slow_to_draw(plan)
                 page = qa_report(pair, folder, export.record, export.report, self.workers, slow=slow)
             return Staged(export, folder, page, stack.pop_all().close)
 
-    def _write(self, pair: Pair, folder: Path, stock: Stock) -> Export:
-        plan = self.plan()
+    def _write(self, plan: Plan, pair: Pair, folder: Path, stock: Stock) -> Export:
         record = write_pair(plan, pair.format, self.compression, folder, stock, self.workers)
         report = verify_pair(folder, plan.dataset, pair.format, self.workers, deep=self.deep, staged=True)
         if report.passed:
@@ -146,7 +146,7 @@ class Exporter:
         log.warning("Files reused from the previous export may be damaged, so they are made again.")
         for subset in Subset:
             shutil.rmtree(folder / subset)
-        return self._write(pair, folder, stock.without_damaged())
+        return self._write(plan, pair, folder, stock.without_damaged())
 
     def _current(self, pair: Pair) -> Export | None:
         """The published pair, if it is what this export would make, was verified as closely, and is whole."""
