@@ -1,12 +1,14 @@
 """Runs pure, repeatable per-episode functions in parallel."""
 
+import multiprocessing
 import os
 import signal
 import socket
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, CancelledError, Future, as_completed, wait
+from concurrent.futures import BrokenExecutor, CancelledError, Future, ProcessPoolExecutor, as_completed, wait
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -28,8 +30,8 @@ WORKER_ENVIRONMENT = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 class Workers:
     """A process pool that starts on first use, or a Dask cluster. A count of one works in the caller.
 
-    The pool is loky's, because `multiprocessing` either forks a process that has threads or
-    imports the user's script a second time.
+    Unless `fork` starts it, the pool is loky's, because `multiprocessing` either forks a process that
+    has threads or imports the user's script a second time.
     """
 
     def __init__(
@@ -42,7 +44,7 @@ class Workers:
             sum(self._cluster.nthreads().values()) if self._cluster else count or loky.cpu_count()
         )
         self.progress = progress
-        self._pool: loky.ProcessPoolExecutor | None = None
+        self._pool: loky.ProcessPoolExecutor | _ForkedPool | None = None
         self._shared: list[Path] = []
 
     def __enter__(self) -> Self:
@@ -52,6 +54,16 @@ class Workers:
         self._stop_pool(kill=False)
         if self._cluster is not None:
             self._cluster.close()
+
+    def fork(self) -> None:
+        """Start the pool as copies of this process, which saves every worker its imports.
+
+        It is for a program of our own that has started no thread and taken no lock yet.
+        """
+        if sys.platform == "linux" and self._cluster is None and self.count > 1:
+            context = multiprocessing.get_context("fork")
+            self._pool = _ForkedPool(self.count, context, _follow_parent, (os.getpid(),))
+            self._pool.submit(int)  # The first call makes all the copies.
 
     @contextmanager
     def sharing(self, folder: Path) -> Iterator[None]:
@@ -117,6 +129,15 @@ class Workers:
         return self._pool
 
 
+class _ForkedPool(ProcessPoolExecutor):
+    def shutdown(
+        self, wait: bool = True, *, cancel_futures: bool = False, kill_workers: bool = False
+    ) -> None:
+        for worker in multiprocessing.active_children() if kill_workers else ():
+            worker.kill()
+        super().shutdown(wait, cancel_futures=cancel_futures)
+
+
 def _connect(scheduler: str) -> Any:
     try:
         from distributed import Client
@@ -154,4 +175,5 @@ def _follow_parent(parent: int) -> None:
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=watch, daemon=True).start()

@@ -1,5 +1,9 @@
 """The list of commands. Each imports what it needs when it runs, which keeps `--help` quick."""
 
+import gc
+import os
+import sys
+
 from eva_pipeline.cli import demo, export, inspect, intake, qc, status, terminal, up, upload
 
 app = terminal.new_app(
@@ -22,4 +26,11 @@ for command in COMMANDS:
 
 
 def main() -> None:
-    terminal.run(app)
+    """Starting and ending are half of a small export's time, so both are trimmed."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Nothing here multiplies matrices.
+    # If it is installed, pandera spends half a second importing it, for a feature that we do not use.
+    sys.modules["hypothesis"] = None  # type: ignore[assignment]
+    try:
+        terminal.run(app)
+    finally:
+        gc.freeze()

@@ -31,11 +31,10 @@ def export(
     """Split a dataset into accepted and rejected, write both, verify them, and publish the pair."""
     from eva_pipeline.export.exporting import Exporter
     from eva_pipeline.settings import find_raw
-    from eva_pipeline.workers import Workers
 
     published: dict[str, Export] = {}
     errors: dict[str, str] = {}
-    with terminal.progress_bars() as progress, Workers(workers, progress, scheduler) as pool:
+    with terminal.workers(workers, scheduler) as pool:
         exporter = Exporter(find_raw(raw, config), pool, deep, skip_broken, compression)
         for name in formats:
             try:
@@ -77,9 +76,8 @@ def verify(
     """Go through the checklist again for a published pair, and save the result with it."""
     from eva_pipeline.export.reverifying import verify_published
     from eva_pipeline.settings import find_raw
-    from eva_pipeline.workers import Workers
 
-    with terminal.progress_bars() as progress, Workers(workers, progress, scheduler) as pool:
+    with terminal.workers(workers, scheduler) as pool:
         report = verify_published(find_raw(raw, config), name, pool, deep=deep)
     if as_json:
         terminal.say_json({"passed": report.passed} | report.model_dump(mode="json"))

@@ -21,10 +21,9 @@ def inspect(
     from eva_pipeline.dataset.raw import RawDataset
     from eva_pipeline.quality.inspection.run import apply_findings, inspect_dataset
     from eva_pipeline.settings import find_raw, load_settings
-    from eva_pipeline.workers import Workers
 
     dataset = RawDataset.read(find_raw(raw, config))
-    with terminal.progress_bars() as progress, Workers(workers, progress, scheduler) as pool:
+    with terminal.workers(workers, scheduler) as pool:
         inspected = inspect_dataset(dataset, load_settings(config).inspection, pool)
     changed = apply_findings(dataset.root, inspected) if apply else []
     if as_json:

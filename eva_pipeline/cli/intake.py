@@ -21,11 +21,10 @@ def check(
     """Say what is wrong with a dataset, and what to do about it. Nothing is written."""
     from eva_pipeline.intake.health import check_dataset
     from eva_pipeline.settings import find_raw
-    from eva_pipeline.workers import Workers
 
     is_bare = Path(dataset).is_dir() and not Path(dataset, "raw/meta/info.json").exists()
     root = Path(dataset).absolute() if is_bare else find_raw(dataset, config)
-    with terminal.progress_bars() as progress, Workers(None, progress) as pool:
+    with terminal.workers() as pool:
         findings = check_dataset(root, pool)
     errors = sum(finding.code.severity == "error" for finding in findings)
     if as_json:
@@ -65,11 +64,10 @@ def import_(
     """Make a sound v2.1 raw dataset from another one, which is left as it is."""
     from eva_pipeline.intake.importing import import_dataset
     from eva_pipeline.settings import load_settings
-    from eva_pipeline.workers import Workers
 
     settings = None if os.sep in raw else load_settings(config)
     target = settings.raw(raw) if settings and settings.file.exists() else Path(raw).expanduser()
-    with terminal.progress_bars() as progress, Workers(None, progress) as pool:
+    with terminal.workers() as pool:
         done = import_dataset(source, target, pool, retime=retime)
     for warning in done.warnings:
         terminal.warn(f"Warning: {warning}.")

@@ -8,12 +8,15 @@ import signal
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import typer
 
 from eva_pipeline.errors import EvaError
 from eva_pipeline.progress import Progress, amount
+
+if TYPE_CHECKING:
+    from eva_pipeline.workers import Workers
 
 ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 STATE_STYLES = {
@@ -84,6 +87,17 @@ def say_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 def harmless(text: str) -> str:
     """Users' text with its control characters spelt out, so that it cannot drive the terminal."""
     return ESCAPE.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
+
+
+@contextmanager
+def workers(count: int | None = None, scheduler: str | None = None) -> Iterator["Workers"]:
+    """A pool that shows its progress. Import what it will run first, so that the workers need not."""
+    from eva_pipeline.workers import Workers
+
+    with Workers(count, scheduler=scheduler) as pool:
+        pool.fork()  # Before the bars start their thread.
+        with progress_bars() as pool.progress:
+            yield pool
 
 
 @contextmanager

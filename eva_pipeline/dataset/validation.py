@@ -1,8 +1,10 @@
 """Decides whether a raw dataset can be exported, and names every reason why not."""
 
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 
 from eva_pipeline import wording
 from eva_pipeline.dataset import layout
@@ -10,7 +12,6 @@ from eva_pipeline.dataset.documents import read_json, read_optional_lines
 from eva_pipeline.dataset.info import DTYPES
 from eva_pipeline.dataset.raw import RawDataset
 from eva_pipeline.dataset.scan import BROKEN_REMEDY, EpisodeScan, Fault, scan_episode
-from eva_pipeline.dataset.schemas import episode_row_faults, frame_table_faults
 from eva_pipeline.dataset.statistics import Summary
 from eva_pipeline.errors import DatasetError
 from eva_pipeline.workers import Workers
@@ -52,14 +53,19 @@ class Validation:
 def validate(dataset: RawDataset, workers: Workers, *, decode: bool = False) -> Validation:
     """Read every table and every video's packets. `decode` also decodes every picture."""
     located = [dataset.locate(episode) for episode in dataset.episodes]
-    with workers.sharing(dataset.root / "meta"):
+    with ThreadPoolExecutor(1) as meanwhile, workers.sharing(dataset.root / "meta"):
+        # pandera is slow to import. Only this function needs it, and not until the workers are done.
+        meanwhile.submit(import_module, "eva_pipeline.dataset.schemas")
+        stated = meanwhile.submit(_stated_statistics, dataset)
         scanned = workers.map("Validating", partial(scan_episode, dataset.info, decode), located)
+    from eva_pipeline.dataset.schemas import episode_row_faults, frame_table_faults
+
     scans = [scan for scan, _ in scanned]
     table_faults = [fault for scan in scans for fault in scan.faults if fault.file == scan.raw.table]
     video_faults = [fault for scan in scans for fault in scan.faults if fault.file != scan.raw.table]
     for start in range(0, len(scanned), EPISODES_PER_SCHEMA_RUN):
         table_faults += frame_table_faults(scanned[start : start + EPISODES_PER_SCHEMA_RUN], dataset.tasks)
-    camera_statistics, described = _stated_statistics(dataset)
+    camera_statistics, described = stated.result()
     metadata_faults = [
         *episode_row_faults(dataset),
         *_feature_faults(dataset, scans),

@@ -6,11 +6,12 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from eva_pipeline.dataset.durable import replace_file
 from eva_pipeline.dataset.fingerprint import Look
 from eva_pipeline.dataset.raw import RawDataset
+from eva_pipeline.dataset.validation import Validation, validate
 from eva_pipeline.export import record as records
 from eva_pipeline.export.manifest import audit
 from eva_pipeline.export.pair import Pair
@@ -25,9 +26,6 @@ from eva_pipeline.formats.registry import Compression
 from eva_pipeline.quality.plan import Plan, make_plan
 from eva_pipeline.quality.split import Subset
 from eva_pipeline.workers import Workers
-
-if TYPE_CHECKING:
-    from eva_pipeline.dataset.validation import Validation
 
 log = logging.getLogger(__name__)
 
@@ -97,13 +95,10 @@ class Exporter:
     deep: bool = False
     skip_broken: bool = False
     compression: Compression = Compression.DEFAULT
-    _validation: "Validation | None" = None
+    _validation: Validation | None = None
 
-    def validation(self) -> "Validation":
+    def validation(self) -> Validation:
         if self._validation is None:
-            # It brings in pandera, which takes longer than all of an export that has nothing to do.
-            from eva_pipeline.dataset.validation import validate
-
             # Episodes are numbered before they are converted, so those to skip must all be found first.
             self._validation = validate(RawDataset.read(self.raw), self.workers, decode=self.skip_broken)
         return self._validation
@@ -116,7 +111,8 @@ class Exporter:
         pair = Pair(self.raw, name)
         with pair.disk_errors(), ExitStack() as stack:
             if not pair.path.exists():
-                self.plan()  # A dataset that is refused should not leave even a folder behind.
+                # A dataset that is refused should not leave even a folder behind.
+                self.validation().require_sound(skip_broken=self.skip_broken)
             folder = stack.enter_context(pair.staging())
             if current := self._current(pair):
                 return Staged(current, None, b"", stack.pop_all().close)

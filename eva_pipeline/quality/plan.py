@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -19,12 +18,10 @@ from eva_pipeline.dataset.raw import RawDataset
 from eva_pipeline.dataset.scan import EpisodeScan
 from eva_pipeline.dataset.statistics import Summary
 from eva_pipeline.dataset.tables import for_old_readers, read_table, to_column, with_values
+from eva_pipeline.dataset.validation import Validation
 from eva_pipeline.dataset.video import Clip
 from eva_pipeline.errors import DatasetError
 from eva_pipeline.quality.split import Subset, subset_of
-
-if TYPE_CHECKING:  # Workers unpickle a plan, and must not pay for pandera.
-    from eva_pipeline.dataset.validation import Validation
 
 
 @dataclass(frozen=True)
@@ -121,7 +118,7 @@ class Plan:
     warnings: list[str]
 
 
-def make_plan(validation: "Validation", *, skip_broken: bool = False) -> Plan:
+def make_plan(validation: Validation, *, skip_broken: bool = False) -> Plan:
     validation.require_sound(skip_broken=skip_broken)
     causes: dict[int | None, list[str]] = defaultdict(list)
     for fault in validation.file_faults:
@@ -146,7 +143,7 @@ def _is_annotation(name: str, info: Info) -> bool:
     return name.startswith("annotation.") and is_index
 
 
-def _plan_subset(validation: "Validation", subset: Subset, scans: list[EpisodeScan]) -> SubsetPlan:
+def _plan_subset(validation: Validation, subset: Subset, scans: list[EpisodeScan]) -> SubsetPlan:
     dataset = validation.dataset
     in_use = sorted({index for scan in scans for index in tasks_in_use(dataset, scan)})
     new_task_index = {old: new for new, old in enumerate(in_use)}
