@@ -76,7 +76,7 @@ class Workers:
 
     def batches(self, items: Sequence[Item]) -> list[Sequence[Item]]:
         """Consecutive runs of items: few enough to share a cost, many enough to share the work."""
-        size = max(1, min(MAX_BATCH, len(items) // (4 * self.count)))
+        size = self._batch_size(len(items))
         return [items[start : start + size] for start in range(0, len(items), size)]
 
     def map(self, stage: str, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
@@ -93,7 +93,7 @@ class Workers:
         futures: list[Future[list[Result]]] = []
         try:
             futures.extend(
-                self._started().submit(_each, self._shared, function, batch) for batch in self.batches(items)
+                self._started().submit(_each, self._shared, function, run) for run in self._tapering(items)
             )
             done = 0
             for future in as_completed(futures):
@@ -113,6 +113,15 @@ class Workers:
             self._stop_pool(kill=True)
             raise
         return [result for future in futures for result in future.result()]
+
+    def _tapering(self, items: Sequence[Item]) -> Iterator[Sequence[Item]]:
+        """Batches that shrink towards the end, so that the workers finish together."""
+        start = 0
+        while start < len(items):
+            yield items[start : (start := start + self._batch_size(len(items) - start))]
+
+    def _batch_size(self, items: int) -> int:
+        return max(1, min(MAX_BATCH, items // (4 * self.count)))
 
     def _stop_pool(self, *, kill: bool) -> None:
         if self._pool is not None:

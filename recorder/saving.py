@@ -64,4 +64,6 @@ def _join(header: Header, frames: int, pieces: list[Piece], target: Path) -> Sum
             raise RecorderError(f"{target.name} came out with {stream.frames} frames, not {frames}.")
     sampled = clips[:: math.ceil(len(clips) / SAMPLED_PICTURES)]
     each = SAMPLED_PICTURES // len(sampled)
-    return Summary.of_pictures([picture for clip in sampled for picture in clip.keyframes(each).values()])
+    return Summary.of_pictures(
+        [picture for clip in sampled for picture in clip.sample(keyframes=each).values()]
+    )

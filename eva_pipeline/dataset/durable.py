@@ -5,12 +5,18 @@ import errno
 import os
 import shutil
 import sys
+from collections import deque
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
 
 AT_FDCWD = -100
 RENAME_EXCHANGE = 2
+SYNC_FILE_RANGE_WRITE = 2
+SYNCING_THREADS = 8
+
+_libc = ctypes.CDLL(None, use_errno=True)
 
 
 def sync(path: Path) -> None:
@@ -22,9 +28,18 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def sync_folders(root: Path) -> None:
-    for folder, _, _ in os.walk(root, topdown=False):
-        sync(Path(folder))
+def start_sync(path: Path) -> None:
+    """Have the disk begin on a file now, so that a later `sync` has little left to wait for."""
+    if sys.platform == "linux":
+        with path.open("rb") as file:
+            whole = (ctypes.c_int64(0), ctypes.c_int64(0))
+            _libc.sync_file_range(file.fileno(), *whole, SYNC_FILE_RANGE_WRITE)
+
+
+def sync_tree(root: Path) -> None:
+    """Flush every file and folder under a folder."""
+    with ThreadPoolExecutor(SYNCING_THREADS) as threads:
+        deque(threads.map(sync, [*root.rglob("*"), root]), maxlen=0)
 
 
 def replace_file(path: Path, content: bytes) -> None:
@@ -45,7 +60,7 @@ def replace_file(path: Path, content: bytes) -> None:
 
 def exchange(first: Path, second: Path) -> bool:
     """Swap two folders in one step. False where the system cannot, as on NFS or outside Linux."""
-    rename = getattr(ctypes.CDLL(None, use_errno=True), "renameat2", None)
+    rename = getattr(_libc, "renameat2", None)
     if sys.platform != "linux" or rename is None:
         return False
     if rename(AT_FDCWD, bytes(first), AT_FDCWD, bytes(second), RENAME_EXCHANGE) == 0:

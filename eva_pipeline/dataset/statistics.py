@@ -4,8 +4,9 @@ Values that are not finite are left out, since JSON cannot hold what they would 
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Self
 
 import numpy as np
@@ -37,7 +38,13 @@ class Summary:
 
     @classmethod
     def of(cls, numbers: Array) -> Self:
-        channels = _channels(numbers)
+        return next(cls.of_each([numbers]))
+
+    @classmethod
+    def of_each(cls, features: Sequence[Array]) -> Iterator[Self]:
+        """Features with equally many values a channel. Together they take little longer than one."""
+        parts = [_channels(numbers) for numbers in features]
+        channels = np.ascontiguousarray(np.vstack(parts))
         finite = np.isfinite(channels)
         if finite.all():
             values = _describe(channels)
@@ -46,7 +53,10 @@ class Summary:
                 row[keep] if keep.any() else np.zeros(1) for row, keep in zip(channels, finite, strict=True)
             ]
             values = np.hstack([_describe(row[np.newaxis]) for row in kept])
-        return cls(_shape(numbers), len(numbers), finite.sum(axis=1), values)
+        weights, start = finite.sum(axis=1), 0
+        for numbers, part in zip(features, parts, strict=True):
+            own = slice(start, start := start + len(part))
+            yield cls(_shape(numbers), len(numbers), weights[own], values[:, own])
 
     @classmethod
     def of_pictures(cls, pictures: Sequence[Array]) -> Self:
@@ -118,7 +128,7 @@ class Histogram:
     def add(self, numbers: Array) -> None:
         if _shape(numbers) != self._pooled.shape:
             return
-        channels = _channels(numbers)
+        channels = np.ascontiguousarray(_channels(numbers))
         low, high = self._pooled.values[:2, :, np.newaxis]
         finite = np.isfinite(channels)
         fraction = (np.where(finite, channels, low) - low) / np.where(high > low, high - low, 1)
@@ -150,7 +160,10 @@ def numeric(columns: dict[str, Column]) -> dict[str, Array]:
 
 
 def summarise(columns: dict[str, Column]) -> dict[str, Summary]:
-    return {name: Summary.of(numbers) for name, numbers in numeric(columns).items()}
+    features = numeric(columns)
+    alike = groupby(features.values(), lambda numbers: _channels(numbers).shape[1])
+    summaries = (summary for _, group in alike for summary in Summary.of_each(list(group)))
+    return dict(zip(features, summaries, strict=True))
 
 
 def pool_by_name(episodes: Iterable[dict[str, Summary]]) -> dict[str, Summary]:
@@ -178,7 +191,7 @@ def _channels(numbers: Array) -> Array:
     """Channels on axis 0 and their values on axis 1."""
     if numbers[0].size > MAX_CHANNELS:
         return numbers.reshape(1, -1)
-    return np.ascontiguousarray(numbers.reshape(len(numbers), -1).T)
+    return numbers.reshape(len(numbers), -1).T
 
 
 def _describe(channels: Array) -> Array:

@@ -17,6 +17,7 @@ Column = Array | list[Any]
 """An array with frames on axis 0. Text, bytes, and ragged or incomplete columns are lists."""
 
 LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
+TEXTS = (pa.string(), pa.large_string())
 
 
 @contextmanager
@@ -37,7 +38,13 @@ def read_table(path: Path) -> pa.Table:
 
 def write_table(path: Path, table: pa.Table) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    pq.write_table(table, path)
+    with table_writer(path, table.schema) as writer:
+        writer.write_table(table)
+
+
+def table_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
+    """Measurements seldom repeat, so a dictionary of them only makes the file larger and slower to write."""
+    return pq.ParquetWriter(path, schema, use_dictionary=[f.name for f in schema if f.type in TEXTS])
 
 
 def to_column(values: pa.ChunkedArray) -> Column:

@@ -1,10 +1,12 @@
 """Reads one episode's video, from a file of its own or from its span of a shard."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
 from itertools import takewhile
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +18,7 @@ from av.video.reformatter import VideoReformatter
 from eva_pipeline.dataset.arrays import Array
 from eva_pipeline.dataset.bitstream import framing_check
 from eva_pipeline.dataset.decoding import (
+    Opened,
     Packet,
     decode,
     hurrying_to,
@@ -73,26 +76,25 @@ class Clip:
 
     def scan(self, *, framing: bool = True) -> VideoScan:
         """Looking for broken `framing` is needless in a copy whose digest is compared with its source's."""
-        with (open_shard if self.span_sec else open_video)(self.path) as (container, stream):
+        with self._opened() as (container, stream):
             codec = _codec_of(stream)
-            is_framed = framing_check(codec.name, codec.extradata) if framing else bool
+            is_framed = framing and framing_check(codec.name, codec.extradata)
             digest, size_bytes = hashlib.sha256(repr(tuple(codec)).encode()), 0
             times: list[int] = []
             shown: list[int] = []
             last_key = 0
             for packet in self._packets(container, stream):
-                payload = memoryview(packet)
-                if packet.is_corrupt or not is_framed(payload):
+                if packet.is_corrupt or (is_framed and not is_framed(memoryview(packet))):
                     raise DatasetError(f"{self.path}: the video is corrupt near frame {len(shown)}")
                 if packet.is_keyframe:
                     last_key = len(times)
                 elif not times and self.span_sec is None:
                     raise DatasetError(f"{self.path}: the video does not start with a keyframe")
-                times.append(time := shown_at(packet))
-                size_bytes += len(payload)
+                times.append(time := packet.pts or shown_at(packet))
+                size_bytes += packet.size
                 if not packet.is_discard:
                     shown.append(time)
-                    digest.update(payload)
+                    digest.update(packet)
             seconds = np.sort(shown or [0]) * _tick_sec(stream)
             digest.update(places(shown).tobytes())
             before = int(np.less(times, min(shown, default=0)).sum())
@@ -141,11 +143,19 @@ class Clip:
                     yield convert(frame, reformatter)
 
     def frame(self, index: int) -> Array:
-        with open_video(self.path) as (container, stream):
+        return self.sample([index])[index]
+
+    def sample(self, indices: Iterable[int] = (), *, keyframes: int = 0) -> dict[int, Array]:
+        """Those frames by index, and up to that many keyframes from all over, which are cheap to decode."""
+        with self._opened() as (container, stream):
             shown = self._shown(container, stream)
-            if not -len(shown) <= index < len(shown):
+            keys = sorted({0, *(index for index, (_, is_key) in enumerate(shown) if is_key)})
+            wanted = sorted({*indices, *(keys[round(at)] for at in np.linspace(0, len(keys) - 1, keyframes))})
+            if not all(-len(shown) <= index < len(shown) for index in wanted):
                 raise DatasetError(f"{self.path}: the video has only {len(shown)} frames")
-            return self._seek_frame(container, stream, shown[index][0], shown[0][0])
+            return {
+                index: self._seek_frame(container, stream, shown[index][0], shown[0][0]) for index in wanted
+            }
 
     def stands_alone(self) -> bool:
         """Whether its packets can be cut out: they start on a keyframe, and no others lie among them."""
@@ -159,15 +169,8 @@ class Clip:
             )
             return sum(time >= packets[0][2] for time in decoded) == len(packets)
 
-    def keyframes(self, most: int) -> dict[int, Array]:
-        """A few frames, by index, that come from all over the video and are cheap to decode."""
-        with open_video(self.path) as (container, stream):
-            shown = self._shown(container, stream)
-            keys = sorted({0, *(index for index, (_, is_key) in enumerate(shown) if is_key)})
-            spread = sorted({keys[round(at)] for at in np.linspace(0, len(keys) - 1, most)})
-            return {
-                index: self._seek_frame(container, stream, shown[index][0], shown[0][0]) for index in spread
-            }
+    def _opened(self) -> AbstractContextManager[Opened]:
+        return (open_shard if self.span_sec else open_video)(self.path)
 
     def _shown(self, container: InputContainer, stream: av.VideoStream) -> list[tuple[int, bool]]:
         """Each frame's time in ticks, and whether it is a keyframe."""
@@ -187,13 +190,13 @@ class Clip:
         raise DatasetError(f"{self.path}: the frame at {time * _tick_sec(stream):.3f} s does not decode")
 
     def _packets(self, container: InputContainer, stream: av.VideoStream) -> Iterator[Packet]:
-        if self.span_sec is None:
-            yield from _demux(container, stream)
-            return
+        return _demux(container, stream) if self.span_sec is None else self._span_packets(container, stream)
+
+    def _span_packets(self, container: InputContainer, stream: av.VideoStream) -> Iterator[Packet]:
         start, end = self._span_ticks(stream)
         container.seek(self._first_tick(stream), stream=stream)
         for packet in _demux(container, stream):
-            if start <= shown_at(packet) < end:
+            if start <= (packet.pts or shown_at(packet)) < end:
                 yield packet
             elif (packet.dts or 0) >= end:
                 return
@@ -214,7 +217,7 @@ def places(times: list[int]) -> Array:
 
 
 def _demux(container: InputContainer, stream: av.VideoStream) -> Iterator[Packet]:
-    return (packet for packet in container.demux(stream) if packet.size)
+    return filter(attrgetter("size"), container.demux(stream))
 
 
 def _codec_of(stream: av.VideoStream) -> Codec:

@@ -105,11 +105,9 @@ class Comparison:
         if camera in self._inline_cameras:
             originals = {frame: inline_picture(self._table, camera, frame) for frame in (0, last // 2, last)}
         elif is_copied:
-            originals = {frame: self._clip(camera).frame(frame) for frame in {0, min(EARLY_FRAME, last)}}
+            originals = self._clip(camera).sample([0, min(EARLY_FRAME, last)])
         else:
-            originals = self._clip(camera).keyframes(SAMPLED_KEYFRAMES)
-            if spotlight:
-                originals[last] = self._clip(camera).frame(last)
+            originals = self._clip(camera).sample([last] if spotlight else [], keyframes=SAMPLED_KEYFRAMES)
         for frame, original in originals.items():
             yield frame, original, self.reader.frame(self.episode, camera, frame)
 

@@ -100,7 +100,7 @@ class Pair:
 
     def publish(self, staging: Path) -> None:
         """Put a staging folder in the pair's place. The old pair goes when `staging()` ends."""
-        durable.sync_folders(staging)
+        durable.sync_tree(staging)
         if not self.path.exists():
             staging.rename(self.path)
         elif not durable.exchange(staging, self.path):

@@ -12,7 +12,7 @@ from eva_pipeline.quality.split import Subset
 
 RECORD = "export.json"
 # Raise it with every change to what a writer puts in a file, so that nothing older is reused.
-WRITERS_VERSION = 1
+WRITERS_VERSION = 2
 
 
 class SourceEpisode(Model):

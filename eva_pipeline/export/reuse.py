@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from eva_pipeline.dataset.durable import sync
+from eva_pipeline.dataset.durable import start_sync
 from eva_pipeline.dataset.fingerprint import file_sha256
 from eva_pipeline.errors import DatasetError, ExportError
 from eva_pipeline.export import record as records
@@ -57,7 +57,7 @@ class Order:
                 self.job.write(target)
         except DatasetError as error:
             return error
-        sync(target)
+        start_sync(target)
         sha256 = file_sha256(target)
         if self.job.pictures:
             with suppress(OSError):
@@ -128,4 +128,3 @@ def _link_or_copy(source: Path, target: Path) -> None:
         os.link(source, target)
     except OSError:
         shutil.copyfile(source, target)
-        sync(target)

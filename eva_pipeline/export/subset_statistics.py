@@ -45,7 +45,7 @@ def _episode_statistics(episode: PlannedEpisode) -> dict[str, Summary]:
             if camera in episode.camera_statistics:
                 summaries[camera] = episode.camera_statistics[camera]
             elif camera in episode.source.videos:
-                keyframes = Clip(episode.video(camera)).keyframes(SAMPLED_PICTURES)
+                keyframes = Clip(episode.video(camera)).sample(keyframes=SAMPLED_PICTURES)
                 summaries[camera] = Summary.of_pictures(list(keyframes.values()))
             else:
                 frames = np.unique(np.linspace(0, episode.length - 1, SAMPLED_PICTURES).astype(int))

@@ -6,7 +6,6 @@ from pathlib import Path
 from eva_pipeline import wording
 from eva_pipeline.dataset import layout, statistics
 from eva_pipeline.dataset.documents import write_json, write_rows
-from eva_pipeline.dataset.durable import sync
 from eva_pipeline.dataset.scan import BROKEN_REMEDY
 from eva_pipeline.errors import DatasetError, ExportError
 from eva_pipeline.export.manifest import walk, write_manifest
@@ -47,8 +46,6 @@ def write_pair(
             if order.root == root
         ]
         digests = {job.path: str(digest) for job, digest in own}
-        for file in set(walk(root)[0]) - digests.keys():
-            sync(root / file)
         subsets[subset] = SubsetRecord(
             manifest_sha256=write_manifest(root, digests),
             size_bytes=sum((root / file).stat().st_size for file in walk(root)[0]),

@@ -61,7 +61,7 @@ def _write_table(episode: PlannedEpisode, target: Path) -> None:
 
 
 class V21Reader(LeRobotReader):
-    def table(self, episode: int) -> pa.Table:
+    def _table(self, episode: int) -> pa.Table:
         return read_table(self.root / self.files(episode)[0])
 
     def clips(self, episode: int) -> dict[str, Clip]:

@@ -3,11 +3,10 @@
 from functools import partial
 from pathlib import Path
 
-import pyarrow.parquet as pq
-
 from eva_pipeline.dataset import layout, remux, statistics
 from eva_pipeline.dataset.documents import Row
 from eva_pipeline.dataset.fingerprint import value_sha256
+from eva_pipeline.dataset.tables import table_writer
 from eva_pipeline.dataset.video import Clip
 from eva_pipeline.formats import shards, v3_metadata
 from eva_pipeline.formats.registry import Compression
@@ -65,7 +64,7 @@ def _video_job(plan: SubsetPlan, camera: str, shard: shards.Shard) -> Job:
 def _write_tables(episodes: list[PlannedEpisode], target: Path) -> None:
     """One row group an episode, so that reading an episode reads nothing else."""
     first = episodes[0].table()
-    with pq.ParquetWriter(target, first.schema) as writer:
+    with table_writer(target, first.schema) as writer:
         writer.write_table(first)
         for episode in episodes[1:]:
             writer.write_table(episode.table())

@@ -99,22 +99,28 @@ class Reader(ABC):
 class LeRobotReader(Reader):
     """A format that keeps Parquet tables and the source's video packets."""
 
-    _scanned: tuple[int, dict[str, VideoScan]] | None = None
+    def __init__(self, root: Path) -> None:
+        super().__init__(root)
+        # The last episode's are remembered, since several checks want them.
+        self._last_table: dict[int, pa.Table] = {}
+        self._last_scans: dict[int, dict[str, VideoScan]] = {}
 
-    @abstractmethod
-    def table(self, episode: int) -> pa.Table: ...
+    def table(self, episode: int) -> pa.Table:
+        if (table := self._last_table.get(episode)) is None:
+            self._last_table = {episode: (table := self._table(episode))}
+        return table
+
+    def scans(self, episode: int) -> dict[str, VideoScan]:
+        if (scans := self._last_scans.get(episode)) is None:
+            scans = {camera: clip.scan(framing=False) for camera, clip in self.clips(episode).items()}
+            self._last_scans = {episode: scans}
+        return scans
 
     @abstractmethod
     def clips(self, episode: int) -> dict[str, Clip]: ...
 
-    def scans(self, episode: int) -> dict[str, VideoScan]:
-        """Each clip's scan. The last episode's are remembered, since several checks want them."""
-        if self._scanned is None or self._scanned[0] != episode:
-            self._scanned = (
-                episode,
-                {key: clip.scan(framing=False) for key, clip in self.clips(episode).items()},
-            )
-        return self._scanned[1]
+    @abstractmethod
+    def _table(self, episode: int) -> pa.Table: ...
 
     def _columns(self, episode: int) -> dict[str, Column]:
         return to_columns(self.table(episode), without=self.info.image_keys)

@@ -38,7 +38,7 @@ class V3Reader(LeRobotReader):
         super().__init__(root)
         self._footers: dict[str, tuple[pq.FileMetaData, list[int]]] = {}
 
-    def table(self, episode: int) -> pa.Table:
+    def _table(self, episode: int) -> pa.Table:
         locator = self.locators[episode]
         start = locator.rows.start - self._first_rows[locator.table]
         footer, bounds = self._footer(locator.table)

@@ -9,7 +9,6 @@ import numpy as np
 
 from eva_pipeline.dataset import layout, remux
 from eva_pipeline.dataset.documents import Row, whole_number
-from eva_pipeline.dataset.durable import sync
 from eva_pipeline.dataset.encoding import Encoding
 from eva_pipeline.dataset.episode import Episode
 from eva_pipeline.dataset.pictures import exactly, inline_picture
@@ -96,7 +95,6 @@ class EpisodeImport:
         repair.wrap_pictures(info.image_keys)
         table, path = repair.table, self.target / info.episode_path(layout.V2_DATA_PATH, index)
         write_table(path, table)
-        sync(path)
         written = read_table(path)
         if not all(
             same_column(to_column(written[name]), to_column(table[name])) for name in table.column_names
@@ -114,7 +112,6 @@ class EpisodeImport:
                 path = self.target / info.episode_path(layout.V2_VIDEO_PATH, index, camera)
                 path.parent.mkdir(parents=True, exist_ok=True)
                 self._write_video(reader, position, camera, len(table), retime, path, done)
-                sync(path)
                 done.forms[camera] = "video", list(Clip(path).frame(0).shape)
         return done
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from eva_pipeline import wording
-from eva_pipeline.dataset import durable, layout
+from eva_pipeline.dataset import layout
 from eva_pipeline.dataset.documents import Row, write_json, write_rows
 from eva_pipeline.dataset.episode import Episode
 from eva_pipeline.dataset.side_files import SideFiles
@@ -140,7 +140,6 @@ def copy_side_files(reader: Reader, folder: Path, positions: list[int], result: 
     }
     for file in side_files.whole:
         shutil.copyfile(reader.root / file, folder / file)
-        durable.sync(folder / file)
     for file, lines in side_files.per_episode.items():
         known = (line for line in lines if line.whole_number("episode_index") in new_index)
         write_rows(

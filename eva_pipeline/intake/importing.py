@@ -82,7 +82,7 @@ def _staging(target: Path) -> Iterator[Path]:
         shutil.rmtree(folder, ignore_errors=True)
         try:
             yield folder
-            durable.sync_folders(folder)
+            durable.sync_tree(folder)
             folder.rename(target)
             durable.sync(target.parent)
         finally:

@@ -97,7 +97,7 @@ def test_a_verdict_converts_no_frame_and_a_changed_source_only_its_own(raw, name
 @pytest.mark.parametrize("name", EMBEDDED)
 def test_other_options_or_writers_reuse_nothing(raw, name, converted, monkeypatch):
     export(raw, name)
-    for version in (1, 2):
+    for version in (record.WRITERS_VERSION, record.WRITERS_VERSION + 1):
         converted.clear()
         monkeypatch.setattr(record, "WRITERS_VERSION", version)
         export(raw, name, compression="none")
