@@ -15,6 +15,8 @@ from eva_pipeline.formats.registry import Compression
 from eva_pipeline.formats.writer import Job
 from eva_pipeline.quality.plan import PlannedEpisode, SubsetPlan
 
+LARGE_BLOCK_BYTES = 30 * 2**20
+
 EpisodeWriter = Callable[[PlannedEpisode, Compression, Path | None, Path], None]
 """The third argument is an earlier file of the episode, whose pictures are carried over as they are."""
 
@@ -66,6 +68,8 @@ def _write(
     earlier: Path | None,
     target: Path,
 ) -> None:
+    # Once glibc has freed a block this large it keeps smaller ones, and no frame needs fresh pages.
+    bytes(LARGE_BLOCK_BYTES)
     with episode.named_in_errors():
         write(episode, compression, earlier, target)
 

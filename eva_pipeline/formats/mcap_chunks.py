@@ -44,7 +44,7 @@ class ChunkWriter:
         message = MESSAGE_PREFIX.pack(Opcode.MESSAGE, length, *stamp) + payload
         chunk = records.Chunk(
             compression="lz4" if compress else "",
-            data=lz4.frame.compress(message) if compress else message,
+            data=lz4.frame.compress(message, block_linked=False) if compress else message,
             message_start_time=stamp.log_time,
             message_end_time=stamp.log_time,
             uncompressed_crc=crc32(message),
