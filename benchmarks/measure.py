@@ -1,14 +1,13 @@
-"""Times whole commands, and watches their memory."""
+"""Times whole commands, and takes their peak memory."""
 
 import os
+import shutil
 import subprocess
 import tempfile
-import threading
 import time
-from contextlib import suppress
 from typing import NamedTuple
 
-import psutil
+from tests.support.processes import command
 
 # Bytecode is compiled once and kept, as in an installed program.
 ENVIRONMENT = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "HF_HUB_OFFLINE": "1"}
@@ -17,30 +16,29 @@ ENVIRONMENT = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "HF_HUB_OFFLINE": "1"
 class Cost(NamedTuple):
     seconds: float
     peak_bytes: int
-    """Of the largest process."""
+    """Of the largest process: the command or one of its workers."""
 
 
-def measure(command):
+def measure(arguments):
     os.sync()
     with tempfile.TemporaryFile() as log:
-        started, peaks, ended = time.perf_counter(), [0], threading.Event()
-        process = psutil.Popen(list(map(str, command)), stdout=log, stderr=subprocess.STDOUT, env=ENVIRONMENT)
-
-        def watch():
-            while not ended.wait(0.25):
-                with suppress(psutil.Error):
-                    peaks.extend(
-                        each.memory_info().rss for each in [process, *process.children(recursive=True)]
-                    )
-
-        threading.Thread(target=watch).start()
-        process.communicate()
+        started = time.perf_counter()
+        process = subprocess.Popen(list(map(str, arguments)), stdout=log, stderr=log, env=ENVIRONMENT)
+        _, process.returncode, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - started
-        ended.set()
         if process.returncode:
             log.seek(0)
-            raise SystemExit(f"{command} failed:\n{log.read().decode(errors='replace')[-3000:]}")
-    return Cost(seconds, max(peaks))
+            raise SystemExit(f"{arguments} failed:\n{log.read().decode(errors='replace')[-3000:]}")
+    return Cost(seconds, usage.ru_maxrss * 1024)
+
+
+def export(raw, name):
+    return measure(command("export", raw, "--format", name))
+
+
+def full_export(raw, name):
+    shutil.rmtree(raw.parent / "export", ignore_errors=True)
+    return export(raw, name)
 
 
 def folder_bytes(folder):

@@ -8,16 +8,10 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-from benchmarks.measure import folder_bytes, measure
+from benchmarks.measure import export, folder_bytes, full_export, measure
 from benchmarks.tiling import tile
 from eva_pipeline.quality.verdicts import Decision, review
 from tests.support.processes import command
-
-
-def export(raw, name, *, fresh):
-    if fresh:
-        shutil.rmtree(raw.parent / "export", ignore_errors=True)
-    return measure(command("export", raw, "--format", name)).seconds
 
 
 def against_lerobot(source, folder, python):
@@ -25,15 +19,16 @@ def against_lerobot(source, folder, python):
     copy = shutil.copytree(raw, folder / "lerobot/copy")
     converter = [python, "-m", "lerobot.scripts.convert_dataset_v21_to_v30", "--repo-id", "local/bench"]
     theirs = measure([*converter, "--root", copy, "--push-to-hub", "false"]).seconds
-    yield "v3, 200 episodes, against lerobot's converter", theirs, (full := export(raw, "v3", fresh=True))
-    yield "v3, 200 episodes, nothing changed", full, export(raw, "v3", fresh=False)
+    full = full_export(raw, "v3").seconds
+    yield "v3, 200 episodes, against lerobot's converter", theirs, full
+    yield "v3, 200 episodes, nothing changed", full, export(raw, "v3").seconds
 
 
 def against_plain(source, folder, plain):
     raw = tile(source, folder / "few/raw", 4)
     for name in ("lerobot_v3", "hdf5", "mcap"):
         theirs = measure([*shlex.split(plain), raw, name, folder / "plain"]).seconds
-        yield f"{name}, 4 episodes, against a plain export", theirs, export(raw, name, fresh=True)
+        yield f"{name}, 4 episodes, against a plain export", theirs, full_export(raw, name).seconds
         sizes = (folder_bytes(each) / 1e6 for each in (folder / "plain", raw.parent / "export" / name))
         yield f"{name}, 4 episodes, size in MB", *sizes
 
@@ -42,11 +37,11 @@ def against_a_full_export(source, folder, _):
     for name in ("hdf5", "mcap"):
         shutil.rmtree(folder / "shift", ignore_errors=True)
         raw = tile(source, folder / "shift/raw", 20)
-        full = export(raw, name, fresh=True)
+        full = full_export(raw, name).seconds
         review(raw, 0, Decision.FAIL)
-        yield f"{name}, the first of 20 changes verdict", full, export(raw, name, fresh=False)
-        review(tile(source, raw, 21), 0, Decision.FAIL)
-        yield f"{name}, 1 episode added to 20", full, export(raw, name, fresh=False)
+        yield f"{name}, the first of 20 changes verdict", full, export(raw, name).seconds
+        review(tile(source, raw, 21), 0, Decision.FAIL)  # Tiling writes the rows anew.
+        yield f"{name}, 1 episode added to 20", full, export(raw, name).seconds
 
 
 def main():
