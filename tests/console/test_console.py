@@ -111,7 +111,7 @@ def test_the_grid_passes_many_but_no_red_one_and_undo_takes_it_back(raw, browser
     eventually(lambda: verdicts(raw) == ["pass", None, "pass", "fail", "pass"])
     browser.press("u")
     eventually(lambda: verdicts(raw) == [None, None, "pass", "fail", None])
-    assert [change["qc_verdict"] for change in history(raw, 0)] == ["pass", None]
+    eventually(lambda: [change["qc_verdict"] for change in history(raw, 0)] == ["pass", None])
 
 
 def test_no_route_reads_outside_the_datasets_or_serves_another_site(raw, tmp_path, console):
