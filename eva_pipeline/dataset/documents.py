@@ -78,6 +78,10 @@ def to_document(document: Row) -> bytes:
     return (json.dumps(document, ensure_ascii=False, indent=2) + "\n").encode()
 
 
+def to_lines(rows: Iterable[Row]) -> bytes:
+    return "".join(f"{to_line(row)}\n" for row in rows).encode()
+
+
 def write_json(path: Path, document: Row) -> None:
     replace_file(path, to_document(document))
 
@@ -87,7 +91,7 @@ def write_lines(path: Path, texts: Iterable[str]) -> None:
 
 
 def write_rows(path: Path, rows: Iterable[Row]) -> None:
-    write_lines(path, map(to_line, rows))
+    replace_file(path, to_lines(rows))
 
 
 def append_rows(path: Path, rows: Iterable[Row]) -> None:

@@ -11,7 +11,6 @@ from functools import partial
 from pathlib import Path
 
 from eva_pipeline.dataset import layout
-from eva_pipeline.dataset.durable import replace_file
 from eva_pipeline.dataset.fingerprint import file_sha256
 from eva_pipeline.errors import ExportError
 from eva_pipeline.progress import Progress, silent
@@ -45,7 +44,7 @@ def write_manifest(root: Path, known: dict[str, str]) -> str:
     """List the subset's files, hashing those not known yet. Returns the manifest's own SHA-256."""
     files, _ = walk(root)
     content = "".join(f"{known.get(file) or file_sha256(root / file)}  {file}\n" for file in files).encode()
-    replace_file(root / layout.MANIFEST, content)
+    (root / layout.MANIFEST).write_bytes(content)
     return hashlib.sha256(content).hexdigest()
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from eva_pipeline.dataset import layout
-from eva_pipeline.dataset.documents import read_json, write_json
+from eva_pipeline.dataset.documents import read_json, to_document
 from eva_pipeline.quality.split import RULE, Subset
 
 FORMAT_VERSION = 1
@@ -20,7 +20,7 @@ def write_marker(
         "rule": RULE,
         "skipped_episodes": [{"episode_index": index, "causes": causes} for index, causes in skipped.items()],
     }
-    write_json(root / layout.MARKER, marker)
+    (root / layout.MARKER).write_bytes(to_document(marker))
 
 
 def marker_faults(root: Path, raw: Path, subset: Subset, name: str, indices: list[int]) -> Iterator[str]:

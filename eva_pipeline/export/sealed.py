@@ -44,7 +44,10 @@ class Sealed(Model):
             raise ExportError(f"{path} is not a valid {path.name}: {error.errors()[0]['msg']}.") from error
 
     def write(self, path: Path) -> None:
-        replace_file(path, _sealed(self.model_dump_json(indent=1).encode().removeprefix(b"{") + b"\n"))
+        replace_file(path, self.to_bytes())
+
+    def to_bytes(self) -> bytes:
+        return _sealed(self.model_dump_json(indent=1).encode().removeprefix(b"{") + b"\n")
 
 
 def _sealed(rest: bytes) -> bytes:

@@ -1,11 +1,14 @@
-"""Writes both subsets of a plan into a folder."""
+"""Writes both subsets of a plan into a folder.
+
+Nothing is synced here: that would wait for the data, which the disk can write during the verification.
+"""
 
 import shutil
 from pathlib import Path
 
 from eva_pipeline import wording
 from eva_pipeline.dataset import layout, statistics
-from eva_pipeline.dataset.documents import write_json, write_rows
+from eva_pipeline.dataset.documents import to_document, to_lines
 from eva_pipeline.dataset.scan import BROKEN_REMEDY
 from eva_pipeline.errors import DatasetError, ExportError
 from eva_pipeline.export.manifest import walk, write_manifest
@@ -53,7 +56,7 @@ def write_pair(
             recipes={job.path: (job.recipe, job.pictures) for job, _ in own},
         )
     record = make_record(plan, name, compression, subsets)
-    record.write(folder / RECORD)
+    (folder / RECORD).write_bytes(record.to_bytes())
     return record
 
 
@@ -73,10 +76,12 @@ def _write_metadata(plan: Plan, subset: SubsetPlan, name: str, root: Path, worke
         episodes=len(episodes), frames=subset.frames, tasks=len(subset.tasks), videos=videos
     )
     info = dataset.info.fields | totals | {"chunks_size": dataset.info.chunks_size, "dataset_format": name}
-    write_json(root / layout.INFO, load_format(name).describe(subset, each, info, root))
-    write_json(root / layout.STATS, statistics.to_json(pooled))
-    write_rows(root / layout.EPISODES, (episode.row for episode in episodes))
-    write_rows(root / layout.TASKS, ({"task_index": n, "task": task} for n, task in enumerate(subset.tasks)))
+    tasks = ({"task_index": index, "task": task} for index, task in enumerate(subset.tasks))
+    (root / "meta").mkdir(parents=True)
+    (root / layout.INFO).write_bytes(to_document(load_format(name).describe(subset, each, info, root)))
+    (root / layout.STATS).write_bytes(to_document(statistics.to_json(pooled)))
+    (root / layout.EPISODES).write_bytes(to_lines(episode.row for episode in episodes))
+    (root / layout.TASKS).write_bytes(to_lines(tasks))
     indices = [episode.source.raw.index for episode in episodes]
     skipped = {scan.raw.index: causes for scan, causes in plan.skipped}
     write_marker(root, dataset.root, subset.subset, name, indices, skipped)
@@ -88,4 +93,4 @@ def _write_metadata(plan: Plan, subset: SubsetPlan, name: str, root: Path, worke
             for episode in episodes
             for row in episode.source.raw.episode.side_rows.get(file, [])
         )
-        write_rows(root / file, rows)
+        (root / file).write_bytes(to_lines(rows))

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 import pyarrow as pa
 
 from eva_pipeline.dataset import layout, statistics
-from eva_pipeline.dataset.documents import Row, read_lines, write_rows
+from eva_pipeline.dataset.documents import Row, read_lines, to_lines
 from eva_pipeline.dataset.episode import Episode
 from eva_pipeline.dataset.fingerprint import value_sha256
 from eva_pipeline.dataset.info import Info
@@ -45,7 +45,7 @@ def jobs(plan: SubsetPlan, compression: Compression) -> list[Job]:
 
 
 def describe(plan: SubsetPlan, summaries: EpisodeStatistics, info: Row, root: Path) -> Row:
-    write_rows(root / layout.EPISODE_STATS, statistics.episode_rows(summaries))
+    (root / layout.EPISODE_STATS).write_bytes(to_lines(statistics.episode_rows(summaries)))
     video_path = _video_template(plan.info) if plan.info.video_keys else None
     return info | {"data_path": layout.V2_DATA_PATH, "video_path": video_path}
 
