@@ -2,8 +2,11 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import islice
 from pathlib import Path
+from typing import TypeVar
 
 from isal import isal_zlib
 
@@ -15,6 +18,10 @@ from eva_pipeline.formats.registry import Compression
 from eva_pipeline.formats.writer import Job
 from eva_pipeline.quality.plan import PlannedEpisode, SubsetPlan
 
+Item = TypeVar("Item")
+
+# Enough that the threads seldom wait for each other, and little memory.
+PIXELS_AHEAD = 12 * 10**6
 LARGE_BLOCK_BYTES = 30 * 2**20
 
 EpisodeWriter = Callable[[PlannedEpisode, Compression, Path | None, Path], None]
@@ -59,6 +66,21 @@ def describe(name: str, plan: SubsetPlan, info: Row) -> Row:
 
 def metadata(episode: PlannedEpisode) -> Row:
     return episode.row | {"fps": episode.info.fields["fps"]}
+
+
+def abreast(episode: PlannedEpisode, cameras: list[Iterator[Item]]) -> Iterator[tuple[Item, ...]]:
+    """Like `zip`, with a thread for each camera, so that even one episode keeps several cores busy."""
+    pixels = sum(video.codec.width * video.codec.height for video in episode.source.videos.values())
+    ahead = max(1, PIXELS_AHEAD // pixels) if pixels else 1
+
+    def advance(camera: Iterator[Item]) -> list[Item]:
+        return list(islice(camera, ahead))
+
+    with ThreadPoolExecutor(len(cameras) or 1) as threads:
+        coming = threads.map(advance, cameras)
+        while any(runs := list(coming)):
+            coming = threads.map(advance, cameras)
+            yield from zip(*runs, strict=True)
 
 
 def _write(

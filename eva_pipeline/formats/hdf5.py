@@ -7,6 +7,7 @@ from typing import Any
 
 import h5py
 import numpy as np
+import pyarrow as pa
 from isal import isal_zlib
 
 from eva_pipeline.dataset.arrays import Array, pack, unpack
@@ -42,10 +43,7 @@ def write_episode(
             with h5py.File(earlier, "r", locking=False) as donor:
                 donor.copy("images", file)  # Chunk by chunk, still compressed.
             return
-        images = file.create_group("images")
-        for camera in [*episode.source.videos, *episode.image_keys]:
-            item = _new_item(images, camera, "array")
-            _write_frames(item, episode.frames(camera, table), episode.length, compression)
+        _write_images(file.create_group("images"), episode, table, compression is not Compression.NONE)
 
 
 def _new_item(group: h5py.Group, key: str, kind: str) -> h5py.Group:
@@ -60,22 +58,31 @@ def _write_values(group: h5py.Group, values: dict[str, Any]) -> None:
         _new_item(group, key, kind)["value"] = stored
 
 
-def _write_frames(item: h5py.Group, frames: Iterator[Array], length: int, compression: Compression) -> None:
-    """Deflate each frame with ISA-L, four times as quick as HDF5's own filter, and store it as a chunk."""
-    deflate = compression is not Compression.NONE
-    for index, frame in enumerate(frames):
-        if index == 0:
-            dataset = item.create_dataset(
+def _write_images(group: h5py.Group, episode: PlannedEpisode, table: pa.Table, deflate: bool) -> None:
+    cameras = [*episode.source.videos, *episode.image_keys]
+    streams = [_chunks(episode.frames(camera, table), deflate) for camera in cameras]
+    datasets: list[h5py.Dataset] = []
+    for index, chunks in enumerate(embedded.abreast(episode, streams)):
+        datasets = datasets or [
+            _new_item(group, camera, "array").create_dataset(
                 "value",
-                (length, *frame.shape),
+                (episode.length, *frame.shape),
                 frame.dtype,
                 maxshape=(None, *frame.shape),
                 chunks=(1, *frame.shape),
                 compression=DEFLATE_LEVEL if deflate else None,
             )
+            for camera, (frame, _) in zip(cameras, chunks, strict=True)
+        ]
+        for dataset, (frame, chunk) in zip(datasets, chunks, strict=True):
+            dataset.id.write_direct_chunk((index,) + (0,) * frame.ndim, chunk)
+
+
+def _chunks(frames: Iterator[Array], deflate: bool) -> Iterator[tuple[Array, bytes | memoryview]]:
+    """Each frame, and its chunk. ISA-L deflates four times as quickly as HDF5's own filter."""
+    for frame in frames:
         pixels = np.ascontiguousarray(frame).data.cast("B")
-        chunk = isal_zlib.compress(pixels, DEFLATE_LEVEL) if deflate else pixels
-        dataset.id.write_direct_chunk((index,) + (0,) * frame.ndim, chunk)
+        yield frame, isal_zlib.compress(pixels, DEFLATE_LEVEL) if deflate else pixels
 
 
 def _encode(value: Any) -> tuple[str, Array | str]:

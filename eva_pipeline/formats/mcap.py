@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from mcap.exceptions import McapError
 from mcap.reader import SeekingReader
-from mcap.records import Channel, Header, Schema
+from mcap.records import Channel, Chunk, Header, Schema
 from mcap.summary import Summary
 
 from eva_pipeline import wording
@@ -22,7 +22,7 @@ from eva_pipeline.dataset.pictures import inline_picture
 from eva_pipeline.dataset.tables import Column, to_columns
 from eva_pipeline.errors import DatasetError
 from eva_pipeline.formats import embedded
-from eva_pipeline.formats.mcap_chunks import ChunkWriter, Stamp, read_chunks, stamp_of
+from eva_pipeline.formats.mcap_chunks import ChunkWriter, Stamp, read_chunks, stamp_of, to_chunk
 from eva_pipeline.formats.registry import Compression
 from eva_pipeline.formats.writer import EpisodeStatistics, Job
 from eva_pipeline.quality.plan import PlannedEpisode, SubsetPlan
@@ -62,18 +62,26 @@ def write_episode(
     }
     with target.open("wb") as file:
         writer = ChunkWriter(file, HEADER, SCHEMA, _channels(cameras))
-        writer.add_message(EPISODE_STAMP, pack(body), compress=compress)
-        stamps = _stamps(len(cameras), episode.length, episode.info.fps)
-        if earlier is not None:
-            with earlier.open("rb") as donor:
-                indexes = (SeekingReader(donor).get_summary() or Summary()).chunk_indexes[1:]
-                for chunk, stamp in zip(read_chunks(donor, indexes), stamps, strict=True):
-                    writer.add_chunk(stamp.channel, chunk)
-        else:
-            together = zip(*(episode.frames(camera, table) for camera in cameras), strict=True)
-            for frame, stamp in zip(chain.from_iterable(together), stamps, strict=True):
-                writer.add_message(stamp, pack(frame), compress=compress)
+        writer.add(EPISODE_STAMP.channel, to_chunk(EPISODE_STAMP, pack(body), compress=compress))
+        stamps = list(_stamps(len(cameras), episode.length, episode.info.fps))
+        streams = [
+            _chunks(episode.frames(camera, table), stamps[position :: len(cameras)], compress)
+            for position, camera in enumerate(cameras)
+        ]
+        chunks = _carried(earlier) if earlier else chain.from_iterable(embedded.abreast(episode, streams))
+        for chunk, stamp in zip(chunks, stamps, strict=True):
+            writer.add(stamp.channel, chunk)
         writer.finish()
+
+
+def _carried(earlier: Path) -> Iterator[Chunk]:
+    with earlier.open("rb") as donor:
+        yield from read_chunks(donor, (SeekingReader(donor).get_summary() or Summary()).chunk_indexes[1:])
+
+
+def _chunks(frames: Iterator[Array], stamps: list[Stamp], compress: bool) -> Iterator[Chunk]:
+    for frame, stamp in zip(frames, stamps, strict=True):
+        yield to_chunk(stamp, pack(frame), compress=compress)
 
 
 def _inline_pictures(episode: PlannedEpisode, table: pa.Table) -> dict[str, Array]:

@@ -39,20 +39,7 @@ class ChunkWriter:
         self._indexes: list[records.ChunkIndex] = []
         file.write(MCAP0_MAGIC + _encoded([header, schema, *channels]))
 
-    def add_message(self, stamp: Stamp, payload: bytes, *, compress: bool) -> None:
-        length = MESSAGE_PREFIX.size - RECORD_PREFIX.size + len(payload)
-        message = MESSAGE_PREFIX.pack(Opcode.MESSAGE, length, *stamp) + payload
-        chunk = records.Chunk(
-            compression="lz4" if compress else "",
-            data=lz4.frame.compress(message, block_linked=False) if compress else message,
-            message_start_time=stamp.log_time,
-            message_end_time=stamp.log_time,
-            uncompressed_crc=crc32(message),
-            uncompressed_size=len(message),
-        )
-        self.add_chunk(stamp.channel, chunk)
-
-    def add_chunk(self, channel: int, chunk: records.Chunk) -> None:
+    def add(self, channel: int, chunk: records.Chunk) -> None:
         start, time = self._file.tell(), chunk.message_start_time
         chunk_length = self._file.write(_encoded([chunk]))
         index_length = self._file.write(_encoded([records.MessageIndex(channel, [(time, 0)])]))
@@ -99,6 +86,19 @@ class ChunkWriter:
             metadata_count=0,
             schema_count=1,
         )
+
+
+def to_chunk(stamp: Stamp, payload: bytes, *, compress: bool) -> records.Chunk:
+    length = MESSAGE_PREFIX.size - RECORD_PREFIX.size + len(payload)
+    message = MESSAGE_PREFIX.pack(Opcode.MESSAGE, length, *stamp) + payload
+    return records.Chunk(
+        compression="lz4" if compress else "",
+        data=lz4.frame.compress(message, block_linked=False) if compress else message,
+        message_start_time=stamp.log_time,
+        message_end_time=stamp.log_time,
+        uncompressed_crc=crc32(message),
+        uncompressed_size=len(message),
+    )
 
 
 def read_chunks(file: BinaryIO, indexes: Sequence[records.ChunkIndex]) -> Iterator[records.Chunk]:
