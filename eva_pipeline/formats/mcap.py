@@ -22,7 +22,7 @@ from eva_pipeline.dataset.pictures import inline_picture
 from eva_pipeline.dataset.tables import Column, to_columns
 from eva_pipeline.errors import DatasetError
 from eva_pipeline.formats import embedded
-from eva_pipeline.formats.mcap_chunks import ChunkWriter, Stamp, read_chunks, stamp_of, to_chunk
+from eva_pipeline.formats.mcap_chunks import ChunkWriter, Stamp, read_chunks, read_stamp, to_chunk
 from eva_pipeline.formats.registry import Compression
 from eva_pipeline.formats.writer import EpisodeStatistics, Job
 from eva_pipeline.quality.plan import PlannedEpisode, SubsetPlan
@@ -76,7 +76,7 @@ def write_episode(
 
 def _carried(earlier: Path) -> Iterator[Chunk]:
     with earlier.open("rb") as donor:
-        yield from read_chunks(donor, (SeekingReader(donor).get_summary() or Summary()).chunk_indexes[1:])
+        yield from read_chunks(donor, _Seeker(donor).get_summary().chunk_indexes[1:])
 
 
 def _chunks(frames: Iterator[Array], stamps: list[Stamp], compress: bool) -> Iterator[Chunk]:
@@ -112,10 +112,22 @@ def _time_ns(frame: int, fps: float) -> int:
     return (frame + 1) * round(1e9 / fps)
 
 
+class _Seeker(SeekingReader):
+    """Parsing the summary costs more than reading a frame, so one parse serves every opening of a file."""
+
+    def __init__(self, file: BinaryIO, summary: Summary | None = None) -> None:
+        super().__init__(file, validate_crcs=True)
+        self._known = summary or super().get_summary() or Summary()
+
+    def get_summary(self) -> Summary:
+        return self._known
+
+
 class McapReader(embedded.EmbeddedReader):
     def __init__(self, root: Path) -> None:
         super().__init__(root)
         self._last_body: dict[int, Row] = {}
+        self._last_summary: dict[int, Summary] = {}
 
     def _columns(self, episode: int) -> dict[str, Column]:
         return dict(self._body(episode)["columns"])
@@ -145,13 +157,13 @@ class McapReader(embedded.EmbeddedReader):
             if len(pictures) != length:
                 yield f"{camera} has {len(pictures)} frames, not {length}"
         with self._open(episode) as (file, reader):
-            summary = reader.get_summary() or Summary()
+            summary = reader.get_summary()
             if reader.get_header() != HEADER or list(summary.schemas.values()) != [SCHEMA]:
                 yield f"its header or schema is not {HEADER.profile}'s"
             if list(summary.channels.values()) != _channels(body["topics"]):
                 yield f"its topics are not {EPISODE_TOPIC} and one for each camera, in messagepack"
             expected = [EPISODE_STAMP, *_stamps(len(body["topics"]), length, self.fps)]
-            found = map(stamp_of, read_chunks(file, summary.chunk_indexes))
+            found = (read_stamp(file, index) for index in summary.chunk_indexes)
             for position, (stamp, wanted) in enumerate(zip_longest(found, expected)):
                 if stamp != wanted:
                     yield f"the sequence or time of message {position} is {stamp}, not {wanted}"
@@ -163,7 +175,7 @@ class McapReader(embedded.EmbeddedReader):
             with self._open(episode) as (_, reader):
                 [(_, _, message)] = reader.iter_messages(EPISODE_TOPIC)
                 unpacked = unpack(message.data)
-                topics = [channel.topic for channel in (reader.get_summary() or Summary()).channels.values()]
+                topics = [channel.topic for channel in reader.get_summary().channels.values()]
                 cameras = [topic.removeprefix(IMAGE_TOPIC) for topic in topics if topic != EPISODE_TOPIC]
                 self._last_body = {
                     episode: {part: dict(unpacked[part]) for part in PARTS} | {"topics": cameras}
@@ -171,11 +183,13 @@ class McapReader(embedded.EmbeddedReader):
         return self._last_body[episode]
 
     @contextmanager
-    def _open(self, episode: int) -> Iterator[tuple[BinaryIO, SeekingReader]]:
+    def _open(self, episode: int) -> Iterator[tuple[BinaryIO, _Seeker]]:
         path = self._path(episode)
         try:
             with path.open("rb") as file:
-                yield file, SeekingReader(file, validate_crcs=True)
+                reader = _Seeker(file, self._last_summary.get(episode))
+                self._last_summary = {episode: reader.get_summary()}
+                yield file, reader
         except (McapError, OSError, LookupError, RuntimeError, TypeError, ValueError, struct.error) as error:
             raise DatasetError(f"{path}: not a readable MCAP episode ({error})") from error
 

@@ -8,6 +8,7 @@ the library's own, and its reader is what reads these files back.
 import struct
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from io import BytesIO
 from typing import BinaryIO, NamedTuple
 
 import lz4.frame
@@ -20,6 +21,8 @@ from mcap.writer import MCAP0_MAGIC
 RECORD_PREFIX = struct.Struct("<BQ")
 MESSAGE_PREFIX = struct.Struct("<BQHIQQ")
 CRC_BYTES = 4
+# A chunk's own fields and its first LZ4 block, which is 64 KiB at most.
+HEAD_BYTES = 65 * 2**10
 
 
 class Stamp(NamedTuple):
@@ -107,8 +110,10 @@ def read_chunks(file: BinaryIO, indexes: Sequence[records.ChunkIndex]) -> Iterat
         yield records.Chunk.read(ReadDataStream(file))
 
 
-def stamp_of(chunk: records.Chunk) -> Stamp | None:
+def read_stamp(file: BinaryIO, index: records.ChunkIndex) -> Stamp | None:
     """The stamp of the chunk's message, or None if it holds anything but one message."""
+    file.seek(index.chunk_start_offset + RECORD_PREFIX.size)
+    chunk = records.Chunk.read(ReadDataStream(BytesIO(file.read(HEAD_BYTES))))
     head = chunk.data
     if chunk.compression:
         head = lz4.frame.LZ4FrameDecompressor().decompress(chunk.data, max_length=MESSAGE_PREFIX.size)
