@@ -83,11 +83,9 @@ def test_a_shifted_v3_locator_fails(raw, monkeypatch):
 
 
 def test_a_wrong_mcap_sequence_fails(raw, monkeypatch):
-    original = mcap.ChunkWriter.add_message
+    original = mcap.to_chunk
     monkeypatch.setattr(
-        mcap.ChunkWriter,
-        "add_message",
-        lambda self, stamp, *given, **named: original(self, stamp._replace(sequence=0), *given, **named),
+        mcap, "to_chunk", lambda stamp, *given, **named: original(stamp._replace(sequence=0), *given, **named)
     )
     assert failed_points(raw, "mcap") == {"layout"}
 
