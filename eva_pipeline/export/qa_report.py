@@ -2,7 +2,7 @@
 
 from base64 import b64encode
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,6 +14,7 @@ import numpy as np
 from eva_pipeline import wording
 from eva_pipeline.dataset import layout
 from eva_pipeline.dataset.cache import cache_path, cached
+from eva_pipeline.dataset.decoding import shards_kept_open
 from eva_pipeline.dataset.documents import Line, read_optional_lines
 from eva_pipeline.dataset.episode import Episode, latest_review
 from eva_pipeline.dataset.pictures import overview_camera, to_jpeg
@@ -22,6 +23,7 @@ from eva_pipeline.export.pair import Pair
 from eva_pipeline.export.record import Record, SourceEpisode
 from eva_pipeline.export.report import CLAIMS, Report
 from eva_pipeline.formats.opening import open_export, shared_reader
+from eva_pipeline.formats.reader import Reader
 from eva_pipeline.quality import split, tally
 from eva_pipeline.quality.plan import Plan
 from eva_pipeline.quality.split import Subset
@@ -93,8 +95,9 @@ def _cards(
         for place, source in zip(places, sources, strict=True)
         if source.index not in slow or place[1].exists()
     ]
-    drawn = workers.map(f"Drawing {root.name}", partial(_thumbnail, root, pair.format, uuid4().hex), wanted)
-    thumbnails = {episode: thumbnail for (episode, _), thumbnail in zip(wanted, drawn, strict=True)}
+    draw = partial(_thumbnails, root, pair.format, uuid4().hex)
+    drawn = workers.map(f"Drawing {root.name}", draw, workers.batches(wanted))
+    thumbnails = {episode: thumbnail for batch in drawn for episode, thumbnail in batch.items()}
     return [
         Card(
             Episode(n, row, latest_review(reviews[n])),
@@ -106,9 +109,14 @@ def _cards(
     ]
 
 
-def _thumbnail(root: Path, name: str, run_id: str, place: tuple[int, Path]) -> str:
+def _thumbnails(root: Path, name: str, run_id: str, places: Sequence[tuple[int, Path]]) -> dict[int, str]:
+    reader = shared_reader(root, name, run_id)
+    with shards_kept_open():
+        return {episode: _thumbnail(reader, episode, cache) for episode, cache in places}
+
+
+def _thumbnail(reader: Reader, episode: int, cache: Path) -> str:
     """The episode's last frame, as a JPEG in base64."""
-    (episode, cache), reader = place, shared_reader(root, name, run_id)
     camera = overview_camera(reader.cameras(episode))
     if camera is None:
         return ""
