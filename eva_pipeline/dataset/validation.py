@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
@@ -9,6 +10,7 @@ from importlib import import_module
 from eva_pipeline import wording
 from eva_pipeline.dataset import layout
 from eva_pipeline.dataset.documents import read_json, read_optional_lines
+from eva_pipeline.dataset.fingerprint import Fingerprint
 from eva_pipeline.dataset.info import DTYPES
 from eva_pipeline.dataset.raw import RawDataset
 from eva_pipeline.dataset.scan import BROKEN_REMEDY, EpisodeScan, Fault, scan_episode
@@ -25,6 +27,8 @@ class Validation:
     scans: list[EpisodeScan]
     camera_statistics: dict[int, dict[str, Summary]]
     """What the dataset states for each episode's cameras, where that is usable."""
+    statistics_file: Fingerprint | None
+    """Of the file that states them, if there is one."""
     metadata_faults: list[Fault]
     table_faults: list[Fault]
     video_faults: list[Fault]
@@ -52,6 +56,9 @@ class Validation:
 
 def validate(dataset: RawDataset, workers: Workers, *, decode: bool = False) -> Validation:
     """Read every table and every video's packets. `decode` also decodes every picture."""
+    statistics_file = None
+    with suppress(OSError):  # It may be missing. If it is unreadable, reading it says so.
+        statistics_file = Fingerprint.of(dataset.root / layout.EPISODE_STATS)
     located = [dataset.locate(episode) for episode in dataset.episodes]
     with ThreadPoolExecutor(1) as meanwhile, workers.sharing(dataset.root / "meta"):
         # pandera is slow to import. Only this function needs it, and not until the workers are done.
@@ -75,6 +82,7 @@ def validate(dataset: RawDataset, workers: Workers, *, decode: bool = False) -> 
         dataset,
         scans,
         camera_statistics,
+        statistics_file,
         metadata_faults=list(dict.fromkeys(metadata_faults)),
         table_faults=list(dict.fromkeys(table_faults)),
         video_faults=video_faults,

@@ -21,6 +21,7 @@ class Changes:
     retouched: list[int] = field(default_factory=list)
     """Episodes that were skipped as broken, and may have been mended."""
     description: bool = False
+    statistics: list[str] = field(default_factory=list)
 
     @classmethod
     def since(cls, record: Record, dataset: RawDataset, *, look: Look = Look.CONTENT) -> Self:
@@ -45,6 +46,9 @@ class Changes:
             or list(record.side_files) != dataset.side_files.whole
             or not all(then.matches(dataset.root / name) for name, then in record.side_files.items())
         )
+        if not (changes.added or changes.removed):  # Then they change as a matter of course.
+            files = record.statistics_files.items()
+            changes.statistics = [name for name, then in files if not _is_same(then, dataset.root / name)]
         return changes
 
     @property
@@ -66,7 +70,8 @@ class Changes:
 
     def additions(self) -> list[str]:
         """The changes that only make the pair incomplete."""
-        return _described({"{} came after the export": self.added, "the skipped {} changed": self.retouched})
+        kinds = {"{} came after the export": self.added, "the skipped {} changed": self.retouched}
+        return [*_described(kinds), *(f"{name} changed" for name in self.statistics)]
 
     def _compare(self, then: SourceEpisode, now: Episode | None, dataset: RawDataset, look: Look) -> None:
         if now is None:

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 from uuid import uuid4
 
+from eva_pipeline.dataset import layout
 from eva_pipeline.dataset.fingerprint import Fingerprint
 from eva_pipeline.dataset.raw import RawDataset
 from eva_pipeline.dataset.scan import EpisodeScan
@@ -33,6 +34,7 @@ def make_record(
         writers_version=record.WRITERS_VERSION,
         description_sha256=description_sha256(dataset),
         side_files={file: Fingerprint.of(dataset.root / file) for file in dataset.side_files.whole},
+        statistics_files={layout.EPISODE_STATS: plan.statistics_file},
         subsets=subsets,
         skipped=[
             SkippedEpisode(

@@ -58,6 +58,8 @@ class Record(Sealed):
     writers_version: int
     description_sha256: str
     side_files: dict[str, Fingerprint]
+    statistics_files: dict[str, Fingerprint | None] = {}
+    """Where the cameras' statistics were taken from. None for a file that was missing."""
     subsets: dict[Subset, SubsetRecord]
     skipped: list[SkippedEpisode]
     warnings: list[str]

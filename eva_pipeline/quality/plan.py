@@ -116,6 +116,7 @@ class Plan:
     skipped: list[tuple[EpisodeScan, list[str]]]
     """The broken episodes that are in neither subset, each with its causes."""
     warnings: list[str]
+    statistics_file: Fingerprint | None
 
 
 def make_plan(validation: Validation, *, skip_broken: bool = False) -> Plan:
@@ -129,7 +130,7 @@ def make_plan(validation: Validation, *, skip_broken: bool = False) -> Plan:
         subset: _plan_subset(validation, subset, [s for s in scans if subset_of(s.raw.episode) is subset])
         for subset in Subset
     }
-    return Plan(validation.dataset, subsets, skipped, validation.warnings)
+    return Plan(validation.dataset, subsets, skipped, validation.warnings, validation.statistics_file)
 
 
 def task_columns(info: Info, columns: list[str]) -> list[str]:
