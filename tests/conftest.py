@@ -2,7 +2,12 @@ import pytest
 
 from tests.support.datasets import make_dataset
 
-pytest_plugins = ["tests.support.browser", "tests.support.robot", "tests.support.sftp"]
+pytest_plugins = [
+    "tests.support.browser",
+    "tests.support.cluster",
+    "tests.support.robot",
+    "tests.support.sftp",
+]
 
 ISSUE = [{"severity": "red", "code": "image_skew_exceeded", "detail": "late"}]
 

@@ -1,35 +1,14 @@
 import os
+import shutil
 import sys
-from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
 from eva_pipeline import EvaError
 from eva_pipeline.workers import Workers
 from tests.support.datasets import export, snapshot
-from tests.support.processes import eventually, free_port, is_listening, running
-
-
-@pytest.fixture
-def cluster():
-    """A real Dask scheduler and two worker processes."""
-    port, dask = free_port(), [sys.executable, "-m", "dask"]
-    address, local = (
-        f"tcp://127.0.0.1:{port}",
-        ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
-    )
-    with ExitStack() as stack:
-        stack.enter_context(running([*dask, "scheduler", "--port", str(port), *local]))
-        worker = [*dask, "worker", address, "--nthreads", "1", "--no-nanny", *local]
-        workers = [stack.enter_context(running(worker)) for _ in range(2)]
-        eventually(lambda: is_listening(port))
-        eventually(lambda: size_of(address) == 2)
-        yield address, workers
-
-
-def size_of(address):
-    with Workers(scheduler=address) as workers:
-        return workers.count
+from tests.support.processes import run
 
 
 def test_a_cluster_gives_the_local_result_though_a_worker_is_killed(raw, cluster, tmp_path):
@@ -42,13 +21,25 @@ def test_a_cluster_gives_the_local_result_though_a_worker_is_killed(raw, cluster
     remote = export(raw, "mcap", scheduler=address, progress=kill_one)
     assert workers[0].wait() != 0
     remote.path.rename(tmp_path / "remote")
-    assert snapshot(export(raw, "mcap").accepted) == snapshot(tmp_path / "remote/accepted")
-    with (
-        Workers(scheduler=address) as pool,
-        pool.sharing(tmp_path / "unmounted"),
-        pytest.raises(EvaError, match="cannot see"),
-    ):
-        pool.map("Counting", len, ["a"])
+    local = export(raw, "mcap")
+    assert snapshot(local.accepted) == snapshot(tmp_path / "remote/accepted")
+    assert snapshot(local.rejected) == snapshot(tmp_path / "remote/rejected")
+
+
+def test_a_cluster_inspects_as_this_machine_does(raw, cluster):
+    remote = run("inspect", raw, "--json", "--scheduler", cluster[0])
+    shutil.rmtree(raw.parent / "export")  # It holds the cached findings.
+    assert '"episode_index": 4' in remote.stdout
+    assert remote.stdout == run("inspect", raw, "--json", "--workers", 1).stdout
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+def test_a_worker_that_cannot_see_the_dataset_says_so(raw, cluster, monkeypatch):
+    monkeypatch.chdir(raw.parent)
+    only_here = Path("/proc/self/cwd/raw")
+    with pytest.raises(EvaError, match=f"A worker on .* cannot see {only_here}"):
+        export(only_here, scheduler=cluster[0])
+    assert not (raw.parent / "export").exists()
 
 
 def test_a_local_worker_that_dies_is_a_clear_error():

@@ -1,5 +1,8 @@
+import multiprocessing
+import os
 import random
 import shutil
+import signal
 
 import pytest
 
@@ -37,7 +40,7 @@ def converted(monkeypatch):
     return seen
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("name", FORMATS)
 def test_after_any_sequence_of_changes_the_result_is_a_fresh_exports(tmp_path, name, seed):
     draw = random.Random(seed)
@@ -118,6 +121,24 @@ def test_an_interrupted_export_does_not_convert_its_finished_episodes_again(
     converted.clear()
     assert not export(raw, name).pair.spare.exists()
     assert len(finished) == 3 and converted == set(range(5)) - finished
+
+
+def export_until_killed(raw, name):
+    def die(stage, done, total):
+        if stage.startswith("Writing") and done == 3:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    export(raw, name, progress=die)
+
+
+@pytest.mark.parametrize("name", EMBEDDED)
+def test_a_killed_export_does_not_convert_its_finished_episodes_again(raw, name, converted):
+    killed = multiprocessing.get_context("spawn").Process(target=export_until_killed, args=(raw, name))
+    killed.start()
+    killed.join()
+    assert killed.exitcode == -signal.SIGKILL
+    assert export(raw, name).report.passed
+    assert len(converted) == 2
 
 
 def test_an_export_that_the_disk_cannot_hold_is_refused_before_it_starts(raw, monkeypatch, converted):

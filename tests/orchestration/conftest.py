@@ -15,9 +15,12 @@ class Deployment:
         self.config.write_text(f'[collection.storage]\nlog_dir = "data"\n[pipeline]\n{pipeline}\n{more}')
         self.definitions = build_definitions(load_settings(self.config))
 
-    def run(self, dataset="cups", assets=None, tags=None, **options):
+    def run(self, dataset="cups", assets=None, tags=None, scheduler="", **options):
         self.instance.add_dynamic_partitions(names.PARTITIONS, [dataset])
-        resources = {"cluster": {"config": {"workers": 1}}, "options": {"config": options}}
+        resources = {
+            "cluster": {"config": {"workers": 1, "scheduler": scheduler}},
+            "options": {"config": options},
+        }
         return self.definitions.resolve_job_def(names.JOB).execute_in_process(
             {"resources": resources, "loggers": {"console": {"config": {"log_level": "ERROR"}}}},
             self.instance,

@@ -93,3 +93,10 @@ def test_the_upload_alone_is_behind_the_gate(raw, deployment, server):
 @pytest.mark.parametrize("key", ["../data/cups", ".", "cups/raw"])
 def test_a_partition_key_is_never_a_path(raw, deployment, key):
     assert "cannot name a dataset" in errors(deployment.run(key))
+
+
+def test_the_cluster_resource_moves_the_work_to_dask(raw, deployment, cluster, monkeypatch):
+    monkeypatch.setattr(hdf5, "_write_images", None)  # So this process cannot convert an episode.
+    result = deployment.run(scheduler=cluster[0])
+    assert result.success and not failed_checks(result)
+    assert sources(raw.parent / "export/hdf5/accepted") == [0, 2, 4]
