@@ -107,6 +107,16 @@ def test_other_options_or_writers_reuse_nothing(raw, name, converted, monkeypatc
         assert len(converted) == 5
 
 
+def test_a_record_without_the_statistics_files_still_opens(raw):
+    done = export(raw)
+    older = record.Record.model_construct(**dict(done.record))
+    del older.__dict__["statistics_files"]
+    older.write(done.path / record.RECORD)
+    assert "statistics_files" not in (done.path / record.RECORD).read_text()
+    assert export(raw).was_current
+    assert verify_export(raw, "lerobot_v3", workers=1).passed
+
+
 @pytest.mark.parametrize("name", EMBEDDED)
 def test_an_interrupted_export_does_not_convert_its_finished_episodes_again(
     raw, name, converted, monkeypatch
