@@ -56,7 +56,7 @@ def _named_in_errors(path: Path) -> Iterator[None]:
 
 class _Kept(threading.local):
     stack: ExitStack | None = None
-    files: dict[Path, Opened]
+    files: dict[tuple[Path, bool], Opened]
 
 
 _kept = _Kept()
@@ -74,15 +74,16 @@ def shards_kept_open() -> Iterator[None]:
 
 
 @contextmanager
-def open_shard(path: Path) -> Iterator[Opened]:
+def open_shard(path: Path, *, decoding: bool) -> Iterator[Opened]:
+    """Decoding rewrites the codec's parameters, which a scan reports, so the two never share an opening."""
     if _kept.stack is None:
         with open_video(path) as opened:
             yield opened
         return
-    if path not in _kept.files:
-        _kept.files[path] = _kept.stack.enter_context(open_video(path))
+    if (path, decoding) not in _kept.files:
+        _kept.files[path, decoding] = _kept.stack.enter_context(open_video(path))
     with _named_in_errors(path):
-        yield _kept.files[path]
+        yield _kept.files[path, decoding]
 
 
 def shown_at(packet: Packet) -> int:

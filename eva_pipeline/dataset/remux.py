@@ -15,6 +15,7 @@ from eva_pipeline.dataset.video import Clip, places
 MIN_TICKS_PER_SECOND = 10_000
 # Room kept at the front for the index, which saves writing the file twice. A frame takes at most 45.
 INDEX_BYTES, INDEX_BYTES_PER_FRAME = 4096, 48
+UNTAGGED = (0, 2, 2, 2)
 
 
 def join(
@@ -36,18 +37,22 @@ def join(
     orders = orders or [places([shown_at(packet) for packet in clip.packets()]) for clip in clips]
     # With B-frames, a packet is decoded before its place. All are decoded this many frames early.
     delay = max(int((np.arange(len(order)) - order).max(initial=0)) for order in orders)
+    colour = clips[0].codec().colour
     options = {
         "video_track_timescale": str(ticks_per_second),
         # The edit list that undoes the delay is rounded to this scale, by default milliseconds.
         "movie_timescale": str(ticks_per_second),
-    } | (
-        {"moov_size": str(INDEX_BYTES + INDEX_BYTES_PER_FRAME * sum(map(len, orders)))}
-        if index_at_front
-        else {}
-    )
+    }
+    if index_at_front:
+        options["moov_size"] = str(INDEX_BYTES + INDEX_BYTES_PER_FRAME * sum(map(len, orders)))
+    if colour != UNTAGGED:
+        options["movflags"] = "write_colr"  # By itself, FFmpeg writes the tags only if all are known.
     with av.open(target, "w", format="mp4", options=options) as joined:
         with open_video(clips[0].path, probe=True) as (_, template):
             stream = joined.add_stream_from_template(template, opaque=True)
+        # Probing has added the bitstream's tags. The container is to have those of the source's container.
+        context = stream.codec_context
+        context.color_range, context.colorspace, context.color_primaries, context.color_trc = colour
         stream.time_base = time_base
         start = 0
         for clip, order in zip(clips, orders, strict=True):

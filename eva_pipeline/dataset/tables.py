@@ -44,7 +44,10 @@ def write_table(path: Path, table: pa.Table) -> None:
 
 def table_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
     """Measurements seldom repeat, so a dictionary of them only makes the file larger and slower to write."""
-    return pq.ParquetWriter(path, schema, use_dictionary=[f.name for f in schema if f.type in TEXTS])
+    # Categories, at any depth, keep their order and their codes only as a dictionary.
+    has_categories = any("dictionary<" in str(field.type) for field in schema)
+    texts = [field.name for field in schema if field.type in TEXTS]
+    return pq.ParquetWriter(path, schema, use_dictionary=has_categories or texts)
 
 
 def to_column(values: pa.ChunkedArray) -> Column:

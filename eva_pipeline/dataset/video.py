@@ -76,7 +76,7 @@ class Clip:
 
     def scan(self, *, framing: bool = True) -> VideoScan:
         """Looking for broken `framing` is needless in a copy whose digest is compared with its source's."""
-        with self._opened() as (container, stream):
+        with self._opened(decoding=False) as (container, stream):
             codec = _codec_of(stream)
             is_framed = framing and framing_check(codec.name, codec.extradata)
             digest, size_bytes = hashlib.sha256(repr(tuple(codec)).encode()), 0
@@ -90,7 +90,9 @@ class Clip:
                     last_key = len(times)
                 elif not times and self.span_sec is None:
                     raise DatasetError(f"{self.path}: the video does not start with a keyframe")
-                times.append(time := packet.pts or shown_at(packet))
+                times.append(
+                    time := packet.pts or shown_at(packet)
+                )  # Mostly without the call, which adds up.
                 size_bytes += packet.size
                 if not packet.is_discard:
                     shown.append(time)
@@ -112,6 +114,10 @@ class Clip:
                 jitter_sec=float(np.abs(seconds - np.linspace(seconds[0], seconds[-1], len(seconds))).max()),
                 has_audio=bool(container.streams.audio),
             )
+
+    def codec(self) -> Codec:
+        with open_video(self.path) as (_, stream):
+            return _codec_of(stream)
 
     def packets(self) -> Iterator[Packet]:
         with open_video(self.path) as (container, stream):
@@ -147,7 +153,7 @@ class Clip:
 
     def sample(self, indices: Iterable[int] = (), *, keyframes: int = 0) -> dict[int, Array]:
         """Those frames by index, and up to that many keyframes from all over, which are cheap to decode."""
-        with self._opened() as (container, stream):
+        with self._opened(decoding=True) as (container, stream):
             shown = self._shown(container, stream)
             keys = sorted({0, *(index for index, (_, is_key) in enumerate(shown) if is_key)})
             wanted = sorted({*indices, *(keys[round(at)] for at in np.linspace(0, len(keys) - 1, keyframes))})
@@ -169,8 +175,8 @@ class Clip:
             )
             return sum(time >= packets[0][2] for time in decoded) == len(packets)
 
-    def _opened(self) -> AbstractContextManager[Opened]:
-        return (open_shard if self.span_sec else open_video)(self.path)
+    def _opened(self, *, decoding: bool) -> AbstractContextManager[Opened]:
+        return open_shard(self.path, decoding=decoding) if self.span_sec else open_video(self.path)
 
     def _shown(self, container: InputContainer, stream: av.VideoStream) -> list[tuple[int, bool]]:
         """Each frame's time in ticks, and whether it is a keyframe."""

@@ -5,6 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from eva_pipeline import open_export
+from eva_pipeline.dataset.video import Clip
 from eva_pipeline.formats import shards
 from tests.support.datasets import (
     CAMERAS,
@@ -139,3 +140,27 @@ def test_v21_copies_videos_and_keeps_metadata_that_old_readers_load(raw):
     assert kept["info"]["features"]["action"]["_type"] == "Sequence"
     assert [row["episode_index"] for row in read_rows(subset / "meta/episodes_stats.jsonl")] == [0, 1, 2]
     assert "叠杯子" in (subset / "meta/tasks.jsonl").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    "video",
+    [
+        {"codec": "libsvtav1"},
+        {"codec": "libx265"},
+        {"codec": "mpeg4"},
+        {"pix_fmt": "yuvj420p"},
+        {"x264-params": "colorprim=bt709:transfer=bt709:colormatrix=bt709"},
+    ],
+    ids=str,
+)
+def test_a_shard_has_its_sources_codec_parameters_before_and_after_decoding(tmp_path, video):
+    subset = v3(tmp_path, [{"video": video}] * 8)  # So many that some are verified in one batch.
+    assert open_export(subset).clips(7)[TOP].codec() == Clip(video_of(tmp_path / "raw", 7)).codec()
+
+
+@pytest.mark.parametrize("name", ["lerobot_v21", "lerobot_v3"])
+def test_categories_keep_their_order_and_codes(tmp_path, name):
+    grades = pa.DictionaryArray.from_arrays([2, 0, 2, 1], ["low", "mid", "high", "unused"], ordered=True)
+    raw = make_dataset(tmp_path / "raw", [{"columns": {"grade": grades}}], cameras=[])
+    [table] = export(raw, name).accepted.glob("data/*/*.parquet")
+    assert pq.read_table(table)["grade"].chunk(0).equals(grades)
