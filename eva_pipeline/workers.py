@@ -58,12 +58,10 @@ class Workers:
     def fork(self) -> None:
         """Start the pool as copies of this process, which saves every worker its imports.
 
-        It is for a program of our own that has started no thread and taken no lock yet.
+        It is for a program of our own that has started no Python thread and taken no lock yet.
         """
         if sys.platform == "linux" and self._cluster is None and self.count > 1:
-            context = multiprocessing.get_context("fork")
-            self._pool = _ForkedPool(self.count, context, _follow_parent, (os.getpid(),))
-            self._pool.submit(int)  # The first call makes all the copies.
+            self._pool = _ForkedPool(self.count)
 
     @contextmanager
     def sharing(self, folder: Path) -> Iterator[None]:
@@ -105,7 +103,7 @@ class Workers:
                 f"A worker process died during '{stage}'. If memory ran out, use fewer with --workers."
             ) from error
         except Exception as error:
-            wait([future for future in futures if not future.cancel()])
+            self._finish(futures)
             if isinstance(error, CancelledError) or type(error).__module__.startswith("distributed"):
                 raise EvaError(f"The Dask cluster gave up during '{stage}': {error}") from error
             raise
@@ -113,6 +111,14 @@ class Workers:
             self._stop_pool(kill=True)
             raise
         return [result for future in futures for result in future.result()]
+
+    def _finish(self, futures: list[Future[list[Result]]]) -> None:
+        """Wait for those that have begun, unless the user will not."""
+        try:
+            wait([future for future in futures if not future.cancel()])
+        except KeyboardInterrupt:
+            self._stop_pool(kill=True)
+            raise
 
     def _tapering(self, items: Sequence[Item]) -> Iterator[Sequence[Item]]:
         """Batches that shrink towards the end, so that the workers finish together."""
@@ -139,6 +145,12 @@ class Workers:
 
 
 class _ForkedPool(ProcessPoolExecutor):
+    def __init__(self, count: int) -> None:
+        super().__init__(count, multiprocessing.get_context("fork"), _follow_parent, (os.getpid(),))
+        self.submit(int)  # The first call makes all the copies.
+        # While this end is open, the pool waits for ever for the rest of a killed worker's result.
+        self._result_queue._writer.close()  # type: ignore[attr-defined]
+
     def shutdown(
         self, wait: bool = True, *, cancel_futures: bool = False, kill_workers: bool = False
     ) -> None:

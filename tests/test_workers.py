@@ -1,5 +1,6 @@
 import os
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -45,3 +46,23 @@ def test_a_worker_that_cannot_see_the_dataset_says_so(raw, cluster, monkeypatch)
 def test_a_local_worker_that_dies_is_a_clear_error():
     with Workers(2) as workers, pytest.raises(EvaError, match="worker process died"):
         workers.map("Dying", os._exit, [1, 1])
+
+
+INTERRUPTED = """
+from eva_pipeline.workers import Workers
+
+def interrupt(stage, done, total):
+    if done >= 6:
+        raise KeyboardInterrupt
+
+with Workers(2, interrupt) as workers:
+    workers.fork()
+    try:
+        workers.map("Sending", bytes, [3 * 10**6] * 48)
+    except KeyboardInterrupt:
+        print("stopped")
+"""
+
+
+def test_ctrl_c_ends_forked_workers_that_are_sending_large_results():
+    assert subprocess.check_output([sys.executable, "-c", INTERRUPTED], text=True, timeout=120) == "stopped\n"
