@@ -3,7 +3,7 @@
 import logging
 import shutil
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -22,7 +22,7 @@ from eva_pipeline.export.reuse import Stock
 from eva_pipeline.export.status import State, export_status
 from eva_pipeline.export.verification import verify_pair
 from eva_pipeline.export.writing import write_pair
-from eva_pipeline.formats.registry import Compression
+from eva_pipeline.formats.registry import LEROBOT_FORMATS, Compression
 from eva_pipeline.quality.plan import Plan, make_plan
 from eva_pipeline.quality.split import Subset
 from eva_pipeline.workers import Workers
@@ -73,11 +73,12 @@ class Staged:
         pair = self.export.pair
         if self.folder is None:
             return self.export
+        with suppress(OSError):  # First, so that no kill leaves the old report beside the new pair.
+            pair.qa_report.unlink()
         with pair.disk_errors():
             pair.publish(self.folder)
         shutil.rmtree(pair.spare, ignore_errors=True)
         try:
-            pair.qa_report.unlink(missing_ok=True)
             replace_file(pair.qa_report, self.qa_report)
         except OSError as error:
             log.warning(
@@ -107,7 +108,7 @@ class Exporter:
         return make_plan(self.validation(), skip_broken=self.skip_broken)
 
     def stage(self, name: str) -> Staged:
-        """Write and verify a pair. If it is released without being published, nothing is left of it."""
+        """Write and verify a pair. If it is not published, only its converted episodes stay, for reuse."""
         pair = Pair(self.raw, name)
         with pair.disk_errors(), ExitStack() as stack:
             if not pair.path.exists():
@@ -115,6 +116,7 @@ class Exporter:
                 self.validation().require_sound(skip_broken=self.skip_broken)
             folder = stack.enter_context(pair.staging())
             if current := self._current(pair):
+                shutil.rmtree(pair.spare, ignore_errors=True)
                 return Staged(current, None, b"", stack.pop_all().close)
             # While this waited, or wrote other formats, a newer export may have dropped a failed episode.
             if (
@@ -126,7 +128,7 @@ class Exporter:
             with Stock.kept(pair) as stock, self.workers.sharing(folder):
                 plan = self.plan()
                 export = self._write(plan, pair, folder, stock)
-                slow = () if self.deep or not pair.format.startswith("lerobot") else slow_to_draw(plan)
+                slow = () if self.deep or pair.format not in LEROBOT_FORMATS else slow_to_draw(plan)
                 page = qa_report(pair, folder, export.record, export.report, self.workers, slow=slow)
             return Staged(export, folder, page, stack.pop_all().close)
 

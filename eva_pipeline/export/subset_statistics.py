@@ -41,7 +41,7 @@ def _episode_statistics(episode: PlannedEpisode) -> dict[str, Summary]:
     with episode.named_in_errors():
         table = episode.table()
         summaries = summarise(to_columns(table, without=episode.image_keys))
-        for camera in [*episode.source.videos, *episode.image_keys]:
+        for camera in episode.cameras:
             if camera in episode.camera_statistics:
                 summaries[camera] = episode.camera_statistics[camera]
             elif camera in episode.source.videos:

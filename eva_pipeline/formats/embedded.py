@@ -31,7 +31,7 @@ EpisodeWriter = Callable[[PlannedEpisode, Compression, Path | None, Path], None]
 def jobs(name: str, write: EpisodeWriter, plan: SubsetPlan, compression: Compression) -> list[Job]:
     found, frame_bytes = [], dict[str, int]()
     for episode in plan.episodes:
-        cameras = [*episode.source.videos, *episode.image_keys]
+        cameras = episode.cameras
         for camera in (camera for camera in cameras if camera not in frame_bytes):
             frame_bytes[camera] = _stored_frame_bytes(episode, camera, compression)
         sources = [(camera, episode.fingerprint(camera).sha256) for camera in cameras]
@@ -71,7 +71,7 @@ def metadata(episode: PlannedEpisode) -> Row:
 def abreast(episode: PlannedEpisode, cameras: list[Iterator[Item]]) -> Iterator[tuple[Item, ...]]:
     """Like `zip`, with a thread for each camera, so that even one episode keeps several cores busy."""
     pixels = sum(video.codec.width * video.codec.height for video in episode.source.videos.values())
-    ahead = max(1, PIXELS_AHEAD // pixels) if pixels else 1
+    ahead = max(1, PIXELS_AHEAD // pixels) if pixels and not episode.image_keys else 1
 
     def advance(camera: Iterator[Item]) -> list[Item]:
         return list(islice(camera, ahead))
@@ -92,7 +92,8 @@ def _write(
 ) -> None:
     # Once glibc has freed a block this large it keeps smaller ones, and no frame needs fresh pages.
     bytes(LARGE_BLOCK_BYTES)
-    with episode.named_in_errors():
+    # Verification only samples the pictures, and the file may be kept for a later export.
+    with episode.unchanged(), episode.named_in_errors():
         write(episode, compression, earlier, target)
 
 

@@ -59,8 +59,7 @@ def _write_values(group: h5py.Group, values: dict[str, Any]) -> None:
 
 
 def _write_images(group: h5py.Group, episode: PlannedEpisode, table: pa.Table, deflate: bool) -> None:
-    cameras = [*episode.source.videos, *episode.image_keys]
-    streams = [_chunks(episode.frames(camera, table), deflate) for camera in cameras]
+    streams = [_chunks(episode.frames(camera, table), deflate) for camera in episode.cameras]
     datasets: list[h5py.Dataset] = []
     for index, chunks in enumerate(embedded.abreast(episode, streams)):
         datasets = datasets or [
@@ -72,7 +71,7 @@ def _write_images(group: h5py.Group, episode: PlannedEpisode, table: pa.Table, d
                 chunks=(1, *frame.shape),
                 compression=DEFLATE_LEVEL if deflate else None,
             )
-            for camera, (frame, _) in zip(cameras, chunks, strict=True)
+            for camera, (frame, _) in zip(episode.cameras, chunks, strict=True)
         ]
         for dataset, (frame, chunk) in zip(datasets, chunks, strict=True):
             dataset.id.write_direct_chunk((index,) + (0,) * frame.ndim, chunk)

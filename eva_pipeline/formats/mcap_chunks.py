@@ -113,7 +113,7 @@ def read_chunks(file: BinaryIO, indexes: Sequence[records.ChunkIndex]) -> Iterat
 def read_stamp(file: BinaryIO, index: records.ChunkIndex) -> Stamp | None:
     """The stamp of the chunk's message, or None if it holds anything but one message."""
     file.seek(index.chunk_start_offset + RECORD_PREFIX.size)
-    chunk = records.Chunk.read(ReadDataStream(BytesIO(file.read(HEAD_BYTES))))
+    chunk = records.Chunk.read(ReadDataStream(BytesIO(file.read(HEAD_BYTES))))  # Its data is cut short.
     head = chunk.data
     if chunk.compression:
         head = lz4.frame.LZ4FrameDecompressor().decompress(chunk.data, max_length=MESSAGE_PREFIX.size)

@@ -7,10 +7,10 @@ from eva_pipeline.dataset import layout
 from eva_pipeline.dataset.info import Info
 from eva_pipeline.errors import DatasetError
 from eva_pipeline.formats.reader import Reader
-from eva_pipeline.formats.registry import FORMATS, load_format
+from eva_pipeline.formats.registry import FORMATS, LEROBOT_FORMATS, load_format
 
 VERSIONS = {"v2.0": "lerobot_v21", "v2.1": "lerobot_v21", "v3.0": "lerobot_v3"} | {
-    name: name for name in FORMATS if not name.startswith("lerobot")
+    name: name for name in FORMATS if name not in LEROBOT_FORMATS
 }
 
 

@@ -13,6 +13,8 @@ SHORT_NAMES = {"lerobot_v21": "v21", "lerobot_v3": "v3", "hdf5": "hdf5", "mcap":
 """Each format's name, which is its module's too, and its name in Dagster's asset keys."""
 
 FORMATS = tuple(SHORT_NAMES)
+LEROBOT_FORMATS = ("lerobot_v21", "lerobot_v3")
+"""These copy the source's video. The others hold decoded pictures."""
 
 
 class Compression(StrEnum):

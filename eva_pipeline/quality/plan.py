@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from eva_pipeline.dataset.arrays import Array
+from eva_pipeline.dataset.cache import stamps
 from eva_pipeline.dataset.documents import Row
 from eva_pipeline.dataset.fingerprint import Fingerprint
 from eva_pipeline.dataset.info import Info
@@ -20,7 +21,7 @@ from eva_pipeline.dataset.statistics import Summary
 from eva_pipeline.dataset.tables import for_old_readers, read_table, to_column, with_values
 from eva_pipeline.dataset.validation import Validation
 from eva_pipeline.dataset.video import Clip
-from eva_pipeline.errors import DatasetError
+from eva_pipeline.errors import DatasetError, ExportError
 from eva_pipeline.quality.split import Subset, subset_of
 
 
@@ -41,6 +42,10 @@ class PlannedEpisode:
     @property
     def image_keys(self) -> list[str]:
         return [key for key in self.info.image_keys if key in self.source.columns]
+
+    @property
+    def cameras(self) -> list[str]:
+        return [*self.source.videos, *self.image_keys]
 
     @property
     def row(self) -> Row:
@@ -87,6 +92,19 @@ class PlannedEpisode:
         inline = camera not in self.source.videos
         frames = inline_pictures(table, camera) if inline else Clip(self.video(camera)).frames()
         return exactly(self.length, frames, camera)
+
+    @contextmanager
+    def unchanged(self) -> Iterator[None]:
+        """Fail unless the source's files are, all through the block, those that were validated."""
+        root, files = self.source.raw.root, self.source.fingerprints
+        before = stamps(root, list(files))
+        yield
+        is_same = all(fingerprint.matches(root / file) for file, fingerprint in files.items())
+        if not is_same or stamps(root, list(files)) != before:
+            raise ExportError(
+                f"The files of episode {self.source.raw.index} changed during the export. "
+                "Nothing was published. Export again."
+            )
 
     @contextmanager
     def named_in_errors(self) -> Iterator[None]:

@@ -3,9 +3,11 @@ from base64 import b64decode
 from io import BytesIO
 
 import numpy as np
+import pytest
 from PIL import Image
 
 from eva_pipeline import verify_export
+from eva_pipeline.export.pair import Pair
 from tests.support.datasets import edit_row, export, flip_byte, label, make_dataset
 
 
@@ -34,3 +36,18 @@ def test_verify_adds_slow_thumbnails_and_withdraws_the_report_of_a_damaged_pair(
     flip_byte(done.accepted / "meta/stats.json")
     verify_export(raw, "v3", workers=1)
     assert not done.pair.qa_report.exists()
+
+
+def test_a_kill_just_after_the_swap_leaves_no_report_of_the_old_pair(raw, monkeypatch):
+    def publish_and_die(pair, staging):
+        publish(pair, staging)
+        raise KeyboardInterrupt
+
+    report, publish = export(raw).pair.qa_report, Pair.publish
+    edit_row(raw, 0, qc_verdict="fail")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Pair, "publish", publish_and_die)
+        export(raw)
+    assert not report.exists()
+    export(raw)
+    assert "<b>0</b> ← source 2" in report.read_text("utf-8")

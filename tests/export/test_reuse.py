@@ -157,3 +157,32 @@ def test_an_export_that_the_disk_cannot_hold_is_refused_before_it_starts(raw, mo
     with pytest.raises(EvaError, match=r"needs about 6\d\d\.\d kB, but .* has 100.0 kB free"):
         export(raw, "hdf5", compression="none")
     assert not converted
+
+
+@pytest.mark.parametrize("name", EMBEDDED)
+def test_pictures_of_a_source_that_was_swapped_for_a_while_are_never_kept(raw, name):
+    video = video_of(raw, 2)
+    original = video.read_bytes()
+
+    def swap(stage, done, total):
+        if stage.startswith("Writing") and done == 0:
+            write_video(video, [picture(9, 0, 0)] * 7)
+        if stage.startswith("Describing"):
+            raise KeyboardInterrupt
+
+    with pytest.raises(EvaError, match="files of episode 2 changed during the export"):
+        export(raw, name, progress=swap)
+    video.write_bytes(original)
+    assert export(raw, name, deep=True).report.passed
+
+
+def test_converted_episodes_are_dropped_once_the_pair_is_current_again(raw):
+    def interrupt(stage, done, total):
+        if stage.startswith("Describing"):
+            raise KeyboardInterrupt
+
+    spare = export(raw, "hdf5").pair.spare
+    with pytest.raises(KeyboardInterrupt):
+        export(raw, "hdf5", compression="none", progress=interrupt)
+    assert spare.exists()
+    assert export(raw, "hdf5").was_current and not spare.exists()
