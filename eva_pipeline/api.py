@@ -42,10 +42,11 @@ def verify_export(
     *,
     deep: bool = False,
     workers: int | None = None,
+    scheduler: str | None = None,
     progress: Progress = silent,
 ) -> Report:
     """Verify a published pair again. Damage is no exception: look at `passed` and `faults`."""
-    with Workers(workers, progress) as pool:
+    with Workers(workers, progress, scheduler) as pool:
         return verify_published(Path(raw), format_name(format), pool, deep=deep)
 
 

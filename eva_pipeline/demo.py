@@ -1,6 +1,5 @@
 """Records a small dataset from the simulated robot, through the real recorder."""
 
-import json
 import socket
 import subprocess
 import sys
@@ -52,12 +51,21 @@ def prepare(folder: Path) -> Settings:
 
 
 def record(settings: Settings) -> None:
-    """Record the takes and review them. The recorder gets ports of its own, so it meets no real robot."""
+    """Record the takes and review them. The dataset appears whole, so an interrupted demo starts afresh."""
+    with TemporaryDirectory(prefix=".recording-", dir=settings.log_dir) as draft:
+        for index, (_, verdict) in zip(_record_takes(Path(draft)), TAKES, strict=True):
+            if verdict:
+                review(Path(draft, DATASET), index, *verdict)
+        Path(draft, DATASET).rename(settings.log_dir / DATASET)
+
+
+def _record_takes(log_dir: Path) -> list[int]:
+    """The recorder gets ports of its own, so it meets no real robot."""
     with ExitStack() as stack:
         port, robot_port = _free_ports(2)
-        config = Path(stack.enter_context(TemporaryDirectory()), "recorder.toml")
+        config = log_dir / "recorder.toml"
         config.write_text(
-            SETTINGS.replace('"."', json.dumps(str(settings.log_dir), ensure_ascii=False))
+            SETTINGS
             + f'[transport]\nsub_endpoint = "tcp://{loopback.HOST}:{robot_port}"\n'
             + f"[recorder]\nport = {port}\nmin_free_gb = 0.2\n",
             "utf-8",
@@ -75,9 +83,7 @@ def record(settings: Settings) -> None:
             log.seek(0)
             said = log.read().decode(errors="replace")
             raise EvaError(f"The recorder saved {len(saved)} of {len(TAKES)} takes:\n{said}")
-    for index, (_, verdict) in zip(saved, TAKES, strict=True):
-        if verdict:
-            review(settings.raw(DATASET), index, *verdict)
+    return saved
 
 
 def _await_saves(recorder: RecorderClient) -> list[int]:

@@ -3,6 +3,9 @@
 import gc
 import os
 import sys
+from typing import Annotated
+
+import typer
 
 from eva_pipeline.cli import demo, export, inspect, intake, qc, status, terminal, up, upload
 
@@ -23,6 +26,23 @@ COMMANDS = (
 )
 for command in COMMANDS:
     app.command(command.__name__.rstrip("_"))(command)
+
+
+def _show_version(is_wanted: bool) -> None:
+    if is_wanted:
+        from importlib.metadata import version
+
+        terminal.say(version("eva-pipeline"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

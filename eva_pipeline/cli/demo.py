@@ -41,10 +41,10 @@ def demo(
     terminal.say()
     terminal.say_table(("Episode", "Flag", "Verdict", "Subset", "Why", "Note"), rows)
     dataset = folder / DATASET
-    passed = sum(check.passed for check in result.get_asset_check_evaluations())
-    terminal.say(
-        f"\n{passed} checks passed. Each format has an accepted and a rejected dataset in {dataset}/export,"
-    )
+    checks = result.get_asset_check_evaluations()
+    warned = "".join(f"; {check.check_name} warns" for check in checks if not check.passed)
+    terminal.say(f"\n{sum(check.passed for check in checks)} of {len(checks)} checks passed{warned}.")
+    terminal.say(f"Each format has an accepted and a rejected dataset in {dataset}/export,")
     terminal.say(f"and a QA report in {dataset}/export/reports.\n\nTry next:")
     program = "eva-pipeline" if shutil.which("eva-pipeline") else sys.argv[0]
     for words in (

@@ -66,7 +66,7 @@ def export(
 
 def verify(
     raw: options.Raw,
-    name: options.Format,
+    formats: options.Format,
     deep: options.Deep = False,
     workers: options.WorkerCount = None,
     scheduler: options.Scheduler = None,
@@ -77,6 +77,7 @@ def verify(
     from eva_pipeline.export.reverifying import verify_published
     from eva_pipeline.settings import find_raw
 
+    [name] = formats
     with terminal.workers(workers, scheduler) as pool:
         report = verify_published(find_raw(raw, config), name, pool, deep=deep)
     if as_json:
@@ -129,7 +130,8 @@ def _summarise(published: list["Export"], failed: list[str], skipped: dict[int, 
     terminal.say_table(
         ("Format", "Result", "Accepted", "Rejected", "Size"), [*rows, *((n, "failed") for n in failed)]
     )
-    terminal.say(f"\nVerified and published in {published[0].path.parent}, with QA reports in reports/.")
+    outcome = "Whole and up to date" if all(e.was_current for e in published) else "Verified and published"
+    terminal.say(f"\n{outcome} in {published[0].path.parent}, with QA reports in reports/.")
     if not published[0].report.deep:
         terminal.say("Pictures were sampled; --deep decodes and compares every frame.")
     if skipped:

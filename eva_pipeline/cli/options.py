@@ -27,13 +27,20 @@ def one_format(text: str) -> str:
         raise typer.BadParameter(str(error), param_hint="--format") from None
 
 
+def only_one(texts: list[str]) -> list[str]:
+    """A plain option would keep the last of several, and pass over the others in silence."""
+    if len(names := several_formats(texts)) > 1:
+        raise typer.BadParameter("Give one format at a time.", param_hint="--format")
+    return names
+
+
 def several_formats(texts: list[str]) -> list[str]:
     names = (FORMATS if text.strip().lower() == "all" else [one_format(text)] for text in texts)
     return list(dict.fromkeys(name for group in names for name in group))
 
 
 Format = Annotated[
-    str, typer.Option("--format", metavar="F", callback=one_format, help=f"{', '.join(FORMATS)}.")
+    list[str], typer.Option("--format", metavar="F", callback=only_one, help=f"{', '.join(FORMATS)}.")
 ]
 Formats = Annotated[
     list[str],

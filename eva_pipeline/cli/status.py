@@ -56,7 +56,8 @@ def _status_of(raw: Path) -> dict[str, Any]:
         "episodes": len(dataset.episodes),
         **{subset.value: subsets[subset] for subset in Subset},
         "exports": {
-            e.pair.format: {"state": e.state, "reasons": e.reasons, "path": e.pair.path} for e in exports
+            e.pair.format: {"state": e.state, "reasons": e.reasons, "skipped": e.skipped, "path": e.pair.path}
+            for e in exports
         },
         "deliveries": [
             delivery.model_dump(mode="json") | {"remote_path": delivery.remote_path}
@@ -73,9 +74,7 @@ def _show(dataset: dict[str, Any]) -> None:
     terminal.say(
         f"{dataset['name']}: {episodes}, {dataset['accepted']} accepted, {dataset['rejected']} rejected\n"
     )
-    rows = [
-        (name, export["state"], "; ".join(export["reasons"])) for name, export in dataset["exports"].items()
-    ]
+    rows = [(name, export["state"], _why(export)) for name, export in dataset["exports"].items()]
     terminal.say_table(("Format", "Export", "Why"), rows)
     for delivery in dataset["deliveries"]:
         terminal.say(
@@ -83,3 +82,8 @@ def _show(dataset: dict[str, Any]) -> None:
             f"source {wording.name_episodes(delivery['source_episode_indices'])}, "
             f"manifest {delivery['manifest_sha256'][:12]}, to {delivery['server']} {delivery['remote_path']}"
         )
+
+
+def _why(export: dict[str, Any]) -> str:
+    skipped = [f"{wording.name_episodes(export['skipped'])} left out as broken"] if export["skipped"] else []
+    return "; ".join(export["reasons"] + skipped)

@@ -10,7 +10,7 @@ from eva_pipeline.cli import options, terminal
 
 def upload(
     raw: options.Raw,
-    name: options.Format,
+    formats: options.Format,
     read_back: Annotated[
         bool, typer.Option("--read-back", help="Compare every remote file's SHA-256 before publishing.")
     ] = False,
@@ -21,6 +21,7 @@ def upload(
     from eva_pipeline.delivery.upload import upload
     from eva_pipeline.settings import find_raw, load_settings
 
+    [name] = formats
     with terminal.progress_bars() as progress:
         delivery = upload(
             find_raw(raw, config), name, load_settings(config), read_back=read_back, progress=progress

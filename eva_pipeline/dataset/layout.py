@@ -15,6 +15,7 @@ STATS = "meta/stats.json"
 REVIEWS = "meta/qc.jsonl"
 MARKER = "meta/quality_split.json"
 MANIFEST = "meta/SHA256SUMS"
+PAIR_RECORD = "export.json"
 DESCRIBING_FILES = [INFO, EPISODES, TASKS, REVIEWS]
 """One of these changes whenever an episode or a verdict does."""
 
@@ -59,6 +60,11 @@ def dataset_name(root: Path) -> str:
 def export_root(root: Path) -> Path:
     """Where everything that is made from a raw dataset goes."""
     return root.parent / ("export" if root.name == RAW else f"{root.name}_export")
+
+
+def is_published(root: Path) -> bool:
+    """Whether the folder is a subset of a pair, where any new file would fail the next verification."""
+    return (root / MANIFEST).is_file() and (root.resolve().parent / PAIR_RECORD).is_file()
 
 
 def takes_root(root: Path) -> Path:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from eva_pipeline.dataset.layout import export_root
+from eva_pipeline.dataset.layout import export_root, is_published
 from eva_pipeline.errors import DatasetError
 
 METADATA_LOCK = ".eva.lock"
@@ -48,6 +48,11 @@ def run_lock(root: Path) -> Lock:
 @contextmanager
 def metadata_lock(root: Path, *, reading: bool = False) -> Iterator[None]:
     """Shared by the recorder, verdicts and snapshots. A reader of a read-only dataset goes on without."""
+    if is_published(root):
+        if not reading:
+            raise DatasetError(f"{root} is an export, which is never changed. Change its source, and export.")
+        yield
+        return
     with ExitStack() as stack:
         try:
             stack.enter_context(FileLock(root / METADATA_LOCK, timeout=PATIENCE_SEC))

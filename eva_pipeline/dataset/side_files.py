@@ -1,5 +1,7 @@
 """The files that a dataset has besides LeRobot's own, sorted by what an export must do with them."""
 
+import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -41,6 +43,18 @@ class SideFiles:
             else:
                 found.whole.append(name)
         return found
+
+
+def unlisted_files(root: Path, listed: Iterable[str]) -> list[str]:
+    """The files under `data/` and `videos/` that are not among those, hidden ones aside."""
+    used = set(map(os.path.normpath, listed))
+    found = (
+        os.path.relpath(f"{folder}/{name}", root)
+        for top in ("data", "videos")
+        for folder, _, names in os.walk(root / top)
+        for name in names
+    )
+    return sorted(file for file in found if file not in used and "/." not in file)
 
 
 def _travels(name: str) -> bool:

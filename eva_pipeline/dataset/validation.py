@@ -14,6 +14,7 @@ from eva_pipeline.dataset.fingerprint import Fingerprint
 from eva_pipeline.dataset.info import DTYPES
 from eva_pipeline.dataset.raw import RawDataset
 from eva_pipeline.dataset.scan import BROKEN_REMEDY, EpisodeScan, Fault, scan_episode
+from eva_pipeline.dataset.side_files import unlisted_files
 from eva_pipeline.dataset.statistics import Summary
 from eva_pipeline.errors import DatasetError
 from eva_pipeline.workers import Workers
@@ -137,12 +138,9 @@ def _warnings(dataset: RawDataset, scans: list[EpisodeScan]) -> list[str]:
         for camera in (key for key in dataset.info.video_keys if key not in scan.raw.videos):
             affected[f"video_keys leaves out {camera}, so it is not exported"].append(scan.raw.index)
     warnings = [f"{wording.name_episodes(indices)}: {oddity}" for oddity, indices in affected.items()]
-    listed = {dataset.root / scan.raw.table for scan in scans}
-    if strays := sorted(set(dataset.root.glob("data/*/*.parquet")) - listed):
-        tables = wording.count(len(strays), "table")
-        warnings.append(
-            f"not exported, having no row in {layout.EPISODES}: {tables}, from {strays[0].name} on"
-        )
+    if strays := unlisted_files(dataset.root, (file for scan in scans for file in scan.raw.files)):
+        files = wording.count(len(strays), "file")
+        warnings.append(f"not exported, having no row in {layout.EPISODES}: {files}, from {strays[0]} on")
     if left_out := dataset.side_files.left_out:
         warnings.append(f"not exported, being no part of the format: {', '.join(left_out)}")
     return warnings

@@ -4,7 +4,7 @@ import logging
 import shutil
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
@@ -35,8 +35,8 @@ class Export:
     """A verified pair."""
 
     pair: Pair
-    record: Record
-    report: Report
+    record: Record = field(repr=False)
+    report: Report = field(repr=False)
     was_current: bool = False
     """Whether it was there already, and nothing had to be written."""
 

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from eva_pipeline.dataset import layout
 from eva_pipeline.dataset.episode import Episode
 from eva_pipeline.dataset.fingerprint import Fingerprint, value_sha256
 from eva_pipeline.dataset.info import TOTALS
@@ -10,7 +11,7 @@ from eva_pipeline.export.sealed import Model, Sealed
 from eva_pipeline.formats.registry import Compression
 from eva_pipeline.quality.split import Subset
 
-RECORD = "export.json"
+RECORD = layout.PAIR_RECORD
 # Raise it with every change to what a writer puts in a file, so that nothing older is reused.
 WRITERS_VERSION = 2
 

@@ -25,6 +25,10 @@ class ExportStatus:
     reasons: list[str]
     record: Record | None = None
 
+    @property
+    def skipped(self) -> list[int]:
+        return [episode.index for episode in self.record.skipped] if self.record else []
+
 
 def export_status(dataset: RawDataset, name: str, *, look: Look = Look.CONTENT) -> ExportStatus:
     pair = Pair(dataset.root, name)

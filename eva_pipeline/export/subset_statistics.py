@@ -29,7 +29,7 @@ def subset_statistics(plan: SubsetPlan, workers: Workers) -> tuple[EpisodeStatis
     columns = {name: summary for name, summary in pooled.items() if name not in cameras}
     # Histograms are megabytes each, so there is one set for each worker.
     shares = [share for n in range(workers.count) if (share := plan.episodes[n :: workers.count])]
-    counted = workers.map(f"Ranking {plan.subset}", partial(_histograms, columns), shares)
+    counted = workers.map(f"Finding the quantiles of {plan.subset}", partial(_histograms, columns), shares)
     for name in columns:
         for histograms in counted[1:]:
             counted[0][name].merge(histograms[name])

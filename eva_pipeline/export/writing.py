@@ -33,7 +33,9 @@ def write_pair(
     _require_room(folder, sum(order.size_bytes for order in orders))
     # The longest first, so that no worker is left alone with one at the end.
     orders.sort(key=lambda order: (order.donor is not None, -order.size_bytes))
-    outcomes = workers.map(f"Writing {name}", Order.fill, orders)
+    reused = sum(order.donor is not None for order in orders)
+    stage = f"Writing {name} ({reused:,} from earlier work)" if reused else f"Writing {name}"
+    outcomes = workers.map(stage, Order.fill, orders)
     if failures := [str(outcome) for outcome in outcomes if isinstance(outcome, DatasetError)]:
         raise DatasetError(
             f"{plan.dataset.name} cannot be exported as {name}:\n{wording.listing(failures)}\n"

@@ -17,12 +17,16 @@ VERSIONS = {"v2.0": "lerobot_v21", "v2.1": "lerobot_v21", "v3.0": "lerobot_v3"} 
 def open_export(path: Path | str) -> Reader:
     """Open an `accepted` or `rejected` folder, or a delivered copy of one."""
     root = Path(path).expanduser().absolute()
-    if not (root / layout.INFO).exists() and (root / "accepted").is_dir():
-        raise DatasetError(f"{root} is a pair. Open its accepted or rejected folder.")
+    refuse_a_pair(root)
     name = Info.read(root).fields.get("dataset_format")
     if name not in FORMATS:
         raise DatasetError(f"{root} is not an export: the dataset_format in {layout.INFO} is {name!r}.")
     return load_format(name).reader(root)
+
+
+def refuse_a_pair(root: Path) -> None:
+    if not (root / layout.INFO).exists() and (root / "accepted").is_dir():
+        raise DatasetError(f"{root} is a pair. Open its accepted or rejected folder.")
 
 
 def format_of(info: Info) -> str:

@@ -50,7 +50,7 @@ class Reader(ABC):
         self._require(episode, camera)
         length = self.episodes[episode]["length"]
         if not 0 <= index < length:
-            raise DatasetError(f"Episode {episode} has no frame {index}: it has {length} frames.")
+            raise DatasetError(f"Episode {episode} has no frame {index}: it has {length}.")
         return self._frame(episode, camera, index)
 
     def frames(self, episode: int, camera: str) -> Iterator[Array]:
@@ -91,7 +91,7 @@ class Reader(ABC):
 
     def _require(self, episode: int, camera: str | None = None) -> None:
         if not 0 <= episode < len(self.episodes):
-            raise DatasetError(f"{self.root} has no episode {episode}: it has {len(self.episodes)} episodes.")
+            raise DatasetError(f"{self.root} has no episode {episode}: it has {len(self.episodes)}.")
         if camera is not None and camera not in (cameras := self._cameras(episode)):
             raise DatasetError(f"Episode {episode} has no camera {camera!r}, only {', '.join(cameras)}.")
 

@@ -49,7 +49,7 @@ class Code(Enum):
     OFF_GRID = "warning", "LeRobot's reader will refuse these times. Use eva-pipeline import --retime."
     MISSING_STATS = "warning", "Some trainers need it. eva-pipeline import and export both write it."
     STALE_STATS = "warning", "eva-pipeline import and export both compute the statistics anew."
-    UNLISTED_FILE = "warning", "No episode uses it. Restore its row, or remove it."
+    UNLISTED_FILE = "warning", "Restore its row, or remove it."
 
     @property
     def severity(self) -> str:

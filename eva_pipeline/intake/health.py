@@ -15,10 +15,11 @@ from eva_pipeline.dataset import layout
 from eva_pipeline.dataset.documents import read_json, read_optional_lines, whole_number
 from eva_pipeline.dataset.fingerprint import file_sha256
 from eva_pipeline.dataset.info import TOTALS, Info
+from eva_pipeline.dataset.side_files import unlisted_files
 from eva_pipeline.dataset.statistics import Summary, pool_by_name
 from eva_pipeline.errors import DatasetError
-from eva_pipeline.export.manifest import audit, walk
-from eva_pipeline.formats.opening import format_of
+from eva_pipeline.export.manifest import audit
+from eva_pipeline.formats.opening import format_of, refuse_a_pair
 from eva_pipeline.formats.reader import LeRobotReader, Reader
 from eva_pipeline.formats.registry import load_format
 from eva_pipeline.formats.v3_reader import V3Reader
@@ -34,6 +35,7 @@ STATS_TOLERANCE = 1e-3
 
 def check_dataset(root: Path, workers: Workers) -> list[Finding]:
     """Errors first. The same finding in several episodes is given once, with all of them."""
+    refuse_a_pair(root)
     merged: dict[tuple[Code, str, str], Finding] = {}
     for finding in _findings(root, workers):
         key = (finding.code, finding.detail, "" if finding.episodes else finding.place)
@@ -51,19 +53,10 @@ def cameras_without_files(reader: Reader) -> list[str]:
     return [camera for camera, is_there in exists.items() if not is_there]
 
 
-def unlisted_files(reader: Reader) -> list[str]:
-    used = {Path(file) for episode in range(len(reader.episodes)) for file in reader.files(episode)}
-    found = (
-        f"{folder}/{file}"
-        for folder in ("data", "videos")
-        for kind in walk(reader.root / folder)
-        for file in kind
+def unused_files(reader: Reader) -> list[str]:
+    return unlisted_files(
+        reader.root, (file for n in range(len(reader.episodes)) for file in reader.files(n))
     )
-    return [
-        file
-        for file in found
-        if Path(file) not in used and "/." not in file and not (reader.root / file).is_dir()
-    ]
 
 
 def _findings(root: Path, workers: Workers) -> Iterator[Finding]:
@@ -84,7 +77,7 @@ def _findings(root: Path, workers: Workers) -> Iterator[Finding]:
     yield from (blocking := list(key_file_findings(root, info, name)))
     try:
         reader = load_format(name).reader(root)
-        unlisted = unlisted_files(reader)
+        unlisted = unused_files(reader)
     except DatasetError as error:
         if not any(
             found.code.severity == "error"
@@ -112,6 +105,8 @@ def _findings(root: Path, workers: Workers) -> Iterator[Finding]:
             Finding(Code.CHECKSUM_MISMATCH, file, f"it is not as {layout.MANIFEST} lists it")
             for file in sums.changed
         )
+        side_files = (file for file in sums.missing if not file.startswith(("data/", "videos/")))
+        yield from (unreadable(root, file, "") for file in side_files)
 
 
 def _total_findings(reader: Reader, checked: list[EpisodeHealth], absent: list[str]) -> Iterator[Finding]:

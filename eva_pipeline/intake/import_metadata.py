@@ -14,7 +14,7 @@ from eva_pipeline.errors import DatasetError
 from eva_pipeline.formats.reader import Reader
 from eva_pipeline.intake.declarations import is_shape, names_fit, picture_fits
 from eva_pipeline.intake.episode_import import Imported, Survey
-from eva_pipeline.intake.health import unlisted_files
+from eva_pipeline.intake.health import unused_files
 from eva_pipeline.intake.repairs import video_keys
 
 OF_OTHER_FORMATS = ("dataset_format", "embedded_images", "data_files_size_in_mb", "video_files_size_in_mb")
@@ -146,7 +146,7 @@ def copy_side_files(reader: Reader, folder: Path, positions: list[int], result: 
             folder / file,
             (line.row | {"episode_index": new_index[line.row["episode_index"]]} for line in known),
         )
-    if unlisted := unlisted_files(reader):
+    if unlisted := unused_files(reader):
         result.warnings.append(f"not imported, belonging to no episode:\n{wording.listing(unlisted)}")
     if side_files.left_out:
         result.warnings.append(f"not imported, being no part of the format: {', '.join(side_files.left_out)}")

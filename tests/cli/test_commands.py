@@ -2,11 +2,12 @@ import json
 import os
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 
 from eva_pipeline import open_export
-from tests.support.datasets import flip_byte, sources, video_of
+from tests.support.datasets import export, flip_byte, snapshot, sources, video_of
 from tests.support.processes import run
 
 
@@ -74,3 +75,27 @@ def test_the_demo_records_reviews_and_exports(tmp_path):
         assert sources(tmp_path / "my demo/blocks/export" / name / "rejected") == [1, 4]
     assert open_export(tmp_path / "my demo/blocks/export/mcap/accepted").episodes[2]["quality"] == "red"
     assert "holds other files" in run("demo", tmp_path).stderr
+
+
+@pytest.mark.parametrize("command", ["verify", "upload"])
+def test_a_second_format_is_refused_and_not_passed_over(raw, command):
+    result = run(command, raw, "--format", "v3", "--format", "hdf5")
+    assert result.returncode == 2 and "one format at a time" in result.stderr
+
+
+def test_a_published_subset_can_be_looked_at_but_takes_no_verdict(raw):
+    subset = export(raw, "v21").accepted
+    before = snapshot(subset)
+    assert answer("status", subset)["datasets"][0]["episodes"] == 3
+    assert "is an export" in run("qc", subset, 0, "fail").stderr
+    assert snapshot(subset) == before and not list(subset.glob(".*"))
+
+
+def test_status_names_the_episodes_that_were_skipped(raw):
+    video_of(raw, 1).unlink()
+    export(raw, skip_broken=True)
+    assert "episode 1 left out as broken" in run("status", raw).stdout
+
+
+def test_the_version():
+    assert run("--version").stdout.strip() == version("eva-pipeline")

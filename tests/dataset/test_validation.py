@@ -153,4 +153,4 @@ def test_a_mistyped_dtype_does_not_drop_a_camera(raw, dtype):
 
 def test_tables_whose_rows_are_gone_are_not_left_behind_in_silence(raw):
     write_rows(raw / "meta/episodes.jsonl", read_rows(raw / "meta/episodes.jsonl")[:3])
-    assert "2 tables, from episode_000003.parquet on" in export(raw).record.warnings[0]
+    assert "6 files, from data/chunk-000/episode_000003.parquet on" in export(raw).record.warnings[0]

@@ -182,3 +182,9 @@ def test_an_old_plan_never_replaces_a_newer_pair(raw):
     export(raw, "mcap", compression="none")
     with old.stage("mcap") as staged:
         assert sources(staged.publish().accepted) == [2, 4]
+
+
+def test_a_stray_file_among_the_videos_is_named(raw):
+    (raw / "videos/chunk-000/sync.csv").touch()
+    [warning] = export(raw).record.warnings
+    assert warning.endswith("1 file, from videos/chunk-000/sync.csv on")

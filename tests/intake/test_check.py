@@ -140,6 +140,8 @@ def test_our_exports_pass_without_a_warning_until_a_byte_flips(tmp_path, name):
     assert codes(done.accepted) == codes(done.rejected) == set()
     flip_byte(done.accepted / "meta/quality_split.json")
     assert codes(done.accepted) == {"CHECKSUM_MISMATCH"}
+    (done.rejected / "meta/quality_split.json").unlink()
+    assert codes(done.rejected) == {"MISSING_FILE"}
 
 
 def test_the_command_exits_1_on_errors_with_place_and_remedy(raw):
