@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -57,13 +57,16 @@ def read_json(path: Path) -> Row:
     return _parse(read_text(path), path, line=None)
 
 
-def read_lines(path: Path) -> list[Line]:
+def each_line(path: Path) -> Iterator[Line]:
+    """Parsed one at a time. Rows of statistics take several times the memory of their text."""
     # Not splitlines(), which also breaks at a U+2028 inside a note.
-    return [
-        Line(f"{path}, line {number}", text, _parse(text, path, number))
-        for number, text in enumerate(read_text(path).split("\n"), start=1)
-        if text.strip()
-    ]
+    for number, text in enumerate(read_text(path).split("\n"), start=1):
+        if text.strip():
+            yield Line(f"{path}, line {number}", text, _parse(text, path, number))
+
+
+def read_lines(path: Path) -> list[Line]:
+    return list(each_line(path))
 
 
 def read_optional_lines(path: Path) -> list[Line]:

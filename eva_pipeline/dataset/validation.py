@@ -9,7 +9,7 @@ from importlib import import_module
 
 from eva_pipeline import wording
 from eva_pipeline.dataset import layout
-from eva_pipeline.dataset.documents import read_json, read_optional_lines
+from eva_pipeline.dataset.documents import each_line, read_json
 from eva_pipeline.dataset.fingerprint import Fingerprint
 from eva_pipeline.dataset.info import DTYPES
 from eva_pipeline.dataset.raw import RawDataset
@@ -95,7 +95,8 @@ def _stated_statistics(dataset: RawDataset) -> tuple[dict[int, dict[str, Summary
     """The cameras' statistics by episode, and the names of all features that have statistics."""
     cameras = dataset.info.video_keys + dataset.info.image_keys
     by_episode, described = {}, set[str]()
-    for line in read_optional_lines(dataset.root / layout.EPISODE_STATS):
+    path = dataset.root / layout.EPISODE_STATS
+    for line in each_line(path) if path.exists() else ():
         stated = line.row.get("stats")
         if isinstance(stated, dict):
             described.update(stated)

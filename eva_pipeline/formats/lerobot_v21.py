@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 import pyarrow as pa
 
 from eva_pipeline.dataset import layout, statistics
-from eva_pipeline.dataset.documents import Row, read_lines, to_lines
+from eva_pipeline.dataset.documents import Row, each_line, to_lines
 from eva_pipeline.dataset.episode import Episode
 from eva_pipeline.dataset.fingerprint import value_sha256
 from eva_pipeline.dataset.info import Info
@@ -78,7 +78,7 @@ class V21Reader(LeRobotReader):
                 yield f"{camera} has {scan.frames} frames, not {length}"
 
     def index_faults(self) -> Iterator[str]:
-        listed = [line.row.get("episode_index") for line in read_lines(self.root / layout.EPISODE_STATS)]
+        listed = [line.row.get("episode_index") for line in each_line(self.root / layout.EPISODE_STATS)]
         if listed != list(range(len(self.episodes))):
             yield f"{layout.EPISODE_STATS} does not have one row for each episode"
 
