@@ -15,6 +15,8 @@ ENVIRONMENT = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "HF_HUB_OFFLINE": "1"
 
 class Cost(NamedTuple):
     seconds: float
+    user_seconds: float
+    """Processor time outside the kernel, which the disk and the page cache do not sway."""
     peak_bytes: int
     """Of the largest process: the command or one of its workers."""
 
@@ -29,7 +31,7 @@ def measure(arguments):
         if process.returncode:
             log.seek(0)
             raise SystemExit(f"{arguments} failed:\n{log.read().decode(errors='replace')[-3000:]}")
-    return Cost(seconds, usage.ru_maxrss * 1024)
+    return Cost(seconds, usage.ru_utime, usage.ru_maxrss * 1024)
 
 
 def export(raw, name):

@@ -21,7 +21,8 @@ def compare(work, source, formats, small, large):
             first, second = (full_export(raw, name) for raw in raws)
             print(
                 f"| {work} | {name} | {first.seconds:.1f} s | {second.seconds:.1f} s "
-                f"| {second.seconds / first.seconds:.1f} | {second.peak_bytes / 1e6:.0f} MB |",
+                f"| {second.seconds / first.seconds:.1f} | {second.user_seconds / first.user_seconds:.1f} "
+                f"| {second.peak_bytes / 1e6:.0f} MB |",
                 flush=True,
             )
 
