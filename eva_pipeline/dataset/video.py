@@ -90,9 +90,8 @@ class Clip:
                     last_key = len(times)
                 elif not times and self.span_sec is None:
                     raise DatasetError(f"{self.path}: the video does not start with a keyframe")
-                times.append(
-                    time := packet.pts or shown_at(packet)
-                )  # Mostly without the call, which adds up.
+                time = packet.pts or shown_at(packet)  # Mostly without the call, which adds up.
+                times.append(time)
                 size_bytes += packet.size
                 if not packet.is_discard:
                     shown.append(time)
