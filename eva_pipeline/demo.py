@@ -1,6 +1,5 @@
 """Records a small dataset from the simulated robot, through the real recorder."""
 
-import socket
 import subprocess
 import sys
 import time
@@ -62,7 +61,7 @@ def record(settings: Settings) -> None:
 def _record_takes(log_dir: Path) -> list[int]:
     """The recorder gets ports of its own, so it meets no real robot."""
     with ExitStack() as stack:
-        port, robot_port = _free_ports(2)
+        port, robot_port = (stack.enter_context(loopback.reserved_port()) for _ in range(2))
         config = log_dir / "recorder.toml"
         config.write_text(
             SETTINGS
@@ -96,11 +95,3 @@ def _await_saves(recorder: RecorderClient) -> list[int]:
                 take["episode_index"] for take in recorder.status()["takes"] if take["state"] == "saved"
             )
     return saved
-
-
-def _free_ports(count: int) -> list[int]:
-    with ExitStack() as stack:
-        return [
-            stack.enter_context(socket.create_server((loopback.HOST, 0))).getsockname()[1]
-            for _ in range(count)
-        ]

@@ -2,6 +2,8 @@
 
 import socket
 import urllib.request
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
 from eva_pipeline.errors import SettingsError
 
@@ -21,3 +23,17 @@ def listen(port: int, setting: str) -> socket.socket:
         raise SettingsError(
             f"Port {port} is taken or not allowed ({error.strerror}). Stop what uses it, or set {setting}."
         ) from error
+
+
+@contextmanager
+def reserved_port() -> Iterator[int]:
+    """A port for a server that starts later, which the system gives to no other socket meanwhile.
+
+    An open connection holds the port. Nothing listens there, so a server that names it can bind it.
+    """
+    with ExitStack() as connection:
+        with socket.create_server((HOST, 0)) as listener:
+            address = listener.getsockname()
+            connection.enter_context(socket.create_connection(address))
+            connection.enter_context(listener.accept()[0])
+        yield address[1]

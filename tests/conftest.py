@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.datasets import make_dataset
+from tests.support.processes import RESERVED_PORTS
 
 pytest_plugins = [
     "tests.support.browser",
@@ -20,6 +21,12 @@ def isolated(tmp_path, monkeypatch):
     for name in ("EVA_CONFIG", "DAGSTER_HOME", "SSH_AUTH_SOCK"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def released_ports():
+    with RESERVED_PORTS:
+        yield
 
 
 @pytest.fixture

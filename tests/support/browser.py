@@ -8,7 +8,7 @@ from selenium import webdriver
 from selenium.common.exceptions import WebDriverException
 from selenium.webdriver.common.by import By
 
-from tests.support.processes import eventually, require
+from tests.support.processes import eventually, free_port, require
 
 FLAGS = (
     "--headless",
@@ -59,7 +59,7 @@ def open_browser():
     options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
     for flag in (*FLAGS, *(["--no-sandbox"] if os.geteuid() == 0 else [])):
         options.add_argument(flag)
-    return Browser(options, webdriver.ChromeService(require("chromedriver")))
+    return Browser(options, webdriver.ChromeService(require("chromedriver"), port=free_port()))
 
 
 @pytest.fixture

@@ -7,11 +7,15 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 
 import psutil
 import pytest
+
+from eva_pipeline import loopback
+
+RESERVED_PORTS = ExitStack()
 
 
 def require(program):
@@ -22,8 +26,8 @@ def require(program):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """A port that stays this test's own, however late or often its server starts."""
+    return RESERVED_PORTS.enter_context(loopback.reserved_port())
 
 
 def is_listening(port):
