@@ -1,14 +1,9 @@
 """Runs pure, repeatable per-episode functions in parallel."""
 
-import multiprocessing
-import os
-import signal
 import socket
 import sys
-import threading
-import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, CancelledError, Future, ProcessPoolExecutor, as_completed, wait
+from concurrent.futures import BrokenExecutor, CancelledError, Future, as_completed, wait
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -16,6 +11,7 @@ from typing import Any, Self, TypeVar
 import loky
 
 from eva_pipeline.errors import EvaError, SettingsError
+from eva_pipeline.process_pool import ProcessPool
 from eva_pipeline.progress import Progress, silent
 
 Item = TypeVar("Item")
@@ -23,16 +19,10 @@ Result = TypeVar("Result")
 
 MAX_BATCH = 32
 CLUSTER_PATIENCE_SEC = 15
-# The pool is the parallelism. A thread per core in every worker only adds contention.
-WORKER_ENVIRONMENT = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
 class Workers:
-    """A process pool that starts on first use, or a Dask cluster. A count of one works in the caller.
-
-    Unless `fork` starts it, the pool is loky's, because `multiprocessing` either forks a process that
-    has threads or imports the user's script a second time.
-    """
+    """A process pool that starts on first use, or a Dask cluster. A count of one works in the caller."""
 
     def __init__(
         self, count: int | None = None, progress: Progress = silent, scheduler: str | None = None
@@ -44,7 +34,7 @@ class Workers:
             sum(self._cluster.nthreads().values()) if self._cluster else count or loky.cpu_count()
         )
         self.progress = progress
-        self._pool: loky.ProcessPoolExecutor | _ForkedPool | None = None
+        self._pool: ProcessPool | None = None
         self._shared: list[Path] = []
 
     def __enter__(self) -> Self:
@@ -61,7 +51,7 @@ class Workers:
         It is for a program of our own that has started no Python thread and taken no lock yet.
         """
         if sys.platform == "linux" and self._cluster is None and self.count > 1:
-            self._pool = _ForkedPool(self.count)
+            self._pool = ProcessPool(self.count, fork=True)
 
     @contextmanager
     def sharing(self, folder: Path) -> Iterator[None]:
@@ -131,32 +121,15 @@ class Workers:
 
     def _stop_pool(self, *, kill: bool) -> None:
         if self._pool is not None:
-            self._pool.shutdown(wait=True, kill_workers=kill)
+            self._pool.stop(kill=kill)
             self._pool = None
 
     def _started(self) -> Any:
         if self._cluster is not None:
             return self._cluster.get_executor(pure=False)
         if self._pool is None:
-            self._pool = loky.ProcessPoolExecutor(
-                self.count, initializer=_follow_parent, initargs=(os.getpid(),), env=WORKER_ENVIRONMENT
-            )
-        return self._pool
-
-
-class _ForkedPool(ProcessPoolExecutor):
-    def __init__(self, count: int) -> None:
-        super().__init__(count, multiprocessing.get_context("fork"), _follow_parent, (os.getpid(),))
-        self.submit(int)  # The first call makes all the copies.
-        # While this end is open, the pool waits for ever for the rest of a killed worker's result.
-        self._result_queue._writer.close()  # type: ignore[attr-defined]
-
-    def shutdown(
-        self, wait: bool = True, *, cancel_futures: bool = False, kill_workers: bool = False
-    ) -> None:
-        for worker in multiprocessing.active_children() if kill_workers else ():
-            worker.kill()
-        super().shutdown(wait, cancel_futures=cancel_futures)
+            self._pool = ProcessPool(self.count)
+        return self._pool.executor
 
 
 def _connect(scheduler: str) -> Any:
@@ -185,16 +158,3 @@ def _each(shared: list[Path], function: Callable[[Item], Result], batch: Sequenc
             "Every worker needs the same file system, mounted at the same path."
         )
     return [function(item) for item in batch]
-
-
-def _follow_parent(parent: int) -> None:
-    """Leave Ctrl-C to the parent, and die with it, so that no orphan writes on after a kill -9."""
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.1)
-        os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    threading.Thread(target=watch, daemon=True).start()

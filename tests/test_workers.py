@@ -48,21 +48,35 @@ def test_a_local_worker_that_dies_is_a_clear_error():
         workers.map("Dying", os._exit, [1, 1])
 
 
-INTERRUPTED = """
+HALF_SENT = """
+import os
+from multiprocessing.connection import Connection
 from eva_pipeline.workers import Workers
 
 def interrupt(stage, done, total):
     if done >= 6:
         raise KeyboardInterrupt
 
+def send_half(connection, message):
+    os.write(connection.fileno(), message[: len(message) // 2])
+    os.kill(os.getpid(), 9)
+
+def die_sending(_):
+    Connection._send = send_half
+
 with Workers(2, interrupt) as workers:
-    workers.fork()
-    try:
-        workers.map("Sending", bytes, [3 * 10**6] * 48)
-    except KeyboardInterrupt:
-        print("stopped")
+    {start}
+    workers.map("Sending", {work}, [3 * 10**6] * 48)
 """
 
 
-def test_ctrl_c_ends_forked_workers_that_are_sending_large_results():
-    assert subprocess.check_output([sys.executable, "-c", INTERRUPTED], text=True, timeout=120) == "stopped\n"
+@pytest.mark.parametrize("start", ["workers.fork()", "pass"], ids=["forked", "new"])
+@pytest.mark.parametrize(
+    ("work", "last_words"),
+    [("bytes", "KeyboardInterrupt"), ("die_sending", "use fewer with --workers.")],
+    ids=["ctrl-c", "killed"],
+)
+def test_a_result_that_is_half_sent_does_not_hang_the_pool(start, work, last_words):
+    script = HALF_SENT.format(start=start, work=work)
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=120)
+    assert ended.stderr.strip().endswith(last_words)
