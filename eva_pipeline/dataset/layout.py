@@ -59,6 +59,10 @@ def dataset_name(root: Path) -> str:
 
 def export_root(root: Path) -> Path:
     """Where everything that is made from a raw dataset goes."""
+    if is_published(root) and not root.is_symlink():
+        # Not beside it, since its pair's folder is replaced whole by the next export.
+        pair = root.parent.resolve()
+        return pair.with_name(f"{pair.name}_{root.name}_export")
     return root.parent / ("export" if root.name == RAW else f"{root.name}_export")
 
 

@@ -184,6 +184,19 @@ def test_an_old_plan_never_replaces_a_newer_pair(raw):
         assert sources(staged.publish().accepted) == [2, 4]
 
 
+@pytest.mark.parametrize("way", ["accepted", "link to pair", "link to subset"])
+def test_what_is_made_from_a_published_subset_outlives_the_next_swap(raw, tmp_path, way):
+    published = export(raw, "v21")
+    (tmp_path / "pair").symlink_to(published.path)
+    (tmp_path / "subset").symlink_to(published.accepted)
+    source = {"link to pair": tmp_path / "pair/accepted", "link to subset": tmp_path / "subset"}
+    made = export(source.get(way, published.accepted))
+    before = snapshot(made.path)
+    review(raw, 0, Decision.FAIL)
+    assert sources(export(raw, "v21").accepted) == [2, 4]
+    assert before and snapshot(made.path) == before
+
+
 def test_a_stray_file_among_the_videos_is_named(raw):
     (raw / "videos/chunk-000/sync.csv").touch()
     [warning] = export(raw).record.warnings
