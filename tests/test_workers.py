@@ -80,3 +80,26 @@ def test_a_result_that_is_half_sent_does_not_hang_the_pool(start, work, last_wor
     script = HALF_SENT.format(start=start, work=work)
     ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=120)
     assert ended.stderr.strip().endswith(last_words)
+
+
+ENDLESS = """
+import os, signal, sys, time
+from eva_pipeline import export_dataset
+from eva_pipeline.workers import Workers
+
+def interrupt_and_work_on(_):
+    time.sleep(1)
+    os.kill(os.getppid(), signal.SIGINT)
+    time.sleep(3600)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+with Workers(2) as workers:
+    workers.fork()
+    export_dataset(sys.argv[1], "v21", workers=1)  # It brings in every library that an export uses.
+    workers.map("Working", interrupt_and_work_on, [0])
+"""
+
+
+def test_ctrl_c_does_not_wait_for_the_episodes_under_way(raw):
+    ended = subprocess.run([sys.executable, "-c", ENDLESS, raw], capture_output=True, text=True, timeout=120)
+    assert ended.stderr.strip().endswith("KeyboardInterrupt")

@@ -1,5 +1,6 @@
 """The pandera schemas of a raw dataset's episode rows and frame tables."""
 
+import signal
 from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
@@ -12,6 +13,9 @@ from eva_pipeline.dataset.arrays import Array
 from eva_pipeline.dataset.episode import Episode, Quality, Verdict, normal_word
 from eva_pipeline.dataset.raw import RawDataset
 from eva_pipeline.dataset.scan import KEY_COLUMNS, EpisodeScan, Fault
+
+# Importing polars makes every wait go on through Ctrl-C, as for a worker with a long episode. Undo that.
+signal.siginterrupt(signal.SIGINT, True)
 
 # A check's `error` is the cause that the user reads, with {} standing for the offending value.
 
