@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -72,14 +73,14 @@ with Workers(2, interrupt) as workers:
 
 @pytest.mark.parametrize("start", ["workers.fork()", "pass"], ids=["forked", "new"])
 @pytest.mark.parametrize(
-    ("work", "last_words"),
-    [("bytes", "KeyboardInterrupt"), ("die_sending", "use fewer with --workers.")],
+    ("work", "status", "last_words"),
+    [("bytes", -signal.SIGINT, "KeyboardInterrupt"), ("die_sending", 1, "use fewer with --workers.")],
     ids=["ctrl-c", "killed"],
 )
-def test_a_result_that_is_half_sent_does_not_hang_the_pool(start, work, last_words):
+def test_a_result_that_is_half_sent_does_not_hang_the_pool(start, work, status, last_words):
     script = HALF_SENT.format(start=start, work=work)
     ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=120)
-    assert ended.stderr.strip().endswith(last_words)
+    assert ended.returncode == status and ended.stderr.strip().endswith(last_words)
 
 
 ENDLESS = """
@@ -102,4 +103,4 @@ with Workers(2) as workers:
 
 def test_ctrl_c_does_not_wait_for_the_episodes_under_way(raw):
     ended = subprocess.run([sys.executable, "-c", ENDLESS, raw], capture_output=True, text=True, timeout=120)
-    assert ended.stderr.strip().endswith("KeyboardInterrupt")
+    assert ended.returncode == -signal.SIGINT and ended.stderr.strip().endswith("KeyboardInterrupt")
