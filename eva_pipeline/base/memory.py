@@ -14,12 +14,18 @@ MIN_ADDRESS_SPACE_BYTES = 800 * 10**6
 M_ARENA_MAX = -8
 # Python 3.13's default. With many more, closed videos and footers that lie in cycles pile up.
 COLLECT_AFTER_OBJECTS = 2000
+LARGE_BLOCK_BYTES = 30 * 2**20
 
 
 def collect_seldom() -> None:
     """By default, Python searches the imported libraries and a dataset's rows for cycles again and again."""
     gc.freeze()
     gc.set_threshold(COLLECT_AFTER_OBJECTS)
+
+
+def keep_freed_blocks() -> None:
+    """Once glibc has freed a block this large it keeps smaller ones, and no array needs fresh pages."""
+    bytes(LARGE_BLOCK_BYTES)
 
 
 def address_space_limit() -> int | None:

@@ -27,8 +27,9 @@ TEXTS = (pa.string(), pa.large_string())
 @contextmanager
 def open_parquet(path: Path, footer: pq.FileMetaData | None = None) -> Iterator[pq.ParquetFile]:
     try:
-        with pq.ParquetFile(path, metadata=footer, page_checksum_verification=True, pre_buffer=False) as file:
-            yield file
+        # Given a path, Arrow first works out its file system, which takes half as long as reading an episode.
+        with pa.OSFile(str(path)) as stream:
+            yield pq.ParquetFile(stream, metadata=footer, page_checksum_verification=True, pre_buffer=False)
     except FileNotFoundError:
         raise MissingFile(path) from None
     except MemoryError:

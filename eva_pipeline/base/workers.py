@@ -87,6 +87,7 @@ class Workers:
             return
         self.progress(stage, 0, len(items))
         if self.count == 1 and self._cluster is None:
+            memory.keep_freed_blocks()
             with batch():
                 for done, item in enumerate(items, start=1):
                     take(function(item))
@@ -168,5 +169,6 @@ def _each(shared: list[Path], function: Callable[[Item], Result], items: Sequenc
             f"A worker on {socket.gethostname()} cannot see {unseen[0]}. "
             "Every worker needs the same file system, mounted at the same path."
         )
+    memory.keep_freed_blocks()
     with batch():
         return [function(item) for item in items]

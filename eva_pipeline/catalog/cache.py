@@ -13,9 +13,12 @@ from eva_pipeline.model.layout import export_root
 CHECK_BYTES = 8
 
 
+def cache_folder(raw: Path, kind: str) -> Path:
+    return remembered(("cache", raw, kind), lambda: export_root(raw) / ".cache" / kind)
+
+
 def cache_path(raw: Path, kind: str, key: object) -> Path:
-    folder = remembered(("cache", raw, kind), lambda: export_root(raw) / ".cache" / kind)
-    return folder / value_sha256(key)[:32]
+    return cache_folder(raw, kind) / value_sha256(key)[:32]
 
 
 def cached(path: Path, compute: Callable[[], bytes]) -> bytes:

@@ -74,8 +74,10 @@ class Scanner:
         for file in episode.files if self.for_writing else ():
             if file not in scan.fingerprints and (fingerprint := _fingerprint(episode.root / file)):
                 scan.fingerprints[file] = fingerprint
-        with _reading(scan, episode.file):
-            self._scan_table(scan)
+        if self.decode or not known_scans.recall_table(scan):
+            scan.was_read = True
+            with _reading(scan, episode.file):
+                self._scan_table(scan)
         for camera, track in episode.videos.items():
             with _reading(scan, track.file):
                 self._scan_video(scan, camera, track)
@@ -103,7 +105,9 @@ class Scanner:
             scan.summaries = summarise(columns)
 
     def _scan_video(self, scan: Scan, camera: str, track: VideoTrack) -> None:
-        video = scan.videos[camera] = known_scans.recall(scan, camera) or track.scan()
+        known = known_scans.recall_video(scan, camera)
+        scan.was_read |= known is None
+        video = scan.videos[camera] = known or track.scan()
         frames, rows = video.stored_frames, scan.stored_length
         if rows and frames != rows and scan.episode.edits.shortest is None:
             advice = REPAIR if abs(frames - rows) <= MAX_REPAIRED_FRAMES else ""

@@ -32,7 +32,6 @@ Item = TypeVar("Item")
 
 # Enough that the threads seldom wait for each other, and little memory.
 PIXELS_AHEAD = 12 * 10**6
-LARGE_BLOCK_BYTES = 30 * 2**20
 OF_OTHER_FORMATS = ("video_path", "data_files_size_in_mb", "video_files_size_in_mb")
 
 EpisodeWriter = Callable[[PlannedEpisode, Compression, Path | None, Path], None]
@@ -138,8 +137,6 @@ def _write(
     earlier: Path | None,
     target: Path,
 ) -> None:
-    # Once glibc has freed a block this large it keeps smaller ones, and no frame needs fresh pages.
-    bytes(LARGE_BLOCK_BYTES)
     # Verification only samples the pictures, and the file may be kept for a later export.
     with episode.unchanged(), episode.named_in_errors():
         write(episode, compression, earlier, target)

@@ -33,16 +33,15 @@ class Histogram:
     def settle(self) -> None:
         """Count the values that wait."""
         if self._waiting:
-            for channel, values in zip(self._channels, np.hstack(self._waiting), strict=True):
-                finite = values[np.isfinite(values)]
-                low, high = finite.min(initial=np.inf), finite.max(initial=-np.inf)
-                channel.add(np.ones(len(finite)), finite, low, high)
+            rows = np.ascontiguousarray(np.hstack(self._waiting))
+            for channel, values in zip(self._channels, rows, strict=True):
+                channel.add_values(values[np.isfinite(values)])
         self._waiting, self._waiting_values = [], 0
 
     def merge(self, other: Self) -> None:
         other.settle()
         for ours, theirs in zip(self._channels, other._channels, strict=True):
-            ours.add(theirs.counts, theirs.sums, theirs.low, theirs.high)
+            ours.merge(theirs)
 
     def completed(self, pooled: Summary) -> Summary:
         """The moments of the same values, with their quantiles."""
@@ -64,16 +63,23 @@ class _Channel:
         self.sums: Array = np.zeros(0)
         self.low, self.high = np.inf, -np.inf
 
-    def add(self, counts: Array, sums: Array, low: float, high: float) -> None:
+    def add_values(self, values: Array) -> None:
+        if len(values):
+            self._add(values, np.ones(len(values)), values, values.min(), values.max())
+
+    def merge(self, other: Self) -> None:
+        if len(other.counts):
+            self._add(other._means(), other.counts, other.sums, other.low, other.high)
+
+    def _add(self, means: Array, counts: Array, sums: Array, low: float, high: float) -> None:
         """More values or bins, and the range of what they hold."""
-        if not len(counts):
-            return
-        self.counts, self.sums = np.concatenate([self.counts, counts]), np.concatenate([self.sums, sums])
+        means = np.concatenate([self._means(), means])
         self.low, self.high = min(self.low, low), max(self.high, high)
         _, exponent = np.frexp(self.high / (BINS - 2) - self.low / (BINS - 2))
-        places = np.floor(np.ldexp(self._means(), -exponent))
+        places = np.floor(means / np.ldexp(1.0, exponent))
         bins = (places - places.min()).astype(np.int64)
-        counts, sums = np.bincount(bins, self.counts), np.bincount(bins, self.sums)
+        counts = np.bincount(bins, np.concatenate([self.counts, counts]))
+        sums = np.bincount(bins, np.concatenate([self.sums, sums]))
         self.counts, self.sums = counts[counts > 0], sums[counts > 0]
 
     def quantiles(self) -> Array:

@@ -26,6 +26,8 @@ class Scan:
     grid_error_sec: float = 0
     summaries: dict[str, Summary] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
+    was_read: bool = False
+    """Whether a file had to be read, since nothing was known of it."""
 
     def is_still_true(self) -> bool:
         """Whether the episode's files have not been touched since."""

@@ -1,15 +1,23 @@
-"""A video is scanned once, and what is kept of that can never stand for other bytes."""
+"""A file is scanned once, and what is kept of that can never stand for other bytes."""
 
 import os
+import shutil
+from dataclasses import replace
 
 import pytest
 
-from eva_pipeline import EvaError, edit_episodes
+from eva_pipeline import EvaError, edit_episodes, verify_export
+from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog import known_scans
 from eva_pipeline.catalog.editing import EditedVideo
+from eva_pipeline.catalog.scanning import Scanner
+from eva_pipeline.catalog.snapshot import read_raw
+from eva_pipeline.catalog.validation import validate
+from eva_pipeline.media import remux
+from eva_pipeline.media.clip import Clip
 from eva_pipeline.model.track import VideoTrack
 from tests.support.commands import done
-from tests.support.datasets import CAMERAS, export, flip_byte, overwrite_packet, video_of
+from tests.support.datasets import CAMERAS, export, flip_byte, overwrite_packet, table_of, video_of
 from tests.support.shown import shown_labels
 
 
@@ -54,3 +62,53 @@ def test_an_export_scans_no_video_that_the_recorder_saved(bench, scanned):
         bench.take()
     scanned.clear()
     assert export(bench.raw).report.passed and scanned == []
+
+
+def test_a_known_table_is_not_scanned_again_until_its_bytes_change(raw, scanned, monkeypatch):
+    read = []
+    scan_table = Scanner._scan_table
+    monkeypatch.setattr(
+        Scanner, "_scan_table", lambda self, scan: read.append(scan.episode.index) or scan_table(self, scan)
+    )
+    first = validate(read_raw(raw), Workers(1), Scanner()).scans
+    known_scans.remember(first)
+    known = validate(read_raw(raw), Workers(1), Scanner()).scans
+    assert read == [0, 1, 2, 3, 4]
+    for then, now in zip(first, known, strict=True):
+        assert replace(now, episode=then.episode, videos={}, was_read=True) == replace(then, videos={})
+    shutil.copyfile(table_of(raw, 0), table_of(raw, 1))
+    with pytest.raises(EvaError, match="4 frames but the table has 6 rows"):
+        export(raw)
+    assert read[5:] == [1]
+
+
+@pytest.fixture
+def copies_read(monkeypatch):
+    """The subsets of the shards that are scanned."""
+    found, scan = [], Clip.scan
+
+    def noting(clip, *keep, **how):
+        if how == {"framing": False} and clip.span_sec:
+            found.append(clip.path.parts[-5])
+        return scan(clip, *keep, **how)
+
+    monkeypatch.setattr(Clip, "scan", noting)
+    return found
+
+
+def test_an_export_reads_only_the_shards_that_are_new_and_verify_reads_all(raw, copies_read):
+    export(raw)
+    copies_read.clear()
+    edit_episodes(raw, 1, trim="1:")
+    export(raw)
+    assert set(copies_read) == {"rejected"}
+    assert verify_export(raw, "v3", workers=1).passed
+    assert set(copies_read) == {"accepted", "rejected"}
+
+
+def test_a_shard_that_is_written_wrongly_is_not_taken_for_the_known_one(raw, monkeypatch):
+    shutil.rmtree(export(raw).path)
+    join = remux.join
+    monkeypatch.setattr(remux, "join", lambda clips, rate, target, **_: join(clips[::-1], rate, target))
+    with pytest.raises(EvaError, match=r"packets of .* are not the source's"):
+        export(raw)

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from eva_pipeline.base.batch import batch
 from eva_pipeline.base.durable import replace_file
-from eva_pipeline.catalog.cache import cache_path
+from eva_pipeline.catalog.cache import cache_folder, cache_path
 from eva_pipeline.curation.inspection.findings import Inspected
 from eva_pipeline.curation.inspection.run import Inspector, among_others
 from eva_pipeline.model.source import Source
@@ -22,6 +22,8 @@ def remember_rules(raw: Path, rules: Inspection) -> None:
 
 def recall_inspection(dataset: Source) -> dict[int, Inspected]:
     """By index, for the episodes that were inspected as they are now."""
+    if not cache_folder(dataset.root, "inspection").exists():
+        return {}
     try:
         rules = Inspection.model_validate_json(_rules_file(dataset.root).read_bytes())
     except (OSError, ValidationError):

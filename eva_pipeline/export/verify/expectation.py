@@ -79,8 +79,9 @@ class Original:
         """What a column of stored task indices is to say. An index with no text stays a number."""
         own = set(np.ravel(of_frames).tolist()) if self.edits.task else set()
         numbers = np.ravel(indices).tolist()
-        texts = {n: self.edits.task if n in own else self.tasks.get(n, n) for n in set(numbers)}
-        return [self.edits.renamed_tasks.get(texts[n] or "", texts[n]) for n in numbers]
+        stated = {n: self.edits.task if n in own else self.tasks.get(n, n) for n in set(numbers)}
+        texts = {n: self.edits.renamed_tasks.get(text or "", text) for n, text in stated.items()}
+        return list(map(texts.get, numbers))
 
     def columns(self, episode_index: int, first_frame: int) -> dict[str, Column]:
         """Task indices are still the source's."""

@@ -34,7 +34,8 @@ class Measured:
             channels = np.ascontiguousarray(statistics.channels_of(numbers))
             if name in bounds and bounds[name].shape[-1] == len(channels):
                 finite = np.where(np.isfinite(channels), channels, np.inf)
-                ranks[name] = (finite <= bounds[name][..., np.newaxis]).sum(axis=-1)
+                is_within = finite <= bounds[name][..., np.newaxis]
+                ranks[name] = np.bitwise_count(np.packbits(is_within, axis=-1)).sum(axis=-1, dtype=np.int64)
         return cls(statistics.summarise(numeric), ranks)
 
     def add_cameras(self, original: Original, fidelity: Fidelity, *, decode: bool) -> None:

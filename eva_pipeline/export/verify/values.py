@@ -94,7 +94,8 @@ class ValueComparison:
         return row
 
     def _texts(self, indices: Column) -> list[object]:
-        return [self.tasks.get(index, index) for index in np.ravel(indices).tolist()]
+        numbers = np.ravel(indices).tolist()
+        return list(map(self.tasks.get, numbers, numbers))
 
     def _storage_faults(self) -> Iterator[str]:
         original, copy = self.original.episode.table(), self.copy.table()

@@ -43,11 +43,11 @@ def table_shards(plan: PlannedDataset) -> list[Shard]:
     return _numbered(runs, plan)
 
 
-def video_shards(plan: PlannedDataset, camera: str) -> list[Shard]:
+def video_shards(plan: PlannedDataset, tables: list[Shard], camera: str) -> list[Shard]:
     """A camera's shards roll with the table's, and besides for reasons of their own."""
     runs = (
         run
-        for table in table_shards(plan)
+        for table in tables
         for run in _runs(
             [episode for episode in table.episodes if camera in episode.video_keys],
             kind=partial(_codec, camera),

@@ -25,6 +25,7 @@ def fidelity(info: Info, options: ExportOptions) -> Fidelity:
 
 
 def jobs(plan: PlannedDataset, options: ExportOptions) -> list[Job]:
+    table_shards = shards.table_shards(plan)
     videos = [
         Job(
             layout.fill(layout.V3_VIDEO_PATH, video_key=camera, **shard.place),
@@ -33,7 +34,7 @@ def jobs(plan: PlannedDataset, options: ExportOptions) -> list[Job]:
             sum(lerobot.video_bytes(episode, camera) for episode in shard.episodes),
         )
         for camera in plan.info.video_keys
-        for shard in shards.video_shards(plan, camera)
+        for shard in shards.video_shards(plan, table_shards, camera)
     ]
     tables = [
         Job(
@@ -42,7 +43,7 @@ def jobs(plan: PlannedDataset, options: ExportOptions) -> list[Job]:
             value_sha256([episode.table_recipe for episode in shard.episodes]),
             sum(episode.scan.table_bytes for episode in shard.episodes),
         )
-        for shard in shards.table_shards(plan)
+        for shard in table_shards
     ]
     return videos + tables
 
@@ -94,7 +95,8 @@ def _write_tables(episodes: list[PlannedEpisode], target: Path) -> None:
 
 def _locators(plan: PlannedDataset) -> list[Row]:
     rows = [dict(episode.row) for episode in plan.episodes]
-    for shard in shards.table_shards(plan):
+    table_shards, rate = shards.table_shards(plan), plan.info.frame_rate
+    for shard in table_shards:
         for episode in shard.episodes:
             rows[episode.index] |= {f"data/{name}": value for name, value in shard.place.items()} | {
                 "dataset_from_index": episode.first_frame,
@@ -103,14 +105,14 @@ def _locators(plan: PlannedDataset) -> list[Row]:
                 "meta/episodes/file_index": 0,
             }
     for camera in plan.info.video_keys:
-        for shard in shards.video_shards(plan, camera):
+        for shard in shards.video_shards(plan, table_shards, camera):
             start = 0
             for episode in shard.episodes:
                 video = episode.packets(camera)
                 first = start + (video.hidden_before if video else 0)
                 times = {
-                    "from_timestamp": float(first / plan.info.frame_rate),
-                    "to_timestamp": float((first + episode.length) / plan.info.frame_rate),
+                    "from_timestamp": float(first / rate),
+                    "to_timestamp": float((first + episode.length) / rate),
                 }
                 rows[episode.index] |= {f"videos/{camera}/{k}": v for k, v in (shard.place | times).items()}
                 start += shards.packet_count(episode, camera)
