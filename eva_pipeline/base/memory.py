@@ -5,6 +5,7 @@ import gc
 import os
 import resource
 import sys
+from functools import cache
 
 from eva_pipeline.base import wording
 from eva_pipeline.base.errors import EvaError
@@ -23,8 +24,9 @@ def collect_seldom() -> None:
     gc.set_threshold(COLLECT_AFTER_OBJECTS)
 
 
+@cache
 def keep_freed_blocks() -> None:
-    """Once glibc has freed a block this large it keeps smaller ones, and no array needs fresh pages."""
+    """Once glibc has freed a block this large it keeps smaller ones, so buffers need no fresh pages."""
     bytes(LARGE_BLOCK_BYTES)
 
 

@@ -9,6 +9,7 @@ from operator import setitem
 from pathlib import PurePosixPath
 from queue import SimpleQueue
 
+from eva_pipeline.base import memory
 from eva_pipeline.base.errors import DeliveryError
 from eva_pipeline.delivery.destinations.sftp import folders
 from eva_pipeline.delivery.destinations.sftp.client import COPY_DATA, HARDLINK, Client
@@ -33,7 +34,7 @@ class SftpStore:
         self.threads = len(connection.channels)
         is_openssh = "OpenSSH" in connection.transport.remote_version
         self.block_bytes = OPENSSH_BLOCK_BYTES if is_openssh else BLOCK_BYTES
-        _keep_freed_memory()
+        memory.keep_freed_blocks()
         self._idle: SimpleQueue[Client] = SimpleQueue()
         for channel in connection.channels:
             self._idle.put(channel)
@@ -97,14 +98,6 @@ class SftpStore:
                 yield sftp
         finally:
             self._idle.put(sftp)
-
-
-def _keep_freed_memory() -> None:
-    """glibc gives freed memory back to the system beyond twice the largest block that it has freed so far.
-
-    Without a large one, every request's copies are paged in anew, which takes half as long again.
-    """
-    bytes(32 * OPENSSH_BLOCK_BYTES)
 
 
 def _stamp(size_bytes: int | None, time: int | None) -> Stamp:
