@@ -13,6 +13,7 @@ from tests.support.processes import command
 GROWTH = 10
 COMMANDS = (
     "check",
+    "inspect",
     "qc all --note seen",
     "edit all --task sort",
     "episodes --csv",

@@ -8,11 +8,8 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import pyarrow as pa
-
 from benchmarks.tiling import tile
 from eva_pipeline import edit_episodes, export_dataset, set_verdict, upload_accepted
-from eva_pipeline.base.tables import write_table
 from eva_pipeline.catalog.snapshot import read_raw
 from tests.support.sftp import Relay, openssh
 
@@ -24,12 +21,6 @@ X264_NOTE = b"H.264/MPEG-4 AVC codec"
 def make_distinct(raw):
     """Copies of one episode would export to equal files, and those would be reused as real ones never are."""
     for episode in read_raw(raw).episodes:
-        table = episode.table()
-        position = table.schema.get_field_index("action")
-        scale = 1 + episode.index * 1e-5
-        actions = [[value * scale for value in row] for row in table["action"].to_pylist()]
-        field = table.schema.field(position)
-        write_table(raw / episode.file, table.set_column(position, field, pa.array(actions, field.type)))
         for track in episode.videos.values():
             with (raw / track.file).open("r+b") as video:
                 video.seek(video.read().index(X264_NOTE))

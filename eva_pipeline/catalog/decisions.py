@@ -17,30 +17,8 @@ TRIM_END = r"\s*(?:(\d{1,9})|(\d{0,9}\.?\d{1,9})\s*s)?\s*"
 
 
 def with_decisions(source: Source) -> Source:
-    reviews, edits = (Entries.read(source, file) for file in (layout.OUR_REVIEWS, layout.EDITS))
-    doubted = {
-        episode.index
-        for entry in reviews.unmatched
-        if _rejects(entry)
-        for episode in reviews.identities.lookalikes(entry.identity)
-    }
-    splits = source.info.split_ranges()
-    episodes = []
-    for episode in source.episodes:
-        row, index = episode.row, episode.index
-        if review := reviews.by_episode.get(index):
-            row = replace(row.with_fields(review.fields), review_id=review.id)
-        if index in doubted:
-            row = replace(row, may_be_rejected=True)
-        # An export's ranges have all of its episodes.
-        appended = None if "dataset_format" in source.info.fields else row.fields.get(APPENDED_SPLIT)
-        if split := next((name for name, own in splits.items() if index in own), appended and str(appended)):
-            row = replace(row, split=split)
-        if edit := edits.by_episode.get(index):
-            row = _with_edit(source, row, edit)
-        episodes.append(episode if row is episode.row else _applied(replace(episode, row=row)))
-    findings = [*source.irregularities, *reviews.findings(), *edits.findings()]
-    return replace(source, episodes=episodes, irregularities=findings)
+    """One file after the other, since the entries of many thousand episodes take much memory."""
+    return _with_edits(_with_reviews(source))
 
 
 def parse_trim(text: str, episode: Episode) -> list[int] | None:
@@ -73,6 +51,38 @@ def decided(row: EpisodeRow) -> dict[str, str]:
         "task": row.edit.get("task", ""),
         "split": row.edit.get("split", ""),
     }
+
+
+def _with_reviews(source: Source) -> Source:
+    reviews, episodes = Entries.read(source, layout.OUR_REVIEWS), []
+    doubted = {
+        episode.index
+        for entry in reviews.unmatched
+        if _rejects(entry)
+        for episode in reviews.identities.lookalikes(entry.identity)
+    }
+    for episode in source.episodes:
+        row = episode.row
+        if review := reviews.by_episode.get(episode.index):
+            row = replace(row.with_fields(review.fields), review_id=review.id)
+        if episode.index in doubted:
+            row = replace(row, may_be_rejected=True)
+        episodes.append(episode if row is episode.row else replace(episode, row=row))
+    return replace(source, episodes=episodes, irregularities=[*source.irregularities, *reviews.findings()])
+
+
+def _with_edits(source: Source) -> Source:
+    edits, splits, episodes = Entries.read(source, layout.EDITS), source.info.split_ranges(), []
+    for episode in source.episodes:
+        row, index = episode.row, episode.index
+        # An export's ranges have all of its episodes.
+        appended = None if "dataset_format" in source.info.fields else row.fields.get(APPENDED_SPLIT)
+        if split := next((name for name, own in splits.items() if index in own), appended and str(appended)):
+            row = replace(row, split=split)
+        if edit := edits.by_episode.get(index):
+            row = _with_edit(source, row, edit)
+        episodes.append(episode if row is episode.row else _applied(replace(episode, row=row)))
+    return replace(source, episodes=episodes, irregularities=[*source.irregularities, *edits.findings()])
 
 
 def _rejects(review: Entry) -> bool:

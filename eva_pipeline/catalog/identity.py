@@ -3,9 +3,8 @@
 import hashlib
 import os
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cached_property
-from itertools import islice
 
 import numpy as np
 
@@ -13,12 +12,14 @@ from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.base.sealed import Model
 from eva_pipeline.model import roles
 from eva_pipeline.model.episode import Episode
+from eva_pipeline.model.info import INDEX_COLUMNS
 from eva_pipeline.model.source import Source
 from eva_pipeline.model.statistics import numeric
 
 # A Parquet file ends in its footer, which has the size and the range of each column in each row group.
 TAIL_BYTES = 2**16
-NUMBERING = ("episode_index", "index", "task_index")
+
+Groups = dict[Hashable, list[Episode]]
 
 
 class Identity(Model):
@@ -42,6 +43,8 @@ class Identities:
         self.episodes = [episode.unedited for episode in source.episodes]
         self._tails: dict[str, str] = {}
         self._signals: dict[int, str | None] = {}
+        self._by_camera: dict[str, Groups] = {}
+        self._by_signals: dict[Hashable, Groups] = {}
 
     def of(self, episode: Episode) -> Identity:
         identity = Identity(
@@ -68,11 +71,13 @@ class Identities:
         return f"{self._tails[episode.file]}:{rows.start}:{rows.stop}"
 
     def equals(self, identity: Identity) -> list[Episode]:
-        """Up to two episodes with the same content, wherever they now lie."""
+        """The episodes with the same content, wherever they now lie."""
         if identity.signals is None:
             return []
-        same = (each for each in self._unrefuted(identity) if self._signals_of(each) == identity.signals)
-        return list(islice(same, 2))
+        shown = identity.length, *identity.cameras.items()
+        if shown not in self._by_signals:
+            self._by_signals[shown] = _grouped(self._unrefuted(identity), self._signals_of)
+        return self._by_signals[shown].get(identity.signals, [])
 
     def lookalikes(self, identity: Identity) -> list[Episode]:
         """Also those that show the same, but whose signals have been edited or cannot be compared."""
@@ -85,17 +90,16 @@ class Identities:
 
     def _unrefuted(self, identity: Identity) -> Iterator[Episode]:
         """The episodes of its length, less those with a camera that shows something else."""
-        for episode in self._by_length[identity.length]:
-            cameras = self._cameras.get(episode.index, {})
-            if all(identity.cameras.get(key, own) == own for key, own in cameras.items()):
-                yield episode
-
-    @cached_property
-    def _by_length(self) -> dict[int | None, list[Episode]]:
-        found = defaultdict(list)
-        for episode in self.episodes:
-            found[episode.row.length].append(episode)
-        return found
+        first = min(identity.cameras, default="")
+        if first not in self._by_camera:
+            self._by_camera[first] = _grouped(
+                self.episodes, lambda each: (each.row.length, self._cameras.get(each.index, {}).get(first))
+            )
+        for shown in {identity.cameras.get(first), None}:
+            for episode in self._by_camera[first].get((identity.length, shown), []):
+                cameras = self._cameras.get(episode.index, {})
+                if all(identity.cameras.get(key, own) == own for key, own in cameras.items()):
+                    yield episode
 
     @cached_property
     def _cameras(self) -> dict[int, dict[str, str]]:
@@ -132,7 +136,14 @@ def signals_digest(episode: Episode) -> str | None:
         for name in (roles.state_column(episode.info), roles.action_column(episode.info))
         if name in numbers
     ]
-    return _digest([numbers[name] for name in names or sorted(numbers.keys() - set(NUMBERING))])
+    return _digest([numbers[name] for name in names or sorted(numbers.keys() - set(INDEX_COLUMNS))])
+
+
+def _grouped(episodes: Iterable[Episode], key: Callable[[Episode], Hashable]) -> Groups:
+    groups: Groups = defaultdict(list)
+    for episode in episodes:
+        groups[key(episode)].append(episode)
+    return groups
 
 
 def _digest(parts: list[object]) -> str:

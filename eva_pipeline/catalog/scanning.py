@@ -20,11 +20,11 @@ from eva_pipeline.model.codes import Code
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.finding import Finding, FindingError
 from eva_pipeline.model.forms import Form, stored_form
+from eva_pipeline.model.info import INDEX_COLUMNS
 from eva_pipeline.model.scan import Scan
 from eva_pipeline.model.statistics import summarise
 from eva_pipeline.model.track import VideoTrack
 
-INDEX_COLUMNS = ("episode_index", "index", "task_index")
 MAX_REPAIRED_FRAMES = 2
 REPAIR = "--repair keeps as many rows and frames as all of the episode's files have."
 

@@ -12,7 +12,6 @@ from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.base.tables import one_number_a_row, to_columns
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.editing import EditedEpisode, edited
-from eva_pipeline.catalog.identity import NUMBERING
 from eva_pipeline.catalog.rules import cameras_without_files
 from eva_pipeline.catalog.scanning import Scanner
 from eva_pipeline.catalog.stated_statistics import StatedStatistics, believable_cameras
@@ -20,7 +19,7 @@ from eva_pipeline.catalog.validation import Validation
 from eva_pipeline.model import forms
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.forms import Form
-from eva_pipeline.model.info import Info
+from eva_pipeline.model.info import INDEX_COLUMNS, Info
 from eva_pipeline.model.row import EpisodeRow
 from eva_pipeline.model.scan import Scan
 from eva_pipeline.model.source import Source
@@ -80,7 +79,7 @@ def _try(episode: EditedEpisode) -> Trial:
         stored = one_number_a_row(episode.unedited.columns().get("task_index", []))
         indices = [] if stored is None else [int(index) for index in np.unique(stored[np.isfinite(stored)])]
         editor = episode.edit_table()
-        measured = to_columns(editor.table, without=[*episode.info.image_keys, *NUMBERING])
+        measured = to_columns(editor.table, without=[*episode.info.image_keys, *INDEX_COLUMNS])
         return Trial(indices, editor.done, summarise(measured))
     except DatasetError:
         return Trial()  # Its scan says what is wrong.

@@ -15,7 +15,7 @@ from eva_pipeline.catalog.cache import cache_path, cached
 from eva_pipeline.catalog.snapshot import read_any, read_raw
 from eva_pipeline.curation import split, tally
 from eva_pipeline.curation.inspection.findings import Inspected
-from eva_pipeline.curation.inspection.recalling import recall_inspection
+from eva_pipeline.curation.inspection.recalling import recall_inspection, was_inspected
 from eva_pipeline.export.changes import Changes
 from eva_pipeline.export.pair import Pair
 from eva_pipeline.export.record import Record, SourceEpisode
@@ -99,6 +99,8 @@ def slow_to_draw(plan: Plan, name: str) -> set[int]:
 
 def _inspected(pair: Pair, record: Record, report: Report) -> dict[int, Inspected]:
     """By source episode. What was found in other files than those exported says nothing of the pair."""
+    if not was_inspected(pair.raw):
+        return {}
     try:
         dataset = read_raw(pair.raw)
         inspected = recall_inspection(dataset)

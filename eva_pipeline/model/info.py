@@ -12,6 +12,7 @@ from eva_pipeline.base.errors import FileError
 from eva_pipeline.model import layout
 
 MIN_FPS, MAX_FPS = 0.01, 10_000
+INDEX_COLUMNS = ("episode_index", "index", "task_index")
 TOTALS = ("total_episodes", "total_frames", "total_tasks", "total_videos", "total_chunks", "splits")
 
 

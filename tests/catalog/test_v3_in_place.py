@@ -5,10 +5,11 @@ import json
 import pytest
 
 from eva_pipeline import EvaError, open_export, upload_accepted, verify_export
+from eva_pipeline.catalog.identity import Identities
 from eva_pipeline.catalog.snapshot import read_raw
 from eva_pipeline.catalog.verdicts import Change, Decision, history, review, review_all
 from eva_pipeline.formats.registry import FORMATS
-from tests.support.datasets import CAMERAS, export, label, picture, snapshot, sources, write_video
+from tests.support.datasets import CAMERAS, export, label, picture, read_rows, snapshot, sources, write_video
 from tests.support.processes import run
 from tests.support.v3 import KEYFRAME_EVERY_OTHER, VIDEO, into_hub_cache, make_v3
 
@@ -129,3 +130,19 @@ def test_two_changes_to_one_episode_both_count(v3, tmp_path):
     [row] = review_all(v3, [Change(1, Decision.FAIL), Change(1, note="slow")])
     assert (row.verdict, row.note) == ("fail", "slow")
     assert review(v3, 1, Decision.CLEAR).note == "slow" and verdicts(v3) == [None] * 4
+
+
+@pytest.mark.parametrize("has_cameras", [True, False])
+def test_reviewing_episodes_of_one_length_does_not_compare_each_with_each(tmp_path, monkeypatch, has_cameras):
+    raw, looks = make_v3(tmp_path / "raw", range(30)), []
+
+    class Counted(dict):
+        def get(self, *arguments):
+            looks.append(arguments)
+            return super().get(*arguments)
+
+    stated = Counted({index: {CAMERAS[0]: str(index)} for index in range(30)} if has_cameras else {})
+    monkeypatch.setattr(Identities, "_cameras", stated)
+    review_all(raw, [Change(index, Decision.FAIL) for index in range(30)])
+    assert 30 <= len(looks) <= 5 * 30
+    assert all(line["identity"]["is_unique"] for line in read_rows(raw / "meta/eva_reviews.jsonl"))

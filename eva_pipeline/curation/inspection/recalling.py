@@ -20,10 +20,12 @@ def remember_rules(raw: Path, rules: Inspection) -> None:
         replace_file(_rules_file(raw), rules.model_dump_json(exclude_unset=True).encode())
 
 
+def was_inspected(raw: Path) -> bool:
+    return cache_folder(raw, "inspection").exists()
+
+
 def recall_inspection(dataset: Source) -> dict[int, Inspected]:
     """By index, for the episodes that were inspected as they are now."""
-    if not cache_folder(dataset.root, "inspection").exists():
-        return {}
     try:
         rules = Inspection.model_validate_json(_rules_file(dataset.root).read_bytes())
     except (OSError, ValidationError):

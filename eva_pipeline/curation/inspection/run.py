@@ -15,7 +15,7 @@ from eva_pipeline.base.durable import replace_file
 from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.base.fingerprint import stamps, value_sha256
 from eva_pipeline.base.workers import Workers
-from eva_pipeline.catalog.cache import cache_path
+from eva_pipeline.catalog.cache import cache_folder, cache_path
 from eva_pipeline.catalog.mix import Mix
 from eva_pipeline.catalog.snapshot import held_still
 from eva_pipeline.catalog.verdicts import save_fields
@@ -62,7 +62,7 @@ def inspect_dataset(dataset: Source, rules: Inspection, workers: Workers) -> lis
 
 def inspection_stamp(raw: Path) -> object:
     """It changes whenever an episode of the dataset is inspected."""
-    return stamps(cache_path(raw, "inspection", "").parent, ["."])
+    return stamps(cache_folder(raw, "inspection"), ["."])
 
 
 class Inspector:

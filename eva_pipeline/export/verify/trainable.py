@@ -11,9 +11,9 @@ from eva_pipeline.media.timing import TOLERANCE_SEC, is_off_grid
 from eva_pipeline.model.codes import Code
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.finding import Finding
+from eva_pipeline.model.info import INDEX_COLUMNS
 from eva_pipeline.model.source import Source
 
-INDEX_COLUMNS = ("episode_index", "index", "task_index")
 DROP = "leave it out with eva-pipeline merge --drop."
 # Past this, neighbouring float32 times are further apart than LeRobot's tolerance.
 MAX_SEC = 1024
