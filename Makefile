@@ -7,8 +7,11 @@ READY := .venv/.ready
 demo: $(READY)
 	$(BIN)/eva-pipeline demo
 
+# Many tests wait for a server or a robot, so even two cores keep three busy.
+TEST_PROCESSES ?= 3
+
 test: $(READY)
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(BIN)/pytest --numprocesses $(TEST_PROCESSES) --dist worksteal
 
 # These wait for Dagster's daemon, and for each run's own process to start.
 integration: $(READY)

@@ -91,14 +91,19 @@ def test_cameras_stay_in_step_at_each_speed_and_one_that_falls_behind_catches_up
     eventually(lambda: browser.execute_script(SHOWN) == [int(browser.each("#position")[0].split()[0])] * 3)
 
 
+def comes_to_rest(browser, frames):
+    """A video shows its last frame a moment before the player stops, and keys count from the player's."""
+    eventually(lambda: browser.execute_script(SHOWN) == frames and browser.each("#play") == ["Play"])
+
+
 def test_a_trim_is_set_by_keys_and_handles_and_only_what_is_kept_plays(tmp_path, browser, console):
     raw = make_dataset(tmp_path / "data/cups/raw", [{"length": 20}])
     console.open(browser)
-    eventually(lambda: browser.execute_script(SHOWN) == [19] * 2)
+    comes_to_rest(browser, [19] * 2)
     browser.press(*[Keys.LEFT] * 4, "o", *[Keys.LEFT] * 7, "i")
     comes_to(raw, ["8:16"], "trim")
     browser.refresh()
-    eventually(lambda: browser.execute_script(SHOWN) == [15] * 2 and browser.each("#play") == ["Play"])
+    comes_to_rest(browser, [15] * 2)
     browser.execute_script(
         "window.seen = new Set();"
         "const note = () => seen.add(document.getElementById('position')?.innerText);"
@@ -109,7 +114,7 @@ def test_a_trim_is_set_by_keys_and_handles_and_only_what_is_kept_plays(tmp_path,
     played = {int(text.split()[0]) for text in browser.execute_script("return [...seen]") if text}
     assert (min(played), max(played)) == (8, 15)
     browser.press("k", Keys.SPACE)
-    eventually(lambda: browser.execute_script(SHOWN) == [19] * 2)
+    comes_to_rest(browser, [19] * 2)
 
     track, handle = browser.element("//*[@class='track']"), browser.element("//*[@class='handle start']")
     drag = browser.actions().click_and_hold(handle)

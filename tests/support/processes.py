@@ -54,7 +54,7 @@ def is_listening(port):
     return False
 
 
-def eventually(condition, patience_sec=90):
+def eventually(condition, patience_sec=150):
     """The condition's first true value. The limit only keeps a failing test from hanging."""
     deadline = time.monotonic() + patience_sec
     while not (value := condition()):
