@@ -113,7 +113,7 @@ def read_codec(path: Path) -> Codec:
             return _codec_of(stream)
 
     index = plain_index(path)
-    return remembered(index.look, ask_ffmpeg) if index else ask_ffmpeg()
+    return remembered(index.header, ask_ffmpeg) if index else ask_ffmpeg()
 
 
 def _needed(index: Index, span_sec: Span | None) -> range:

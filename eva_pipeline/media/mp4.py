@@ -27,8 +27,8 @@ NORMAL_SPEED = 1 << 16
 
 
 @dataclass(frozen=True)
-class Look:
-    """All that a video's header says, its packets aside."""
+class Header:
+    """All that an MP4 says of its video, the packets aside."""
 
     description: bytes
     """The codec, its parameters, and the colour tags."""
@@ -40,7 +40,7 @@ class Look:
 class Index:
     """Each array has a value for each packet, in the order of decoding."""
 
-    look: Look
+    header: Header
     ticks_per_second: int
     offsets: Array
     sizes: Array
@@ -53,8 +53,8 @@ def plain_index(path: Path) -> Index | None:
     return remembered(("mp4", path), lambda: _index(path), version=stamps(path.parent, [path.name]))
 
 
-def look_of(file: BinaryIO) -> Look:
-    return _look(unpacked(_movie(file)[b"trak"]))
+def header_of(file: BinaryIO) -> Header:
+    return _header(unpacked(_movie(file)[b"trak"]))
 
 
 def _index(path: Path) -> Index | None:
@@ -79,21 +79,21 @@ def _tables(track: Boxes) -> Boxes:
     return unpacked(unpacked(unpacked(track[b"mdia"])[b"minf"])[b"stbl"])
 
 
-def _look(track: Boxes) -> Look:
+def _header(track: Boxes) -> Header:
     stated = _tables(track)[b"stsd"]
     [(codec, entry)] = unpacked(stated[8:]).items()
     _require(stated[:8] == struct.pack(">II", 0, 1))
     parts = unpacked(entry[VIDEO_ENTRY_BYTES:])
     parts.pop(b"btrt", None)  # The bit rate, which is true of this one file only.
-    return Look(box(codec, entry[:VIDEO_ENTRY_BYTES] + packed(parts)), track[b"tkhd"][-44:])
+    return Header(box(codec, entry[:VIDEO_ENTRY_BYTES] + packed(parts)), track[b"tkhd"][-44:])
 
 
 def _parsed(movie: Boxes, size_bytes: int) -> Index:
     track = unpacked(movie[b"trak"])
-    media, tables, look = unpacked(track[b"mdia"]), _tables(track), _look(track)
+    media, tables, header = unpacked(track[b"mdia"]), _tables(track), _header(track)
     _require(movie.keys() <= {b"mvhd", b"trak", b"udta"} and track.keys() <= {b"tkhd", b"edts", b"mdia"})
     _require(media[b"hdlr"][8:12] == b"vide" and unpacked(media[b"minf"])[b"dinf"] == IN_THIS_FILE)
-    _require(tables.keys() <= TABLES and look.description[4:8] in CODECS)
+    _require(tables.keys() <= TABLES and header.description[4:8] in CODECS)
     _require(tables[b"stsz"][4:8] == bytes(4))  # Otherwise it states one size for all.
     [sizes] = read_table(tables[b"stsz"][4:], 1)
     offsets, times = _offsets(tables, sizes), _times(tables, len(sizes))
@@ -110,7 +110,7 @@ def _parsed(movie: Boxes, size_bytes: int) -> Index:
         end = start + duration * ticks_per_second // _time_scale(movie[b"mvhd"])
         _require((count, speed) == (1, NORMAL_SPEED) and times.max() < end)
     _require(times[0] == times.min() == start)
-    return Index(look, ticks_per_second, offsets, sizes, times - start, is_key)
+    return Index(header, ticks_per_second, offsets, sizes, times - start, is_key)
 
 
 def _offsets(tables: Boxes, sizes: Array) -> Array:

@@ -14,7 +14,7 @@ from eva_pipeline.base.errors import FileError
 from eva_pipeline.media.boxes import HEADER, LARGE, box, packed, table
 from eva_pipeline.media.clip import Clip
 from eva_pipeline.media.decoding import demux, open_video
-from eva_pipeline.media.mp4 import IN_THIS_FILE, NORMAL_SPEED, Look, look_of, plain_index
+from eva_pipeline.media.mp4 import IN_THIS_FILE, NORMAL_SPEED, Header, header_of, plain_index
 from eva_pipeline.media.scan import places
 
 MIN_TICKS_PER_SECOND = 10_000
@@ -42,9 +42,9 @@ def join(
     orders = orders or [places([time for own in clip.packets() for time in own.times]) for clip in clips]
     # With B-frames, a packet is shown some frames before or after its place.
     lateness = np.concatenate([order.astype(np.int64) - np.arange(len(order)) for order in orders])
-    look, sizes, is_key = _look(clips[0]), [], []
+    header, sizes, is_key = _header(clips[0]), [], []
     room = (
-        INDEX_BYTES + len(look.description) + INDEX_BYTES_PER_FRAME * len(lateness) if index_at_front else 0
+        INDEX_BYTES + len(header.description) + INDEX_BYTES_PER_FRAME * len(lateness) if index_at_front else 0
     )
     start = len(FILE_TYPE) + room + HEADER.size + 8
     with target.open("wb") as file:
@@ -56,7 +56,7 @@ def join(
         if sum(map(len, sizes)) != len(lateness):
             raise FileError(clips[0].path, "it, or a video joined to it, changed while it was copied")
         data = HEADER.pack(LARGE, b"mdat") + struct.pack(">Q", file.tell() - start + HEADER.size + 8)
-        index = _index(look, rate, start, np.concatenate(sizes), np.concatenate(is_key), lateness)
+        index = _index(header, rate, start, np.concatenate(sizes), np.concatenate(is_key), lateness)
         if index_at_front:
             index += box(b"free", bytes(room - len(index) - HEADER.size))
             file.seek(len(FILE_TYPE))
@@ -67,10 +67,10 @@ def join(
         file.write(data)
 
 
-def _look(clip: Clip) -> Look:
+def _header(clip: Clip) -> Header:
     """For a video that is no plain MP4, FFmpeg says how MP4 describes it, by writing its first packet."""
     if index := plain_index(clip.path):
-        return index.look
+        return index.header
     colour, sample = clip.codec().colour, BytesIO()
     # By itself, FFmpeg writes the colour tags only if all are known.
     options = {} if colour == UNTAGGED else {"movflags": "write_colr"}
@@ -86,10 +86,10 @@ def _look(clip: Clip) -> Look:
         packet.stream, packet.time_base, packet.is_keyframe = stream, Fraction(1, 30), True
         packet.pts, packet.dts, packet.duration = 0, 0, 1
         movie.mux_one(packet)
-    return look_of(sample)
+    return header_of(sample)
 
 
-def _index(look: Look, rate: Fraction, start: int, sizes: Array, is_key: Array, lateness: Array) -> bytes:
+def _index(header: Header, rate: Fraction, start: int, sizes: Array, is_key: Array, lateness: Array) -> bytes:
     """The `moov` box, as ISO/IEC 14496-12 has it. All packets are one chunk."""
     # FFmpeg's own choice, and so LeRobot's, whose merge takes all videos to have one time base.
     ticks = rate.denominator
@@ -97,7 +97,7 @@ def _index(look: Look, rate: Fraction, start: int, sizes: Array, is_key: Array, 
         ticks *= 2
     # No packet may be shown before it is decoded, so all are decoded early, and the edit list undoes that.
     delay, duration = -int(lateness.min()), len(sizes) * ticks
-    tables = {b"stsd": struct.pack(">II", 0, 1) + look.description, b"stts": table([len(sizes)], [ticks])}
+    tables = {b"stsd": struct.pack(">II", 0, 1) + header.description, b"stts": table([len(sizes)], [ticks])}
     if not is_key.all():
         tables[b"stss"] = table(np.flatnonzero(is_key) + 1)
     if delay:
@@ -113,9 +113,9 @@ def _index(look: Look, rate: Fraction, start: int, sizes: Array, is_key: Array, 
         b"minf": packed(storage),
     }
     track = {
-        b"tkhd": struct.pack(">B2xB16xI4xQ16x", 1, 3, 1, duration) + look.display,
+        b"tkhd": struct.pack(">B2xB16xI4xQ16x", 1, 3, 1, duration) + header.display,
         b"edts": box(b"elst", struct.pack(">B3xIQqI", 1, 1, duration, delay * ticks, NORMAL_SPEED)),
         b"mdia": packed(media),
     }
-    header = timing + struct.pack(">IH10x", NORMAL_SPEED, 1 << 8) + UPRIGHT + struct.pack(">24xI", 2)
-    return box(b"moov", packed({b"mvhd": header, b"trak": packed(track)}))
+    movie = timing + struct.pack(">IH10x", NORMAL_SPEED, 1 << 8) + UPRIGHT + struct.pack(">24xI", 2)
+    return box(b"moov", packed({b"mvhd": movie, b"trak": packed(track)}))

@@ -123,8 +123,9 @@ class Summary:
     def pool(cls, parts: Sequence[Self]) -> Self:
         """The moments of all the parts that have the first one's shape. Quantiles need a `Histogram`."""
         parts = [part for part in parts if part.shape == parts[0].shape]
-        low, high, mean, std = np.stack([part.values[: len(MOMENTS)] for part in parts], axis=1)
-        weights = np.stack([part.weights for part in parts])
+        channels, rows = math.prod(parts[0].shape), 1 + len(MOMENTS)
+        stacked = np.array([np.frombuffer(part._numbers, count=rows * channels) for part in parts])
+        weights, low, high, mean, std = stacked.reshape(len(parts), rows, channels).swapaxes(0, 1)
         total = weights.sum(axis=0)
         share = weights / np.maximum(total, 1)
         pooled_mean = (share * mean).sum(axis=0)
