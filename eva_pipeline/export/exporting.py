@@ -18,7 +18,7 @@ from eva_pipeline.curation.repairs import repaired, retimed
 from eva_pipeline.export.changes import Changes
 from eva_pipeline.export.freshness import current_pair, require_no_lost_rows
 from eva_pipeline.export.pair import Pair
-from eva_pipeline.export.qa_report import qa_report, slow_to_draw
+from eva_pipeline.export.qa_report import qa_report
 from eva_pipeline.export.record import Record
 from eva_pipeline.export.reuse import EarlierWork
 from eva_pipeline.export.staging import stage
@@ -118,8 +118,7 @@ class Exporter:
         require_no_lost_rows(pair, plan.source, self.options)
         with EarlierWork.of(pair) as earlier, self.workers.sharing(folder):
             record, report = stage(plan, pair, folder, self.options, earlier, self.workers)
-            slow = () if self.options.deep else slow_to_draw(plan, pair.format)
-            page = qa_report(pair, folder, record, report, self.workers, slow=slow)
+            page = qa_report(pair, folder, record, report, self.workers, plan)
         return _publish(pair, folder, record, page) or Export(pair, record, report)
 
 

@@ -14,7 +14,6 @@ from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.cache import cache_path, cached
 from eva_pipeline.catalog.snapshot import read_any, read_raw
 from eva_pipeline.curation import split, tally
-from eva_pipeline.curation.inspection.findings import Inspected
 from eva_pipeline.curation.inspection.recalling import recall_inspection, was_inspected
 from eva_pipeline.export.changes import Changes
 from eva_pipeline.export.pair import Pair
@@ -44,13 +43,9 @@ class Card:
     source: int
     seconds: float
     thumbnail: str
-    inspected: Inspected | None
-
-    @property
-    def findings(self) -> list[Finding]:
-        """What inspection found red or suspect."""
-        found = self.inspected.findings if self.inspected else []
-        return [each for each in found if each.severity is not Severity.NOTE]
+    is_inspected: bool
+    findings: list[Finding]
+    """What inspection found red or suspect."""
 
     @property
     def is_red(self) -> bool:
@@ -58,10 +53,11 @@ class Card:
 
 
 def qa_report(
-    pair: Pair, folder: Path, record: Record, report: Report, workers: Workers, *, slow: Collection[int] = ()
+    pair: Pair, folder: Path, record: Record, report: Report, workers: Workers, plan: Plan | None = None
 ) -> bytes:
-    """The `slow` source episodes get no thumbnail unless it is cached, and the page says so."""
-    inspected = _inspected(pair, record, report)
+    """The export of a `plan` draws no last frame that is slow to reach and not cached. The page says so."""
+    inspected = _inspected(pair, record, report, plan) if was_inspected(pair.raw) else {}
+    slow = _slow_to_draw(plan, pair.format) if plan and not report.deep else set()
     cards = {
         subset: _cards(pair, folder / subset, record.subsets[subset].episodes, inspected, workers, slow)
         for subset in Subset
@@ -85,7 +81,7 @@ def qa_report(
     return page.encode()
 
 
-def slow_to_draw(plan: Plan, name: str) -> set[int]:
+def _slow_to_draw(plan: Plan, name: str) -> set[int]:
     """The source episodes whose last frame, in that format, is far from a keyframe."""
     if not load_format(name).fidelity(plan.source.info, plan.options).is_lerobot:
         return set()
@@ -97,24 +93,26 @@ def slow_to_draw(plan: Plan, name: str) -> set[int]:
     }
 
 
-def _inspected(pair: Pair, record: Record, report: Report) -> dict[int, Inspected]:
+def _inspected(pair: Pair, record: Record, report: Report, plan: Plan | None) -> dict[int, list[Finding]]:
     """By source episode. What was found in other files than those exported says nothing of the pair."""
-    if not was_inspected(pair.raw):
-        return {}
     try:
-        dataset = read_raw(pair.raw)
+        dataset = plan.source if plan else read_raw(pair.raw)
         inspected = recall_inspection(dataset)
     except DatasetError:
         return {}
     replaced = set(Changes.since(record, dataset).files) if report.stale and inspected else set()
-    return {index: each for index, each in inspected.items() if index not in replaced}
+    return {
+        index: [finding for finding in each.findings if finding.severity is not Severity.NOTE]
+        for index, each in inspected.items()
+        if index not in replaced
+    }
 
 
 def _cards(
     pair: Pair,
     root: Path,
     sources: list[SourceEpisode],
-    inspected: dict[int, Inspected],
+    inspected: dict[int, list[Finding]],
     workers: Workers,
     slow: Collection[int],
 ) -> list[Card]:
@@ -134,7 +132,8 @@ def _cards(
             source.index,
             source.length / subset.info.fps,
             drawn.get(row.index, ""),
-            inspected.get(source.index),
+            source.index in inspected,
+            inspected.get(source.index, []),
         )
         for row, source in zip(subset.rows, sources, strict=True)
     ]

@@ -84,7 +84,7 @@ def quantile_bounds(written: Source) -> dict[str, Array]:
 def statistics_faults(
     written: Source, measured: Measurements, fidelity: Fidelity, checklist: Checklist
 ) -> Iterator[str]:
-    cameras, each = written.info.cameras, [dict(own) for own in measured.each]
+    cameras, each = written.info.cameras, list(measured.each)
     left_out = statistics.refused_by_lerobot(each, cameras) if fidelity.is_lerobot else set()
     for index, stated in written.stated_statistics():
         if not 0 <= index < len(each):
@@ -92,7 +92,7 @@ def statistics_faults(
         present = {name: own for name, own in stated.items() if own.get("count") is not None}
         for camera in (key for key in cameras if key not in each[index]):
             if summary := Summary.of_stated(present.get(camera)):
-                each[index][camera] = summary
+                each[index] = each[index] | {camera: summary}
         expected = {name: summary for name, summary in each[index].items() if name not in left_out}
         yield from (f"{fault} in episode {index}" for fault in _faults(present, expected))
     stated, pooled = read_json(written.root / layout.STATS), statistics.pool_by_name(each)

@@ -154,12 +154,7 @@ class V3Source(Source):
 def open_source(root: Path, info: Info) -> Source:
     has_lost_list = not layout.episode_tables(root)
     stored = _rebuilt_list(root, info) if has_lost_list else metadata.read_episodes(root)
-    rows = list(map(metadata.own_fields, stored))
-    # An export has its rows as JSON too, which is exact. Anyone else's is at best a leftover.
-    if info.fields.get("dataset_format") == "lerobot_v3" and (root / layout.EPISODES).exists():
-        exact = listing.read_rows(root)
-        if [row.index for row in exact] == [row.index for row in rows]:
-            rows = exact
+    rows = _exact_rows(root, info, stored) or list(map(metadata.own_fields, stored))
     locators = locate(root, info, stored)
     if has_lost_list:  # It states nothing that could be wrong.
         locators = [replace(locator, is_as_stated=True) for locator in locators]
@@ -168,6 +163,18 @@ def open_source(root: Path, info: Info) -> Source:
     tasks = metadata.read_tasks(root) or listing.read_tasks(root)
     listed: list[Episode] = [*episodes, *_unfinished_episodes(root, info, max(by_index, default=-1) + 1)]
     return V3Source(root, info, listed, tasks, has_lost_list=has_lost_list, locators=by_index)
+
+
+def _exact_rows(root: Path, info: Info, stored: list[Row]) -> list[EpisodeRow] | None:
+    """An export has its rows as JSON too, which is exact. Anyone else's is at best a leftover."""
+    if info.fields.get("dataset_format") != "lerobot_v3" or not (root / layout.EPISODES).exists():
+        return None
+    rows = listing.read_rows(root)
+    return (
+        rows
+        if [row.index for row in rows] == [whole_number(row.get("episode_index")) for row in stored]
+        else None
+    )
 
 
 def _rebuilt_list(root: Path, info: Info) -> list[Row]:
