@@ -9,10 +9,11 @@ import lz4.frame
 
 from eva_pipeline.base.durable import sync
 from eva_pipeline.base.fingerprint import Checksums, file_digest
-from eva_pipeline.base.tables import read_table, write_table
+from eva_pipeline.base.tables import read_table, to_columns, write_table
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.formats.hdf5_files import to_chunk
 from eva_pipeline.media.clip import Clip
+from eva_pipeline.model.statistics import summarise
 
 
 def convert(compress, video):
@@ -21,30 +22,35 @@ def convert(compress, video):
 
 
 def rewrite_table(path):
-    """A video is only hashed, to know that it has not changed."""
-    if path.suffix != ".parquet":
-        file_digest(path)
-        return
-    write_table(copy := path.with_suffix(".copy"), read_table(path))
-    assert read_table(copy).equals(read_table(path))
-    copy.unlink()
+    """A video is only hashed, to know that it has not changed. The copy is checked against a new reading."""
+    file_digest(path)
+    if path.suffix == ".parquet":
+        write_table(copy := path.with_suffix(".copy"), table := read_table(path))
+        written = read_table(copy)
+        assert written.equals(read_table(path))
+        for each in (table, written):
+            summarise(to_columns(each, without=[]))
+        copy.unlink()
 
 
 def copy_file(path):
+    """The file must be whole before it is copied, and the copy before it is published."""
+    file_digest(path)
     Checksums.of(copy := shutil.copyfile(path, path.with_suffix(".copy")))
     sync(copy)
+    file_digest(copy)
     copy.unlink()
 
 
 WORKS = {
-    "deflate": (partial(convert, partial(to_chunk, deflate=True)), "videos/**/*.mp4"),
-    "lz4": (partial(convert, lz4.frame.compress), "videos/**/*.mp4"),
-    "tables": (rewrite_table, "*/chunk-*/**/episode_*"),
-    "copy": (copy_file, "*/data/*/episode_*"),
+    "deflate": (partial(convert, partial(to_chunk, deflate=True)), ["videos/**/*.mp4"]),
+    "lz4": (partial(convert, lz4.frame.compress), ["videos/**/*.mp4"]),
+    "tables": (rewrite_table, ["raw/*/chunk-*/**/episode_*", "export/lerobot_v3/**/*.mp4"]),
+    "copy": (copy_file, ["*/data/*/episode_*"]),
 }
 
 if __name__ == "__main__":
-    work, pattern = WORKS[sys.argv[1]]
+    work, patterns = WORKS[sys.argv[1]]
     with Workers() as workers:
         workers.fork()
-        workers.map("", work, sorted(Path(sys.argv[2]).glob(pattern)))
+        workers.map("", work, sorted(path for each in patterns for path in Path(sys.argv[2]).glob(each)))

@@ -76,7 +76,7 @@ def changing(folder, given):
         full = full_export(raw, name).seconds
         set_verdict(raw, 0, "fail")
         yield f"{name}, the first of {episodes} changes verdict", full, export(raw, name).seconds
-        least = floor("tables", raw) if name == "v3" else floor("copy", raw.parent / "export" / name)
+        least = floor("tables", raw.parent) if name == "v3" else floor("copy", raw.parent / "export" / name)
         yield f"{name}, only the files that a verdict changes", full, least
         set_verdict(tile(given.dataset, raw, episodes + 1), 0, "fail")  # Tiling writes the rows anew.
         yield f"{name}, 1 episode added to {episodes}", full, export(raw, name).seconds
