@@ -1,35 +1,40 @@
 """Keeps what reading a table or a video has shown, by the file's checksum, so that it is read once."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
+
+import pyarrow as pa
 
 from eva_pipeline.base.arrays import pack, unpack
 from eva_pipeline.base.batch import batch
 from eva_pipeline.base.documents import Row
+from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.base.fingerprint import Fingerprint
-from eva_pipeline.catalog.cache import cache_path, cached, keep, kept
+from eva_pipeline.catalog.cache import cache_path, keep, kept
 from eva_pipeline.media.clip import Clip
 from eva_pipeline.media.scan import Codec, VideoScan
-from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.forms import Form
 from eva_pipeline.model.scan import Scan
 
-# Raise it with every change to what a scan holds or refuses.
+# Raise it with every change to what a scan holds or refuses, or to what an edit does to a table.
 SCAN_VERSION = 1
 # A smaller file is as quickly scanned as looked up.
 MIN_BYTES = 2**15
 OF_THE_TABLE = ("length", "stored_length", "table_bytes", "schema_digest", "task_indices", "grid_error_sec")
 
 
-def recall_table(scan: Scan) -> bool:
-    """Fill in what the episode's table has shown, if that is known."""
+def fill_in_table(scan: Scan) -> bool:
+    """Give the scan what its table has shown before. False if that is not known."""
     path = _table_path(scan)
     content = kept(path) if path else None
-    if content:
-        forms, *values = unpack(content)
-        scan.forms = {name: Form(dtype, shape and tuple(shape)) for name, (dtype, shape) in forms.items()}
-        vars(scan).update(zip(OF_THE_TABLE, values, strict=True))
-    return bool(content)
+    if not content:
+        return False
+    forms, values = unpack(content)
+    scan.forms = {name: Form(dtype, shape and tuple(shape)) for name, (dtype, shape) in forms.items()}
+    for name in OF_THE_TABLE:
+        setattr(scan, name, values[name])
+    return True
 
 
 def recall_video(scan: Scan, camera: str) -> VideoScan | None:
@@ -41,11 +46,12 @@ def recall_video(scan: Scan, camera: str) -> VideoScan | None:
 def remember(scans: Iterable[Scan]) -> None:
     with batch():
         for scan in scans:
-            entries = _entries(scan) if scan.was_read else ()
+            entries = _entries(scan) if scan.has_news else ()
             new = {path: content for path, content in entries if path and not kept(path)}
             if new and scan.is_still_true():
                 for path, content in new.items():
-                    keep(path, pack(content))
+                    with suppress(DatasetError):  # What cannot be kept is read again next time.
+                        keep(path, pack(content))
 
 
 def learn(root: Path, video: Path) -> None:
@@ -54,31 +60,18 @@ def learn(root: Path, video: Path) -> None:
         keep(path, pack(_plain(Clip(video).scan())))
 
 
-def of_copy(copy: Episode, raw: Path | None, checksums: list[str | None]) -> dict[str, VideoScan]:
-    """An exported episode's videos, whose files have just shown those checksums. `raw` has the cache."""
-
-    def read() -> bytes:
-        return pack([_plain(clip.scan(framing=False)) for clip in clips])
-
-    clips = [track.video for track in copy.videos.values()]
-    key = [SCAN_VERSION, checksums, [clip.span_sec for clip in clips]]
-    content = cached(cache_path(raw, "scans", key), read) if raw and clips and all(checksums) else read()
-    return dict(zip(copy.videos, map(_unpacked, unpack(content)), strict=True))
-
-
 def _entries(scan: Scan) -> Iterator[tuple[Path | None, object]]:
     if not scan.findings:
-        yield _table_path(scan), [scan.forms, *(getattr(scan, name) for name in OF_THE_TABLE)]
+        yield _table_path(scan), [scan.forms, {name: getattr(scan, name) for name in OF_THE_TABLE}]
     for camera, video in scan.videos.items():
         yield _video_path(scan, camera), _plain(video)
 
 
 def _table_path(scan: Scan) -> Path | None:
-    episode, info, rows = scan.episode, scan.episode.info, scan.episode.row_range
-    read_as = [repr(episode.edits), episode.unedited.index, info.fps, info.image_keys]
-    return _path(
-        episode.root, scan.fingerprints.get(episode.file), rows and (rows.start, rows.stop), *read_as
-    )
+    episode, info = scan.episode, scan.episode.info
+    # Another pyarrow may spell the same schema otherwise.
+    read_as = [repr(episode.edits), episode.unedited.index, info.fps, info.image_keys, pa.__version__]
+    return _path(episode.root, scan.fingerprints.get(episode.file), episode.spans, *read_as)
 
 
 def _video_path(scan: Scan, camera: str) -> Path | None:
@@ -99,7 +92,7 @@ def _path(root: Path, fingerprint: Fingerprint | None, *part: object) -> Path | 
 
 
 def _plain(video: VideoScan) -> Row:
-    return vars(video) | {"cut": video.cut and (video.cut.start, video.cut.stop)}
+    return vars(video) | {"cut": None if video.cut is None else (video.cut.start, video.cut.stop)}
 
 
 def _unpacked(fields: Row) -> VideoScan:

@@ -74,8 +74,8 @@ class Scanner:
         for file in episode.files if self.for_writing else ():
             if file not in scan.fingerprints and (fingerprint := _fingerprint(episode.root / file)):
                 scan.fingerprints[file] = fingerprint
-        if self.decode or not known_scans.recall_table(scan):
-            scan.was_read = True
+        if self.decode or not known_scans.fill_in_table(scan):
+            scan.has_news = True
             with _reading(scan, episode.file):
                 self._scan_table(scan)
         for camera, track in episode.videos.items():
@@ -88,6 +88,7 @@ class Scanner:
         return scan
 
     def _scan_table(self, scan: Scan) -> None:
+        """What it finds is kept between runs, so a change here needs a new `known_scans.SCAN_VERSION`."""
         episode, table = scan.episode, scan.episode.usable_table()
         columns = episode.columns()
         scan.length, scan.table_bytes = table.num_rows, table.nbytes
@@ -106,7 +107,7 @@ class Scanner:
 
     def _scan_video(self, scan: Scan, camera: str, track: VideoTrack) -> None:
         known = known_scans.recall_video(scan, camera)
-        scan.was_read |= known is None
+        scan.has_news |= known is None
         video = scan.videos[camera] = known or track.scan()
         frames, rows = video.stored_frames, scan.stored_length
         if rows and frames != rows and scan.episode.edits.shortest is None:

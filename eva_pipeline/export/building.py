@@ -50,9 +50,7 @@ def write_data(
     files.sort(key=lambda file: (file.earlier is not None, -(file.size_bytes // SHORT_JOB_BYTES)))
     reused = sum(file.earlier is not None for file in files)
     stage = f"Writing {name} ({reused:,} from earlier work)" if reused else f"Writing {name}"
-    # A link takes less time than sending its job to a worker.
-    linked, new = ([file for file in files if file.is_same is wanted] for wanted in (True, False))
-    files, outcomes = [*linked, *new], [*map(NewFile.make, linked), *workers.map(stage, NewFile.make, new)]
+    outcomes = workers.map(stage, NewFile.make, files)
     if failures := [outcome for outcome in outcomes if isinstance(outcome, Finding)]:
         raise refusal(f"{source.name} cannot be written as {name}", failures)
     written: dict[Path, Written] = {root: [] for root in plans}

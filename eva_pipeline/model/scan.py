@@ -26,7 +26,7 @@ class Scan:
     grid_error_sec: float = 0
     summaries: dict[str, Summary] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
-    was_read: bool = False
+    has_news: bool = False
     """Whether a file had to be read, since nothing was known of it."""
 
     def is_still_true(self) -> bool:
@@ -47,7 +47,8 @@ class Scan:
         episode = self.episode
         track, rows = episode.videos.get(camera or ""), episode.row_range
         digest = self.fingerprints[track.file if track else episode.file].digest
-        part = track.video.span_sec if track else rows and (rows.start, rows.stop)
+        own_rows = None if rows is None else (rows.start, rows.stop)
+        part = track.video.span_sec if track else own_rows
         stored = episode.edits.stored_name(camera or "")
         edits = (
             [stored, *episode.edits.of_camera(stored)]

@@ -4,9 +4,11 @@ import os
 import shutil
 from dataclasses import replace
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
-from eva_pipeline import EvaError, edit_episodes, verify_export
+from eva_pipeline import EvaError, edit_episodes
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog import known_scans
 from eva_pipeline.catalog.editing import EditedVideo
@@ -14,11 +16,11 @@ from eva_pipeline.catalog.scanning import Scanner
 from eva_pipeline.catalog.snapshot import read_raw
 from eva_pipeline.catalog.validation import validate
 from eva_pipeline.media import remux
-from eva_pipeline.media.clip import Clip
 from eva_pipeline.model.track import VideoTrack
-from tests.support.commands import done
+from tests.support.commands import done, refusal
 from tests.support.datasets import CAMERAS, export, flip_byte, overwrite_packet, table_of, video_of
 from tests.support.shown import shown_labels
+from tests.support.v3 import LOCATORS, SHARD, make_v3, set_columns
 
 
 @pytest.fixture
@@ -75,35 +77,24 @@ def test_a_known_table_is_not_scanned_again_until_its_bytes_change(raw, scanned,
     known = validate(read_raw(raw), Workers(1), Scanner()).scans
     assert read == [0, 1, 2, 3, 4]
     for then, now in zip(first, known, strict=True):
-        assert replace(now, episode=then.episode, videos={}, was_read=True) == replace(then, videos={})
+        assert replace(now, episode=then.episode, videos={}, has_news=True) == replace(then, videos={})
     shutil.copyfile(table_of(raw, 0), table_of(raw, 1))
     with pytest.raises(EvaError, match="4 frames but the table has 6 rows"):
         export(raw)
     assert read[5:] == [1]
 
 
-@pytest.fixture
-def copies_read(monkeypatch):
-    """The subsets of the shards that are scanned."""
-    found, scan = [], Clip.scan
-
-    def noting(clip, *keep, **how):
-        if how == {"framing": False} and clip.span_sec:
-            found.append(clip.path.parts[-5])
-        return scan(clip, *keep, **how)
-
-    monkeypatch.setattr(Clip, "scan", noting)
-    return found
+def test_an_empty_episode_in_a_shard_is_named(tmp_path, scanned):
+    raw = make_v3(tmp_path / "cups", [0, 1, 2])
+    pq.write_table(pq.read_table(raw / SHARD)[:12], raw / SHARD)
+    set_columns(raw / LOCATORS, length=[6, 6, 0], dataset_to_index=[6, 12, 12])
+    assert "episode 2" in refusal("export", raw, "--format", "v3")
+    done("inspect", raw)
 
 
-def test_an_export_reads_only_the_shards_that_are_new_and_verify_reads_all(raw, copies_read):
-    export(raw)
-    copies_read.clear()
-    edit_episodes(raw, 1, trim="1:")
-    export(raw)
-    assert set(copies_read) == {"rejected"}
-    assert verify_export(raw, "v3", workers=1).passed
-    assert set(copies_read) == {"accepted", "rejected"}
+def test_a_scan_that_cannot_be_kept_fails_nothing(raw, scanned):
+    set_columns(table_of(raw, 0), task_index=pa.array([2**64 - 1] * 6, pa.uint64()))
+    done("inspect", raw)
 
 
 def test_a_shard_that_is_written_wrongly_is_not_taken_for_the_known_one(raw, monkeypatch):

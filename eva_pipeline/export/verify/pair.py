@@ -76,7 +76,6 @@ def _check_pair(
     checklist.fail(Point.COVERAGE, "the pair", _coverage_faults(folder, record, checklist))
     terms = replace(
         terms,
-        cache_of=dataset.root if staged and not terms.deep else None,
         is_retimed=any(each.edits and each.edits.retime_table for each in record.episodes),
         is_of_first_release=record.writers_version < 3,
         has_other_description=changes.description,

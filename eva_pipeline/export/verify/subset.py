@@ -10,7 +10,6 @@ import numpy as np
 from eva_pipeline.base.arrays import Array
 from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.base.workers import Workers
-from eva_pipeline.catalog import known_scans
 from eva_pipeline.export.verify import metadata, statistics, trainable
 from eva_pipeline.export.verify.checklist import Checklist
 from eva_pipeline.export.verify.expectation import Original
@@ -43,8 +42,6 @@ class Terms:
     format: str
     deep: bool = False
     is_import: bool = False
-    cache_of: Path | None = None
-    """The dataset whose cache knows what was read from video files with the same checksums."""
     is_retimed: bool = False
     is_of_first_release: bool = False
     """Then its metadata was written to other rules, and only part of it is held to these."""
@@ -56,7 +53,6 @@ class Terms:
 @dataclass(frozen=True)
 class EpisodeCheck:
     copy: Episode
-    video_checksums: list[str | None]
     first_frame: int
     original: Original | None
     """None if it has changed since the export."""
@@ -107,8 +103,8 @@ class EpisodeCheck:
 
     def _layout_faults(self, videos: dict[str, VideoScan]) -> Iterator[str]:
         """It leaves the scans of the episode's videos in `videos`."""
-        videos.update(known_scans.of_copy(self.copy, self.terms.cache_of, self.video_checksums))
         for camera, track in self.copy.videos.items():
+            videos[camera] = track.video.scan(framing=False)
             # A mistake that our reader of MP4 shared with our writer would be in every file.
             if (self.spotlight or self.terms.deep) and not videos[camera].agrees_with(
                 track.video.scan(framing=False, by_ffmpeg=True)
@@ -143,17 +139,7 @@ def check_subset(
     damaged = audit.faults().keys() if audit.listed else {file for own in files for file in own}
     spotlights = set(np.linspace(0, len(originals) - 1, SPOTLIGHTS).astype(int).tolist())
     checks = [
-        EpisodeCheck(
-            copy,
-            [audit.listed.get(track.file) for track in copy.videos.values()],
-            starts[n],
-            original,
-            written.tasks,
-            bounds,
-            fidelity,
-            terms,
-            spotlight=n in spotlights,
-        )
+        EpisodeCheck(copy, starts[n], original, written.tasks, bounds, fidelity, terms, n in spotlights)
         for n, (copy, original) in enumerate(zip(written.episodes, originals, strict=True))
         if not damaged & set(files[n])
     ]
