@@ -45,16 +45,20 @@ def write_data(
         for job in load_format(name).jobs(plan, options)
     ]
     _require_room(next(iter(plans)).parent, sum(file.size_bytes for file in files))
+    # Apart, since among many links the few files that take time would all fall to one worker.
+    linked = [file for file in files if file.is_same]
+    new = [file for file in files if not file.is_same]
     # The longest first, so that no worker is left alone with one at the end.
     # Short ones keep their order, in which neighbours share a source's shard.
-    files.sort(key=lambda file: (file.earlier is not None, -(file.size_bytes // SHORT_JOB_BYTES)))
-    reused = sum(file.earlier is not None for file in files)
+    new.sort(key=lambda file: (file.earlier is not None, -(file.size_bytes // SHORT_JOB_BYTES)))
+    reused = sum(file.earlier is not None for file in new)
     stage = f"Writing {name} ({reused:,} from earlier work)" if reused else f"Writing {name}"
-    outcomes = workers.map(stage, NewFile.make, files)
+    outcomes = workers.map("Keeping unchanged files", NewFile.make, linked)
+    outcomes += workers.map(stage, NewFile.make, new)
     if failures := [outcome for outcome in outcomes if isinstance(outcome, Finding)]:
         raise refusal(f"{source.name} cannot be written as {name}", failures)
     written: dict[Path, Written] = {root: [] for root in plans}
-    for file, checksums in zip(files, outcomes, strict=True):
+    for file, checksums in zip(linked + new, outcomes, strict=True):
         written[file.root].append((file.job, cast(Checksums, checksums)))
     return written
 

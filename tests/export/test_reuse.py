@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from eva_pipeline import EvaError, verify_export
+from eva_pipeline import EvaError, edit_episodes, verify_export
 from eva_pipeline.catalog.verdicts import Decision, review
 from eva_pipeline.export import building as writing
 from eva_pipeline.export import record
@@ -188,3 +188,11 @@ def test_converted_episodes_are_dropped_once_the_pair_is_current_again(raw):
         export(raw, "hdf5", compression="none", progress=interrupt)
     assert spare.exists()
     assert export(raw, "hdf5").was_current and not spare.exists()
+
+
+def test_progress_tells_the_files_that_are_kept_from_those_that_are_written(raw):
+    export(raw)
+    edit_episodes(raw, 1, trim="1:")
+    totals = {}
+    export(raw, progress=lambda stage, _, total: totals.update({stage: total}))
+    assert totals["Keeping unchanged files"] == totals["Writing lerobot_v3"] == 1 + len(CAMERAS)
