@@ -15,13 +15,15 @@ MIN_ADDRESS_SPACE_BYTES = 800 * 10**6
 M_ARENA_MAX = -8
 # Python 3.13's default. With many more, closed videos and footers that lie in cycles pile up.
 COLLECT_AFTER_OBJECTS = 2000
+# A full search walks every episode's rows. At Python's 10, that is a sixth of an export of 20,000.
+YOUNG_SEARCHES_TO_A_FULL_ONE = 100
 LARGE_BLOCK_BYTES = 30 * 2**20
 
 
 def collect_seldom() -> None:
     """By default, Python searches the imported libraries and a dataset's rows for cycles again and again."""
     gc.freeze()
-    gc.set_threshold(COLLECT_AFTER_OBJECTS)
+    gc.set_threshold(COLLECT_AFTER_OBJECTS, 10, YOUNG_SEARCHES_TO_A_FULL_ONE)
 
 
 @cache

@@ -31,8 +31,8 @@ def recall_inspection(dataset: Source) -> dict[int, Inspected]:
     except (OSError, ValidationError):
         rules = Inspection()
     with batch():
-        known = list(filter(None, map(Inspector(dataset.info, rules).recall, dataset.episodes)))
-    return {each.episode_index: each for each in among_others(known, dataset.rows, rules)}
+        known = filter(None, map(Inspector(dataset.info, rules).recall, dataset.episodes))
+        return {each.episode_index: each for each in among_others(known, dataset.rows, rules)}
 
 
 def _rules_file(raw: Path) -> Path:

@@ -2,7 +2,7 @@
 
 import hashlib
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -129,7 +129,7 @@ def _camera_outcomes(episode: Episode, length: int, motion: Motion) -> Iterator[
 
 
 def among_others(
-    inspected: list[Inspected], episodes: list[EpisodeRow], rules: Inspection
+    inspected: Iterable[Inspected], episodes: list[EpisodeRow], rules: Inspection
 ) -> list[Inspected]:
     """Copies, with the findings and the scores that come from comparing episodes. No file is read."""
     tasks = {episode.index: tuple(episode.tasks) for episode in episodes}
