@@ -30,7 +30,6 @@ def rewrite_table(path):
         assert written.equals(read_table(path))
         for each in (table, written):
             summarise(to_columns(each, without=[]))
-        copy.unlink()
 
 
 def copy_file(path):
@@ -39,7 +38,6 @@ def copy_file(path):
     Checksums.of(copy := shutil.copyfile(path, path.with_suffix(".copy")))
     sync(copy)
     file_digest(copy)
-    copy.unlink()
 
 
 WORKS = {
@@ -54,3 +52,6 @@ if __name__ == "__main__":
     with Workers() as workers:
         workers.fork()
         workers.map("", work, sorted(path for each in patterns for path in Path(sys.argv[2]).glob(each)))
+    # Only now, as in an export: the memory of a copy that is gone would make the next one cheap.
+    for copy in list(Path(sys.argv[2]).rglob("*.copy")):
+        copy.unlink()
