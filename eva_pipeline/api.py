@@ -63,7 +63,7 @@ def verify_export(
     scheduler: str | None = None,
     progress: Progress = silent,
 ) -> Report:
-    """Verify a published pair again. Damage is no exception: look at `passed` and `faults`."""
+    """Verify an export again. Damage is no exception: look at `passed` and `faults`."""
     with Workers(workers, progress, scheduler) as pool:
         return verify_published(Path(raw), format_name(format), pool, deep=deep)
 
@@ -77,7 +77,7 @@ def upload_accepted(
     read_back: bool = False,
     progress: Progress = silent,
 ) -> Delivery:
-    """Deliver a pair's accepted subset, if the gate lets it through. `to` is sftp, s3 or hub."""
+    """Deliver an export's accepted subset, if it is verified and up to date. `to` is sftp, s3 or hub."""
     settings = load_settings(config)
     return upload(Path(raw), format_name(format), settings, to=to, read_back=read_back, progress=progress)
 

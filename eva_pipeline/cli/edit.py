@@ -18,7 +18,8 @@ def edit(
         typer.Option(metavar="START:END", help="Keep frames START to END - 1, as in 10:250, 2.5s: or :8s."),
     ] = None,
     trim_idle: Annotated[
-        bool, typer.Option("--trim-idle", help="Cut still ends and a stale first frame.")
+        bool,
+        typer.Option("--trim-idle", help="Cut still ends, and a first frame from which the state jumps."),
     ] = False,
     task: Annotated[str | None, typer.Option(metavar="TEXT", help="The task of every frame.")] = None,
     split: Annotated[str | None, typer.Option(metavar="train|val", help="Hold it out, or do not.")] = None,

@@ -34,7 +34,7 @@ def export(
     config: options.Config = None,
     as_json: options.Json = False,
 ) -> None:
-    """Split a dataset into accepted and rejected, write both, verify them, and publish the pair."""
+    """Write the accepted and the rejected episodes as two datasets, and verify both against the source."""
     from eva_pipeline.export.exporting import Exporter
     from eva_pipeline.settings import find_raw, load_settings
 

@@ -15,7 +15,7 @@ def verify(
     config: options.Config = None,
     as_json: options.Json = False,
 ) -> None:
-    """Go through the checklist again for a published pair, and save the result with it."""
+    """Check an export again, against its checksums and its source, and save the result with it."""
     from eva_pipeline.export.reverifying import verify_published
     from eva_pipeline.settings import find_raw
 
@@ -32,7 +32,7 @@ def verify(
         rows = [
             (each.point, each.outcome, each.checked, "; ".join(each.not_checked)) for each in report.results
         ]
-        terminal.say_table(("Point", "Result", "Checked", "Not checked"), rows)
+        terminal.say_table(("Check", "Result", "Checked", "Not checked"), rows)
         if report.last_deep:
             terminal.say(f"Last verified with --deep on {report.last_deep.verified_at:%Y-%m-%d %H:%M} UTC.")
     for warning in report.warnings:

@@ -106,9 +106,9 @@ def _require_marker(pair: Pair, root: Path, accepted: SubsetRecord) -> None:
     try:
         faults = list(marker_faults(root, pair.raw, Subset.ACCEPTED, pair.format, accepted.source_indices))
     except EvaError as error:
-        raise _refusal(pair, f"its marker is unreadable: {error}") from error
+        raise _refusal(pair, f"{layout.MARKER} is unreadable: {error}") from error
     if faults:
-        raise _refusal(pair, f"in its marker, {layout.MARKER}, {faults[0]}.")
+        raise _refusal(pair, f"in {layout.MARKER}, {faults[0]}.")
 
 
 def _require_verification(pair: Pair, record: Record) -> None:

@@ -89,7 +89,7 @@ class Changes:
             }
         )
         if self.description:
-            described.append("info.json or a side file changed")
+            described.append("info.json or another metadata file changed")
         return described + self.doubts
 
     def additions(self) -> list[str]:

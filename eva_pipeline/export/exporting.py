@@ -133,5 +133,7 @@ def _publish(pair: Pair, folder: Path, record: Record, qa_page: bytes) -> list[s
     try:
         replace_file(pair.qa_report, qa_page)
     except OSError as error:
-        log.warning("The pair is published, but %s could not be written: %s.", pair.qa_report, error.strerror)
+        log.warning(
+            "The export is published, but %s could not be written: %s.", pair.qa_report, error.strerror
+        )
     return []

@@ -49,7 +49,7 @@ def require_no_lost_rows(pair: Pair, source: Source, options: ExportOptions) -> 
     if gone:
         raise ExportError(
             f"{source.list_file} no longer lists {wording.name_episodes(each.index for each in gone)}, "
-            f"which {pair.label} has. That pair was kept.\n"
+            f"which {pair.label} has. That export was kept.\n"
             f"Restore the rows. If they are meant to be gone, remove {pair.path} and export again."
         )
 

@@ -76,7 +76,7 @@ class Pair:
             place = f" ({error.filename})" if error.filename else ""
             raise ExportError(
                 f"Work on {self.label} stopped: {error.strerror or error}{place}.\n"
-                "No part of a pair was published. Put the cause right and run the command again."
+                "No partial export was published. Put the cause right and run the command again."
             ) from error
 
     @contextmanager

@@ -39,7 +39,7 @@ def export_status(
     if stranger := why_not_ours(pair.path, dataset.root):
         return ExportStatus(pair, State.MISSING, [stranger])
     if not pair.path.exists():
-        reason = "an export was killed; the next command on it restores the pair"
+        reason = "an export was killed; the next command on it restores the previous one"
         return ExportStatus(pair, State.MISSING, [reason if pair.previous.exists() else "never exported"])
     try:
         record = Record.read(pair.path / RECORD)

@@ -25,4 +25,4 @@ def open_source(root: Path) -> Source:
 
 def refuse_a_pair(root: Path) -> None:
     if not (root / layout.INFO).exists() and (root / "accepted").is_dir():
-        raise DatasetError(f"{root} is a pair. Open its accepted or rejected folder.")
+        raise DatasetError(f"{root} holds two datasets. Open its accepted or rejected folder.")

@@ -76,7 +76,7 @@ class Code(Enum):
         "warning",
         "It may be the only copy of an episode, so keep it. Restore its row to export it.",
     )
-    LOCATOR_MISMATCH = "warning", "The files are followed, as LeRobot does. An export has true locators."
+    LOCATOR_MISMATCH = "warning", "The files are followed, as LeRobot does. An export has true offsets."
     TASK_MISMATCH = "warning", "Training uses the task table, and an export's rows follow that."
     NO_CAMERA_NAMES = "warning", "LeRobot's policies need them. eva-pipeline export fills them in."
     NOT_SEEKABLE = (

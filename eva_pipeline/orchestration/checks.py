@@ -23,7 +23,7 @@ from eva_pipeline.orchestration.resources import Context, DatasetRun, Datasets
 Evaluations = Iterator[dg.AssetCheckEvaluation]
 
 CHECKS = {
-    CURRENT_CHECK: "The dataset's episodes, verdicts and files are those that the pair was made from.",
+    CURRENT_CHECK: "The dataset's episodes, verdicts and files are those that the export was made from.",
     **{point.value: claim for point, claim in CLAIMS.items()},
 }
 

@@ -60,7 +60,7 @@ def _definitions(essentials: Essentials) -> dg.Definitions:
         dg.define_asset_job(
             names.RESTATING_JOB,
             dg.AssetSelection.checks(*checks),
-            description="Shows each pair's saved verification, and whether it is current.",
+            description="Shows each export's saved verification, and whether it is current.",
         ),
     ]
     options, cluster = Options.configure_at_launch(), Cluster.configure_at_launch()

@@ -24,7 +24,7 @@ STAGED_CHECK = "verified_before_publication"
 
 def export_asset(name: str) -> dg.AssetsDefinition:
     key = names.export_key(name)
-    claim = "The staged pair passed every point of the checklist."
+    claim = "The export passed every check before it was put in place."
     check = dg.AssetCheckSpec(STAGED_CHECK, asset=key, description=claim, partitions_def=DATASETS)
 
     @dg.asset(
@@ -80,7 +80,7 @@ def verified_asset(name: str) -> dg.AssetsDefinition:
         group_name="verified",
         kinds={"verified"},
         io_manager_key="pairs",
-        description=f"The published {name} pair, held against its source, and its QA report.",
+        description=f"The published {name} export, held against its source, and its QA report.",
     )
     def verified(context: dg.AssetExecutionContext, lab: Datasets, pair: Pair) -> Iterator[object]:
         started = time.monotonic()

@@ -21,7 +21,7 @@ SWITCHES = ("deep", *LENIENT, *DEMANDING)
 
 
 class Options(dg.ConfigurableResource["Options"]):
-    """How to export and upload. An option left out is as the pair was made, or else as in the settings."""
+    """How to export and upload. An option left out is as in the last export, or else the settings."""
 
     deep: bool | None = Field(None, description="Decode and compare every frame, not a sample.")
     skip_broken: bool | None = Field(None, description="Leave unreadable episodes out, and list them.")

@@ -25,7 +25,7 @@ def upload_asset(name: str, to: str) -> dg.AssetsDefinition:
         partitions_def=names.DATASETS,
         group_name=f"{to}_uploads",
         kinds={to},
-        description=f"The accepted {name} subset, delivered to {DESTINATIONS[to].title} if the gate allows.",
+        description=f"The verified, accepted {name} subset, delivered to {DESTINATIONS[to].title}.",
         output_required=False,
     )
     def delivered(context: dg.AssetExecutionContext, lab: Datasets, pair: Pair) -> Iterator[object]:

@@ -49,7 +49,7 @@ def reject_all(raw, pair):
     [
         (lambda raw, pair: shutil.rmtree(pair), "no completed lerobot_v21 export"),
         (lambda raw, pair: (pair / "export.json").unlink(), "not a completed export"),
-        (lambda raw, pair: (pair / "accepted" / MARKER).write_text("{"), "marker is unreadable"),
+        (lambda raw, pair: (pair / "accepted" / MARKER).write_text("{"), "quality_split.json is unreadable"),
         (
             lambda raw, pair: edit_json(pair / "accepted" / MARKER, dataset_format="hdf5"),
             "dataset_format is 'hdf5'",

@@ -170,7 +170,10 @@ def test_an_export_folder_that_leads_into_raw_is_refused(raw):
         (lambda raw: review(raw, 2, Decision.FAIL), ["the verdict of episode 2 changed"]),
         (lambda raw: edit_row(raw, 1, quality="green"), ["the metadata of episode 1 changed"]),
         (lambda raw: flip_byte(video_of(raw, 2)), ["the files of episode 2 changed"]),
-        (lambda raw: Path(raw, "meta/modality.json").write_text("{}"), ["info.json or a side file changed"]),
+        (
+            lambda raw: Path(raw, "meta/modality.json").write_text("{}"),
+            ["info.json or another metadata file changed"],
+        ),
         (lambda raw: Path(raw, "meta/episodes_stats.jsonl").touch(), ["meta/episodes_stats.jsonl changed"]),
     ],
 )

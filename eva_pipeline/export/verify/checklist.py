@@ -82,6 +82,6 @@ class Checklist:
             point=point,
             outcome=outcome,
             checked=wording.count(checked, UNITS[point]),
-            not_checked=gaps if gaps or checked or faults else ["the pair has nothing of this kind"],
+            not_checked=gaps if gaps or checked or faults else ["the export has nothing of this kind"],
             faults=faults,
         )

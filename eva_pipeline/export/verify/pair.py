@@ -73,7 +73,7 @@ def _check_pair(
 ) -> None:
     changes = Changes.since(record, dataset)
     originals = _unchanged_originals(record, dataset, changes, checklist, staged, stated)
-    checklist.fail(Point.COVERAGE, "the pair", _coverage_faults(folder, record, checklist))
+    checklist.fail(Point.COVERAGE, "the export", _coverage_faults(folder, record, checklist))
     terms = replace(
         terms,
         is_retimed=any(each.edits and each.edits.retime_table for each in record.episodes),

@@ -28,13 +28,13 @@ class Point(StrEnum):
 
 CLAIMS = {
     Point.CHECKSUMS: "Every file has the SHA-256 it was written with, and there is no other file.",
-    Point.MARKERS: "Both markers name the right source, subset, format and episodes.",
+    Point.MARKERS: "Each quality_split.json names the right source, subset, format and episodes.",
     Point.COVERAGE: "Each source episode is in exactly one subset, the one that the rule gives it.",
     Point.TOTALS: "The totals in info.json are those of the real files.",
-    Point.LAYOUT: "Rows, frames, locators, groups and topics are as the format lays down.",
+    Point.LAYOUT: "Rows, frames, offsets, groups and topics are as the format lays down.",
     Point.READ_BACK: "A state, an action and a picture can be read.",
     Point.VALUES: "Every table value and every field of an episode's row equals the source's.",
-    Point.METADATA: "Features, fps, tasks, the card and other side files are the source's.",
+    Point.METADATA: "Features, fps, tasks, the card and other metadata files are the source's.",
     Point.STATISTICS: "Every stated statistic is that of the exported tables and pictures.",
     Point.PACKETS: "Copied video is the source's, packet for packet.",
     Point.PICTURES: "Decoded pictures equal the source's.",
