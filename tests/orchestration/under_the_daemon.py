@@ -89,11 +89,11 @@ def shared():
 
 
 @pytest.fixture
-def lab(shared, tmp_path):
-    """It starts inside the first test that wants it, and so is as isolated as that test."""
+def lab(shared, tmp_path_factory):
+    """It starts inside the first test that wants it, and so is as isolated, but its folder stays."""
     stack, labs = shared
     if not labs or labs[-1].process.poll() is not None:
-        labs.append(Lab(tmp_path, stack))
+        labs.append(Lab(tmp_path_factory.mktemp("lab"), stack))
     lab = labs[-1]
     lab.configure(QUIET)
     lab.await_rest()

@@ -149,7 +149,7 @@ def up(folder, pipeline="", more=""):
         '[collection.storage]\nlog_dir = "data"\n'
         f"[pipeline]\ndagster_port = {dagster}\nconsole_port = {console}\n{pipeline}\n{more}"
     )
-    with running(command("up"), stdout=subprocess.PIPE, text=True) as process:
+    with running(command("up"), cwd=folder, stdout=subprocess.PIPE, text=True) as process:
         assert any(line.split() == ["Console", loopback.url(console)] for line in process.stdout)
         assert any(line.split() == ["Dagster", loopback.url(dagster)] for line in process.stdout)
         yield process, dagster, console
