@@ -58,6 +58,14 @@ def test_checks_alone_verify_again_and_a_stale_pair_fails_only_current(raw, depl
     assert not result.success and ("verified_export/v3", "checksums") in failed_checks(result)
 
 
+def test_a_check_that_only_warns_says_so_when_it_passes_too(deployment, raw):
+    results = deployment.run(assets=names.selection(export=["lerobot_v3"])).get_asset_check_evaluations()
+    warning = {
+        each.check_name: each.passed for each in results if each.severity is dg.AssetCheckSeverity.WARN
+    }
+    assert warning.keys() == {"inspection", "trainable"} and warning["trainable"]
+
+
 def test_a_pair_that_lerobot_will_trip_on_warns_and_is_delivered_unless_strict(deployment, tmp_path, server):
     make_dataset(tmp_path / "data/cups/raw", [{"columns": {"timestamp": [0.0, 0.05, 0.07, 0.1]}}])
     deployment.configure(more=server.section())
