@@ -106,6 +106,12 @@ def test_what_will_not_train_is_published_with_a_last_word_unless_strict(tmp_pat
     assert said in refusal("export", raw, "--format", format, "--strict")
 
 
+def test_what_will_not_train_among_the_rejected_is_not_said_of_an_accepted_episode(tmp_path):
+    off_grid = {"columns": {"timestamp": [0.0, 0.05, 0.07, 0.1]}, "qc_verdict": "fail"}
+    [warning] = export(make_dataset(tmp_path / "cups", [{}, off_grid])).report.warnings
+    assert warning.startswith("in rejected/, episode 0: timestamp is off the fps grid")
+
+
 def test_a_column_that_lerobot_cannot_load_is_dropped_by_a_mix(tmp_path):
     done("merge", tmp_path / "mix", made("language_column", tmp_path), "--drop", "language_persistent")
     assert export(tmp_path / "mix", "v21", strict=True).report.warnings == []

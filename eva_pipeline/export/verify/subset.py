@@ -28,6 +28,7 @@ from eva_pipeline.model.info import Info
 from eva_pipeline.model.manifest import Audit
 from eva_pipeline.model.modality import MODALITY
 from eva_pipeline.model.options import ExportOptions
+from eva_pipeline.model.row import Subset
 from eva_pipeline.model.source import Source
 
 AGAINST_SOURCE = (Point.VALUES, Point.METADATA, Point.PACKETS, Point.PICTURES)
@@ -200,8 +201,9 @@ def _name_obstacles(written: Source, fidelity: Fidelity, checklist: Checklist) -
     if not fidelity.is_lerobot:
         checklist.skip([Point.TRAINABLE], "LeRobot does not read this format")
         return
+    place = "in rejected/, " if written.root.name == Subset.REJECTED else ""
     for obstacle in merged([*checklist.obstacles, *trainable.dataset_obstacles(written)]):
-        checklist.faults[Point.TRAINABLE].append(f"{obstacle}. {obstacle.remedy}")
+        checklist.faults[Point.TRAINABLE].append(f"{place}{obstacle}. {obstacle.remedy}")
 
 
 def _lengths(written: Source, episodes: int) -> list[int]:
