@@ -12,7 +12,7 @@ from eva_pipeline.base import wording
 from eva_pipeline.base.errors import EvaError, ExportError
 from eva_pipeline.export.pair import Pair
 from eva_pipeline.export.reverifying import restate
-from eva_pipeline.export.verify.report import CLAIMS, Outcome, Point, Report
+from eva_pipeline.export.verify.report import CLAIMS, Outcome, Report
 from eva_pipeline.formats.registry import FORMATS
 from eva_pipeline.model import layout
 from eva_pipeline.orchestration import metadata, names
@@ -131,10 +131,10 @@ def _results(report: Report) -> Iterator[dg.AssetCheckResult]:
     for result in report.results:
         if result.outcome is not Outcome.NOT_CHECKED:
             # Also when it passes: Dagster colours every dataset's failure by the latest result's severity.
-            only_warns = result.point is Point.TRAINABLE
+            severity = dg.AssetCheckSeverity.WARN if result.point.only_warns else dg.AssetCheckSeverity.ERROR
             yield dg.AssetCheckResult(
                 check_name=result.point.value,
                 passed=result.outcome is Outcome.PASSED,
-                severity=dg.AssetCheckSeverity.WARN if only_warns else dg.AssetCheckSeverity.ERROR,
+                severity=severity,
                 metadata=metadata.of_result(result) | metadata.of_times(report),
             )

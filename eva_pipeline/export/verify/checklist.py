@@ -75,7 +75,7 @@ class Checklist:
             faults[MAX_FAULTS_KEPT:] = [f"and {len(faults) - MAX_FAULTS_KEPT:,} more"]
         gaps = list(dict.fromkeys(self.gaps[point]))
         if faults:
-            outcome = Outcome.WARNED if point is Point.TRAINABLE else Outcome.FAILED
+            outcome = Outcome.WARNED if point.only_warns else Outcome.FAILED
         else:
             outcome = Outcome.PASSED if checked else Outcome.NOT_CHECKED
         return Result(

@@ -25,6 +25,10 @@ class Point(StrEnum):
     PICTURES = "pictures"
     TRAINABLE = "trainable"
 
+    @property
+    def only_warns(self) -> bool:
+        return self is Point.TRAINABLE
+
 
 CLAIMS = {
     Point.CHECKSUMS: "Every file has the SHA-256 it was written with, and there is no other file.",
