@@ -38,10 +38,10 @@ def stage(
         staged=True,
         stated=plan.camera_statistics,
     )
-    if report.passed and report.warnings and options.strict:
+    if report.passed and report.doubts_of_training and options.strict:
         raise ExportError(
             f"LeRobot could not train on {pair.label}, and --strict refuses that:\n"
-            f"{wording.listing(report.warnings)}\nNothing was published."
+            f"{wording.listing(report.doubts_of_training)}\nNothing was published."
         )
     if report.passed:
         report.write(folder / REPORT)

@@ -9,6 +9,8 @@ from eva_pipeline.base.errors import ExportError
 from eva_pipeline.base.sealed import Model, Sealed
 
 REPORT = "verification.json"
+IN_REJECTED = "in rejected/, "
+"""How a warning starts that is about the rejected subset."""
 
 
 class Point(StrEnum):
@@ -113,9 +115,10 @@ class Report(Sealed):
 
     @property
     def doubts_of_training(self) -> list[str]:
-        """Those, or for a report of the first release, that it does not say."""
-        is_asked = any(result.point is Point.TRAINABLE for result in self.results)
-        return self.warnings if is_asked else ["it was verified before that was checked"]
+        """What `strict` refuses. Rejected episodes never ship, so their warnings do not count."""
+        if not any(result.point is Point.TRAINABLE for result in self.results):
+            return ["it was verified before that was checked"]
+        return [warning for warning in self.warnings if not warning.startswith(IN_REJECTED)]
 
 
 def _with_faults_of(deep: DeepVerification, result: Result) -> Result:

@@ -15,7 +15,7 @@ from eva_pipeline.export.verify.checklist import Checklist
 from eva_pipeline.export.verify.expectation import Original
 from eva_pipeline.export.verify.modality import modality_faults
 from eva_pipeline.export.verify.pictures import CameraComparison
-from eva_pipeline.export.verify.report import Point
+from eva_pipeline.export.verify.report import IN_REJECTED, Point
 from eva_pipeline.export.verify.statistics import Measured, Measurements
 from eva_pipeline.export.verify.values import ValueComparison
 from eva_pipeline.formats.registry import FORMATS, load_format
@@ -201,7 +201,7 @@ def _name_obstacles(written: Source, fidelity: Fidelity, checklist: Checklist) -
     if not fidelity.is_lerobot:
         checklist.skip([Point.TRAINABLE], "LeRobot does not read this format")
         return
-    place = "in rejected/, " if written.root.name == Subset.REJECTED else ""
+    place = IN_REJECTED if written.root.name == Subset.REJECTED else ""
     for obstacle in merged([*checklist.obstacles, *trainable.dataset_obstacles(written)]):
         checklist.faults[Point.TRAINABLE].append(f"{place}{obstacle}. {obstacle.remedy}")
 
