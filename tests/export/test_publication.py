@@ -19,7 +19,7 @@ from eva_pipeline.export.exporting import Exporter
 from eva_pipeline.export.status import export_status
 from eva_pipeline.formats.registry import FORMATS
 from tests.support.datasets import edit_row, export, flip_byte, make_dataset, snapshot, sources, video_of
-from tests.support.processes import command, dies_at_step, eventually, run, running
+from tests.support.processes import command, dies_at_step, eventually, has_ended, run, running
 
 FULL = partial(OSError, errno.ENOSPC, "No space left on device")
 OLD, NEW = ([0, 1], []), ([1], [0])
@@ -136,7 +136,7 @@ def test_an_interrupted_command_leaves_no_worker_and_no_part(tmp_path, how):
         workers = process.children()
         process.send_signal(how)
         assert b"Traceback" not in process.communicate()[1]
-        eventually(lambda: not any(worker.is_running() and worker.status() != "zombie" for worker in workers))
+        eventually(lambda: all(map(has_ended, workers)))
     assert export_status(read_raw(raw), "hdf5").state == "missing"
     assert "no completed hdf5 export" in run("verify", raw, "--format", "hdf5").stderr
     assert not leftovers(raw)

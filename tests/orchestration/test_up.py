@@ -19,6 +19,7 @@ from tests.support.processes import (
     command,
     eventually,
     free_port,
+    has_ended,
     is_listening,
     require,
     robot_settings,
@@ -51,7 +52,7 @@ def test_recorded_takes_arrive_by_themselves_and_again_without_a_failed_one(tmp_
         family = process.children(recursive=True)
         process.terminate()
         assert process.wait() == 0
-        eventually(lambda: not any(each.is_running() and each.status() != "zombie" for each in family), 10)
+        eventually(lambda: all(map(has_ended, family)), 10)
         assert not is_listening(port)
 
 

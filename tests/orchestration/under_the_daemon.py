@@ -15,7 +15,7 @@ from eva_pipeline.orchestration import names
 from eva_pipeline.orchestration.runs import Runs
 from tests.orchestration.results import check_statuses
 from tests.support.datasets import export, flip_byte, make_dataset, sources, video_of
-from tests.support.processes import eventually, is_listening, up
+from tests.support.processes import eventually, has_ended, is_listening, up
 from tests.support.sftp import async_ssh
 
 QUIET = "quiet_sec = 3600"
@@ -171,5 +171,5 @@ def test_dagster_does_not_outlive_a_killed_up(lab):
     family = lab.process.children(recursive=True)
     lab.process.kill()
     lab.process.wait()
-    eventually(lambda: not any(each.is_running() and each.status() != "zombie" for each in family))
+    eventually(lambda: all(map(has_ended, family)))
     assert len(family) > 3 and not is_listening(lab.port)

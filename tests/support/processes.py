@@ -105,6 +105,13 @@ def _run_module(words, *outputs):
     runpy.run_module(words[0], run_name="__main__")
 
 
+def has_ended(process):
+    """A process shows as a zombie once its first thread ends, while the others still hold its ports."""
+    with suppress(psutil.NoSuchProcess):
+        return not process.is_running() or (process.status() == "zombie" and process.num_threads() == 1)
+    return True
+
+
 def kill_family(process):
     with suppress(psutil.NoSuchProcess):
         for member in [process, *process.children(recursive=True)]:
