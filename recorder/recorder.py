@@ -19,7 +19,7 @@ from recorder.colors import colors_of
 from recorder.encoder import Encoder
 from recorder.errors import MalformedMessage, RecorderError
 from recorder.header import HEADER
-from recorder.save_queue import SaveQueue, Ticket
+from recorder.save_queue import QueuedTake, SaveQueue
 from recorder.sources import Button, Observation, Source
 from recorder.take import Take
 from recorder.take_folder import DISCARDED, remove_take, take_folders
@@ -47,8 +47,8 @@ class Recorder:
         """The dataset and prompt that a key or the robot's button starts."""
         self._colors = colors_of(settings, self.selection[0] if self.selection else None)
         self._lost_robot_sec = max(END_GRACE_FRAMES / settings.collection.storage.fps, JITTER_SEC)
-        self._live: Ticket | None = None
-        self._cancelled: Ticket | None = None
+        self._live: QueuedTake | None = None
+        self._cancelled: QueuedTake | None = None
         """The last take, from its CANCEL until the next START."""
         self._commands = threading.RLock()
         self._claims, self._claimed = ExitStack(), set[str]()
@@ -161,7 +161,7 @@ class Recorder:
             is_new = not raw.parent.exists()
             take = Take.begin(layout.takes_root(raw) / f"{header.started_at:%Y%m%dT%H%M%S%f}", header)
             encoders = {camera: Encoder(take, camera) for camera in header.shapes}
-            self._live = Ticket(take.folder, raw, take, encoders, header.task, made_dataset_folder=is_new)
+            self._live = QueuedTake(take.folder, raw, take, encoders, header.task, made_dataset_folder=is_new)
             self.selection, self._colors = (dataset, header.task), colors_of(self.settings, dataset)
             self._notice = None
             if self.settings.transport.arm_teleop:
@@ -245,7 +245,7 @@ class Recorder:
         live = self._live
         return live.take if live else None
 
-    def _end(self) -> tuple[Ticket, Take]:
+    def _end(self) -> tuple[QueuedTake, Take]:
         ticket, self._live = self._live, None
         if ticket is None or ticket.take is None:
             raise RecorderError("No take is being recorded.")
@@ -322,7 +322,7 @@ class Recorder:
         for folder in take_folders(raw):
             if (folder / HEADER).exists():
                 log.info("Recovering a take that was not saved: %s", folder)
-                self.queue.add(Ticket(folder, raw))
+                self.queue.add(QueuedTake(folder, raw))
             elif (folder / DISCARDED).exists():
                 remove_take(folder)
             else:

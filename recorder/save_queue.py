@@ -31,7 +31,7 @@ class State(StrEnum):
 
 
 @dataclass
-class Ticket:
+class QueuedTake:
     """A take's way through the queue."""
 
     folder: Path
@@ -82,10 +82,10 @@ class Ticket:
 
 class SaveQueue:
     def __init__(self) -> None:
-        self.tickets: list[Ticket] = []
+        self.tickets: list[QueuedTake] = []
         self._saver = ThreadPoolExecutor(1, "saver")
 
-    def add(self, ticket: Ticket) -> None:
+    def add(self, ticket: QueuedTake) -> None:
         kept = (State.QUEUED, State.SAVING, State.FAILED)
         older, recent = self.tickets[:-RECENT_TAKES], self.tickets[-RECENT_TAKES:]
         self.tickets = [*(old for old in older if old.state in kept), *recent, ticket]
@@ -102,7 +102,7 @@ class SaveQueue:
     def drain(self) -> None:
         self._saver.shutdown()
 
-    def _save(self, ticket: Ticket) -> None:
+    def _save(self, ticket: QueuedTake) -> None:
         ticket.state = State.SAVING
         try:
             take = ticket.take or _reopen(ticket)
@@ -129,7 +129,7 @@ class SaveQueue:
         ticket.take, ticket.encoders, ticket.state = None, {}, outcome
 
 
-def _reopen(ticket: Ticket) -> Take:
+def _reopen(ticket: QueuedTake) -> Take:
     take = Take.reopen(ticket.folder)
     ticket.task, ticket.judgement = take.header.task, None
     ticket.encoders = {camera: Encoder(take, camera) for camera in take.header.shapes}

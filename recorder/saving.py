@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from eva_pipeline.base.durable import sync
-from eva_pipeline.catalog import known_scans
+from eva_pipeline.catalog import scan_cache
 from eva_pipeline.formats.lerobot_v21.appending import (
     NewEpisode,
     append_episode,
@@ -43,7 +43,7 @@ def save(take: Take, encoders: dict[str, Encoder], judgement: Judgement, raw: Pa
         create_dataset(raw, header.info, draft, header.modality)
         episode = _episode(take, pieces, judgement, draft)
         for video in episode.videos.values():
-            known_scans.learn(raw, video)
+            scan_cache.learn(raw, video)
         return append_episode(raw, episode, draft)
 
 

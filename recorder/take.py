@@ -17,7 +17,7 @@ from recorder.sources import Observation
 from recorder.spool import Spool
 from recorder.streams import as_picture, as_vector
 from recorder.take_folder import JOURNAL, STOPPED, discard, remove_take
-from recorder.timeline import Entry, Place, Timeline
+from recorder.timeline import JournalEntry, Place, Timeline
 
 
 class Take:
@@ -61,7 +61,7 @@ class Take:
                 if any(place and take.spools[camera].has_lost(place) for camera, place in pictures.items()):
                     take.is_interrupted = True
                     break
-                take.timeline.add(Entry(t, vectors, pictures))
+                take.timeline.add(JournalEntry(t, vectors, pictures))
         take.is_interrupted |= not (folder / STOPPED).exists()
         take.timeline.has_ended = True
         return take
@@ -75,7 +75,7 @@ class Take:
 
     def add(self, observation: Observation) -> None:
         """Once this returns, a kill cannot lose the message."""
-        entry = Entry(observation.t, {}, {})
+        entry = JournalEntry(observation.t, {}, {})
         for stream in self.header.streams:
             if (value := observation.vectors.get(stream.name)) is not None:
                 vector = as_vector(value, stream)

@@ -27,7 +27,7 @@ class Place(NamedTuple):
     crc: int
 
 
-class Entry(NamedTuple):
+class JournalEntry(NamedTuple):
     """One message as the journal keeps it. None stands for a value that came but was unusable."""
 
     t: float
@@ -67,7 +67,7 @@ class Timeline:
         self._first = self._newest = math.nan
         self._offset, self._interval = 0.0, 1 / fps
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: JournalEntry) -> None:
         time = self._repaired(entry.t)
         pictures = {name: place and PLACE.pack(*place) for name, place in entry.pictures.items()}
         for tracks, values in ((self.vectors, entry.vectors), (self.cameras, pictures)):

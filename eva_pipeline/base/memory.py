@@ -37,7 +37,7 @@ def address_space_limit() -> int | None:
     return None if limit == resource.RLIM_INFINITY else limit
 
 
-def spare_address_space() -> None:
+def limit_reserved_memory() -> None:
     """Under `ulimit -v`, keep libraries from reserving gigabytes that they never use."""
     if address_space_limit() is not None:
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")

@@ -61,7 +61,7 @@ def run(app: typer.Typer) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for package in ("eva_pipeline", "recorder"):
         logging.getLogger(package).addHandler(_Messages())
-    memory.spare_address_space()
+    memory.limit_reserved_memory()
     try:
         app()
     except EvaError as error:

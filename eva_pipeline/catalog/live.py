@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from eva_pipeline.base.documents import Row
-from eva_pipeline.catalog.snapshot import held_still, is_current, metadata_stamp, read_held, read_raw
+from eva_pipeline.catalog.snapshot import is_current, locked_snapshot, metadata_stamp, read_locked, read_raw
 from eva_pipeline.catalog.verdicts import EDIT_FIELDS, Change, KeptEntries, save_changes
 from eva_pipeline.model import layout
 from eva_pipeline.model.episode import Episode
@@ -30,14 +30,14 @@ class LiveDataset:
             return self._source
 
     def review(self, make: Callable[[Source], Sequence[Change]], reviewer: str | None) -> Source:
-        """Make all of the changes or none. They are asked for once the dataset is held still."""
-        with self._turn, held_still(self._root, changing=True, known=self._source) as source:
+        """Make all of the changes or none. They are asked for once the dataset is locked."""
+        with self._turn, locked_snapshot(self._root, changing=True, known=self._source) as source:
             # A save that fails halfway leaves entries that are not on the disk, so none are kept until after.
             entries = self._entries if source is self._source else {}
             self._source, self._entries = source, {}
             saved = save_changes(source, make(source), reviewer, entries)
             if any(fields.keys() & EDIT_FIELDS for fields in saved.values()):
-                self._source = read_held(self._root)
+                self._source = read_locked(self._root)
             else:
                 episodes = [
                     _reviewed(each, saved[each.index], entries) if saved.get(each.index) else each

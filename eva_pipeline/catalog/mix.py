@@ -26,27 +26,33 @@ from eva_pipeline.settings.mix import MixDefinition
 class Mix(Source):
     stated_totals = ()
 
-    homes: dict[Path, Source] = field(default_factory=dict)
+    datasets: dict[Path, Source] = field(default_factory=dict)
     """The datasets that store its episodes, even through another mix."""
     definition: Row = field(default_factory=dict)
 
     @property
     def description(self) -> object:
-        return [super().description, self.definition, [home.description for home in self.homes.values()]]
+        return [
+            super().description,
+            self.definition,
+            [dataset.description for dataset in self.datasets.values()],
+        ]
 
-    def home_of(self, episode: Episode) -> Source:
-        return self.homes[episode.unedited.root]
+    def dataset_of(self, episode: Episode) -> Source:
+        return self.datasets[episode.unedited.root]
 
     @property
     def statistics_files(self) -> list[str]:
         return [
-            _from(self.root, home, file) for home in self.homes.values() for file in home.statistics_files
+            _from(self.root, dataset, file)
+            for dataset in self.datasets.values()
+            for file in dataset.statistics_files
         ]
 
     def stated_statistics(self, features: Collection[str] | None = None) -> Iterator[tuple[int, Row]]:
-        for home in self.homes.values():
-            own = self._episodes_of(home)
-            for index, stated in home.stated_statistics(home.info.cameras):
+        for dataset in self.datasets.values():
+            own = self._episodes_of(dataset)
+            for index, stated in dataset.stated_statistics(dataset.info.cameras):
                 if episode := own.get(index):
                     yield (
                         episode.index,
@@ -54,21 +60,21 @@ class Mix(Source):
                     )
 
     def findings(self, *, strict: bool = False) -> Iterator[Finding]:
-        for home in self.homes.values():
+        for dataset in self.datasets.values():
             own, files = (
-                self._episodes_of(home),
-                (file for episode in home.episodes for file in episode.files),
+                self._episodes_of(dataset),
+                (file for episode in dataset.episodes for file in episode.files),
             )
-            found = [*home.findings(), *unlisted_findings(home.root, files)]
-            found += duplicate_findings(home)
-            if home.has_lost_list:
-                found.append(Finding(Code.MISSING_FILE, home.list_file, "the list of episodes is lost"))
+            found = [*dataset.findings(), *unlisted_findings(dataset.root, files)]
+            found += duplicate_findings(dataset)
+            if dataset.has_lost_list:
+                found.append(Finding(Code.MISSING_FILE, dataset.list_file, "the list of episodes is lost"))
             for finding in found:
                 episodes = tuple(own[index].index for index in finding.episodes)
-                yield replace(finding, place=_from(self.root, home, finding.place), episodes=episodes)
+                yield replace(finding, place=_from(self.root, dataset, finding.place), episodes=episodes)
 
-    def _episodes_of(self, home: Source) -> dict[int, Episode]:
-        return {each.unedited.index: each for each in self.episodes if each.unedited.root == home.root}
+    def _episodes_of(self, dataset: Source) -> dict[int, Episode]:
+        return {each.unedited.index: each for each in self.episodes if each.unedited.root == dataset.root}
 
 
 def mix_of(root: Path, mix: MixDefinition, sources: list[Source]) -> Mix:
@@ -77,7 +83,7 @@ def mix_of(root: Path, mix: MixDefinition, sources: list[Source]) -> Mix:
     require_known_names(mix, members)
     info, episodes = mixed_info(mix, members), list[Episode]()
     for name, member in members.items():
-        folders = {home.root: _from(root, home, "") for home in _homes(member)}
+        folders = {dataset.root: _from(root, dataset, "") for dataset in _stored_datasets(member)}
         for episode in member.episodes:
             row, stored = _row(mix, name, episode, len(episodes)), episode.unedited
             edits = mixed_edits(mix, member.info, episode.edits)
@@ -90,17 +96,17 @@ def mix_of(root: Path, mix: MixDefinition, sources: list[Source]) -> Mix:
         dict(enumerate(texts)),
         _side_files(root, members),
         wants_retime=mix.retime or any(source.wants_retime for source in sources),
-        homes={home.root: home for source in sources for home in _homes(source)},
+        datasets={dataset.root: dataset for source in sources for dataset in _stored_datasets(source)},
         definition=mix.model_dump() | {"inner": [s.definition for s in sources if isinstance(s, Mix)]},
     )
 
 
-def _homes(source: Source) -> list[Source]:
-    return list(source.homes.values()) if isinstance(source, Mix) else [source]
+def _stored_datasets(source: Source) -> list[Source]:
+    return list(source.datasets.values()) if isinstance(source, Mix) else [source]
 
 
-def _from(root: Path, home: Source, file: str) -> str:
-    return posixpath.join(os.path.relpath(home.root.resolve(), root.resolve()), file)
+def _from(root: Path, dataset: Source, file: str) -> str:
+    return posixpath.join(os.path.relpath(dataset.root.resolve(), root.resolve()), file)
 
 
 def _row(mix: MixDefinition, member: str, episode: Episode, index: int) -> EpisodeRow:

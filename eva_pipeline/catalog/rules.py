@@ -87,9 +87,12 @@ def _rows(source: Source) -> Iterator[Finding]:
     yield from row_findings(source)
     yield from duplicate_findings(source)
     for row in source.rows:
-        for doubt in filter(None, map(row.doubt, ("qc_verdict", "quality"))):
+        for suspected_typo in filter(None, map(row.suspected_typo, ("qc_verdict", "quality"))):
             yield Finding(
-                Code.INVALID_METADATA, layout.REVIEWS if row.review else source.list_file, doubt, (row.index,)
+                Code.INVALID_METADATA,
+                layout.REVIEWS if row.review else source.list_file,
+                suspected_typo,
+                (row.index,),
             )
     advice = "Restore it. Otherwise import --repair, or export --repair, rebuilds it from the tables."
     if source.has_lost_list and not (source.root / source.list_file).is_file():
@@ -124,7 +127,7 @@ def _tasks(source: Source, scans: Sequence[Scan]) -> Iterator[Finding]:
         yield Finding(Code.EMPTY_FILE if is_there else Code.MISSING_FILE, source.tasks_file, detail)
         return
     for scan in scans:
-        tasks, stated = source.home_of(scan.episode).tasks, scan.episode.unedited.row
+        tasks, stated = source.dataset_of(scan.episode).tasks, scan.episode.unedited.row
         if unknown := [index for index in scan.task_indices if index not in tasks]:
             detail = f"the table uses task_index {unknown[0]}, which {source.tasks_file} lacks"
             yield Finding(Code.UNKNOWN_TASK, scan.episode.file, detail, (scan.episode.index,))

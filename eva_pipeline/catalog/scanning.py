@@ -12,7 +12,7 @@ from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.base.fingerprint import Fingerprint, value_sha256
 from eva_pipeline.base.tables import Column, one_number_a_row
 from eva_pipeline.base.workers import Workers
-from eva_pipeline.catalog import known_scans
+from eva_pipeline.catalog import scan_cache
 from eva_pipeline.media.clip import Clip
 from eva_pipeline.media.pictures import exactly
 from eva_pipeline.media.timing import grid_error_sec
@@ -40,7 +40,7 @@ class Scanner:
         self, episodes: Sequence[Episode], workers: Workers, earlier: Sequence[Scan] = ()
     ) -> list[Scan]:
         """An earlier scan stands for an episode whose files have not been touched since."""
-        known = {scan.episode.index: scan for scan in earlier if scan.is_still_true()}
+        known = {scan.episode.index: scan for scan in earlier if scan.is_up_to_date()}
         scans = [_carried_over(known.get(episode.index), episode) for episode in episodes]
         new = [episode for episode, scan in zip(episodes, scans, strict=True) if scan is None]
         shared = self._shared_fingerprints(new, workers)
@@ -74,8 +74,8 @@ class Scanner:
         for file in episode.files if self.for_writing else ():
             if file not in scan.fingerprints and (fingerprint := _fingerprint(episode.root / file)):
                 scan.fingerprints[file] = fingerprint
-        if self.decode or not known_scans.fill_in_table(scan):
-            scan.has_news = True
+        if self.decode or not scan_cache.fill_in_table(scan):
+            scan.was_read = True
             with _reading(scan, episode.file):
                 self._scan_table(scan)
         for camera, track in episode.videos.items():
@@ -88,7 +88,7 @@ class Scanner:
         return scan
 
     def _scan_table(self, scan: Scan) -> None:
-        """What it finds is kept between runs, so a change here needs a new `known_scans.SCAN_VERSION`."""
+        """What it finds is kept between runs, so a change here needs a new `scan_cache.SCAN_VERSION`."""
         episode, table = scan.episode, scan.episode.usable_table()
         columns = episode.columns()
         scan.length, scan.table_bytes = table.num_rows, table.nbytes
@@ -106,8 +106,8 @@ class Scanner:
             scan.summaries = summarise(columns)
 
     def _scan_video(self, scan: Scan, camera: str, track: VideoTrack) -> None:
-        known = known_scans.recall_video(scan, camera)
-        scan.has_news |= known is None
+        known = scan_cache.recall_video(scan, camera)
+        scan.was_read |= known is None
         video = scan.videos[camera] = known or track.scan()
         frames, rows = video.stored_frames, scan.stored_length
         if rows and frames != rows and scan.episode.edits.shortest is None:

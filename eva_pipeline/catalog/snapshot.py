@@ -34,25 +34,30 @@ def read_raw(path: Path) -> Source:
 
 def read_any(root: Path) -> Source:
     """It makes no lock file: where there is none, no writer of ours has ever been at work."""
-    with _locked([home for home in _homes(root) if (home / METADATA_LOCK).exists()], changing=False):
+    with _locked(
+        [stored for stored in _stored_datasets(root) if (stored / METADATA_LOCK).exists()], changing=False
+    ):
         return _read(root)
 
 
 @contextmanager
-def held_still(root: Path, *, changing: bool = False, known: Source | None = None) -> Iterator[Source]:
+def locked_snapshot(root: Path, *, changing: bool = False, known: Source | None = None) -> Iterator[Source]:
     """A snapshot that stays true for the length of the block: verdicts and new episodes wait."""
-    with _locked(_homes(root), changing=changing):
-        yield known if known and is_current(known) else read_held(root)
+    with _locked(_stored_datasets(root), changing=changing):
+        yield known if known and is_current(known) else read_locked(root)
 
 
-def read_held(root: Path) -> Source:
-    """For a caller who holds the dataset still."""
+def read_locked(root: Path) -> Source:
+    """For a caller who holds the dataset's lock."""
     return _raw(_read(root))
 
 
 def read_mix(root: Path, mix: MixDefinition) -> Source:
     """What a mix in that folder would be."""
-    with _locked([home for home in _homes(root, mix) if (home / METADATA_LOCK).exists()], changing=False):
+    with _locked(
+        [stored for stored in _stored_datasets(root, mix) if (stored / METADATA_LOCK).exists()],
+        changing=False,
+    ):
         return _mixed(root, mix)
 
 
@@ -99,26 +104,26 @@ def _member_roots(root: Path, mix: MixDefinition) -> Iterator[Path]:
             raise DatasetError(f"{root / layout.MIX}: the source {name!r} cannot be found. {error}") from None
 
 
-def _homes(root: Path, mix: MixDefinition | None = None) -> list[Path]:
+def _stored_datasets(root: Path, mix: MixDefinition | None = None) -> list[Path]:
     """The datasets that store the episodes, in the order in which everyone locks them."""
-    homes: dict[Path, Path] = {}
+    datasets: dict[Path, Path] = {}
     for part in _parts(root, mix):
         if not layout.is_mix(part) and (mix is None or part != root):
-            if part.resolve() in homes:
+            if part.resolve() in datasets:
                 raise DatasetError(
                     f"{root / layout.MIX}: the source {layout.dataset_name(part)} is there twice."
                 )
-            homes[part.resolve()] = part
-    return [home for _, home in sorted(homes.items())]
+            datasets[part.resolve()] = part
+    return [stored for _, stored in sorted(datasets.items())]
 
 
 @contextmanager
-def _locked(homes: list[Path], *, changing: bool) -> Iterator[None]:
+def _locked(datasets: list[Path], *, changing: bool) -> Iterator[None]:
     with ExitStack() as stack:
-        for home in homes:
+        for stored in datasets:
             # Such a source must not stop changes to the others of a mix.
-            is_fixed = len(homes) > 1 and not can_change(home)
-            stack.enter_context(metadata_lock(home, reading=not changing or is_fixed))
+            is_fixed = len(datasets) > 1 and not can_change(stored)
+            stack.enter_context(metadata_lock(stored, reading=not changing or is_fixed))
         yield
 
 
@@ -130,7 +135,7 @@ def _read(root: Path) -> Source:
 
 
 def _mixed(root: Path, mix: MixDefinition) -> Source:
-    sources = [read_held(member) for member in _member_roots(root, mix)]
+    sources = [read_locked(member) for member in _member_roots(root, mix)]
     try:
         return mix_of(root, mix, sources)
     except SettingsError as error:

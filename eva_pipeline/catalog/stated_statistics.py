@@ -104,7 +104,7 @@ class StatedStatistics:
             yield Finding(Code.STALE_STATS, layout.STATS, f"they do not describe {', '.join(wrong)}")
 
 
-def believable_cameras(source: Source, tables: dict[int, dict[str, Summary]]) -> CameraStatistics:
+def usable_camera_statistics(source: Source, tables: dict[int, dict[str, Summary]]) -> CameraStatistics:
     """The stated statistics that an import keeps, given the real ones of each episode's table.
 
     An episode loses its own if those of its table are wrong. A camera loses all if they do not fit its

@@ -56,7 +56,7 @@ class Validation:
         """These stop an export unless their episodes are left out."""
         return [each for each in self.findings if each.is_error and _is_of_files(each)]
 
-    def require_sound(self, verb: str, *, skip_broken: bool = False) -> None:
+    def require_valid(self, verb: str, *, skip_broken: bool = False) -> None:
         """Refuse the dataset, with every reason. `verb` is what cannot be done: exported, or imported."""
         broken = {index for finding in self.episode_errors for index in finding.episodes}
         if skip_broken and len(broken) < len(self.scans):

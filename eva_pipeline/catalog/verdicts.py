@@ -13,7 +13,7 @@ from eva_pipeline.base.errors import ConflictError, DatasetError, SettingsError
 from eva_pipeline.catalog import row_files
 from eva_pipeline.catalog.decisions import SPLITS, decided, parse_trim
 from eva_pipeline.catalog.entries import Entries
-from eva_pipeline.catalog.snapshot import held_still, read_held
+from eva_pipeline.catalog.snapshot import locked_snapshot, read_locked
 from eva_pipeline.model import layout, transaction
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.locks import can_change
@@ -71,16 +71,16 @@ def review(raw: Path, index: int, decision: Decision | None = None, note: str | 
 def review_all(raw: Path, changes: Sequence[Change], reviewer: str | None = None) -> list[EpisodeRow]:
     """Make all of the changes or none, and return their episodes as they then stand."""
     root = layout.raw_root(raw)
-    with held_still(root, changing=not all(change.is_empty for change in changes)) as source:
+    with locked_snapshot(root, changing=not all(change.is_empty for change in changes)) as source:
         save_changes(source, changes, reviewer)
-        rows = {row.index: row for row in read_held(root).rows}
+        rows = {row.index: row for row in read_locked(root).rows}
     return [rows[index] for index in dict.fromkeys(change.index for change in changes)]
 
 
 def save_changes(
     source: Source, changes: Sequence[Change], reviewer: str | None = None, kept: KeptEntries | None = None
 ) -> dict[int, Row]:
-    """Hold the source still. Returns the fields that were saved, by episode."""
+    """Hold the source's lock. Returns the fields that were saved, by episode."""
     episodes = {episode.index: episode for episode in source.episodes}
     if unknown := {change.index for change in changes} - episodes.keys():
         known = wording.name_episodes(episodes) if episodes else "none"
@@ -102,7 +102,7 @@ def save_changes(
 
 
 def save_fields(source: Source, changes: dict[int, Row]) -> None:
-    """Change fields of episodes' own rows, such as the flag. None removes one. Hold the source still."""
+    """Change fields of episodes' own rows, such as the flag. None removes one. Hold the source's lock."""
     for home, own in _by_home(source, changes):
         if _saves_in_rows(home):
             transaction.commit(home.root, row_files.with_fields(home.root, own))
@@ -143,7 +143,7 @@ def _by_home(source: Source, changes: dict[int, Row]) -> list[tuple[Source, dict
     found: dict[Path, tuple[Source, dict[int, Row]]] = {}
     for episode in source.episodes:
         if change := changes.get(episode.index):
-            home = source.home_of(episode)
+            home = source.dataset_of(episode)
             found.setdefault(home.root, (home, {}))[1][episode.unedited.index] = change
     if fixed := [root for root in found if not can_change(root)]:
         raise DatasetError(f"{fixed[0]} is an export or is read-only, so its episodes cannot be changed.")

@@ -21,7 +21,7 @@ def inspect(
     as_json: options.Json = False,
 ) -> None:
     """Look for bad episodes in the signals and the pictures."""
-    from eva_pipeline.catalog import known_scans
+    from eva_pipeline.catalog import scan_cache
     from eva_pipeline.catalog.mix import Mix
     from eva_pipeline.catalog.scanning import Scanner
     from eva_pipeline.catalog.snapshot import read_raw
@@ -31,7 +31,7 @@ def inspect(
     dataset, rules = read_raw(find_raw(raw, config)), load_settings(config).inspection
     with terminal.workers(workers, scheduler) as pool:
         inspected = inspect_dataset(dataset, rules, pool)
-        known_scans.remember(Scanner().scan_all(dataset.episodes, pool))  # It spares the export that.
+        scan_cache.remember(Scanner().scan_all(dataset.episodes, pool))  # It spares the export that.
         if apply and isinstance(dataset, Mix):
             changed = flag_sources(dataset, rules, pool)
         else:
@@ -52,7 +52,7 @@ def inspect(
         scores = ", ".join(f"{each.score} (episode {each.episode_index})" for each in lowest)
         terminal.say(f"Lowest scores: {scores}.")
     counts = Counter(
-        severity for each in inspected for severity in {found.severity.value for found in each.findings}
+        severity for each in inspected for severity in {found.severity.flag for found in each.findings}
     )
     terminal.say(
         f"{wording.count(len(inspected), 'episode')}: {counts['red']} red, {counts['warn']} with a warning."

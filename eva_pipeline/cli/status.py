@@ -44,7 +44,7 @@ def status(
 def _status_of(raw: Path, require_review: bool) -> dict[str, Any]:
     from eva_pipeline.catalog.snapshot import read_raw
     from eva_pipeline.curation.split import requiring_review, subset_of
-    from eva_pipeline.delivery.standing import standings
+    from eva_pipeline.delivery.status import delivery_statuses
     from eva_pipeline.export.status import export_status
     from eva_pipeline.model.row import Subset
 
@@ -60,7 +60,9 @@ def _status_of(raw: Path, require_review: bool) -> dict[str, Any]:
             e.pair.format: {"state": e.state, "reasons": e.reasons, "skipped": e.skipped, "path": e.pair.path}
             for e in exports
         },
-        "deliveries": [standing.to_json() for standing in standings(dataset, require_review=require_review)],
+        "deliveries": [
+            standing.to_json() for standing in delivery_statuses(dataset, require_review=require_review)
+        ],
     }
 
 

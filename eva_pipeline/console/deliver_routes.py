@@ -9,7 +9,7 @@ from starlette.routing import Route
 
 from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import DeliveryError, ExportError
-from eva_pipeline.console.delivering import delivery_standing
+from eva_pipeline.console.delivering import delivery_page
 from eva_pipeline.console.routing import DATASET, route
 from eva_pipeline.delivery.registry import choose
 from eva_pipeline.delivery.upload import current_delivery
@@ -37,7 +37,7 @@ def deliver_routes(settings: Settings, runs: "Runs") -> list[Route]:
 
     def standing(name: str, format: str) -> Row:
         recent = runs.recent(name)  # First, so that what a completed run has done is shown with it.
-        return delivery_standing(settings, settings.raw(name), format_name(format)) | {"runs": recent}
+        return delivery_page(settings, settings.raw(name), format_name(format)) | {"runs": recent}
 
     def launch(body: Launch, name: str, format: str) -> Row:
         """Asking again for what is under way starts nothing, and answers with that run."""

@@ -10,14 +10,14 @@ from eva_pipeline.base.fingerprint import file_sha256
 from eva_pipeline.catalog.snapshot import read_raw
 from eva_pipeline.delivery import gate
 from eva_pipeline.delivery.registry import DESTINATIONS, configured, load_destination
-from eva_pipeline.delivery.standing import Standing, standings
+from eva_pipeline.delivery.status import DeliveryStatus, delivery_statuses
 from eva_pipeline.delivery.upload import current_delivery
 from eva_pipeline.export.pair import Pair
 from eva_pipeline.export.status import export_status
 from eva_pipeline.settings import Settings
 
 
-def delivery_standing(settings: Settings, raw: Path, name: str) -> Row:
+def delivery_page(settings: Settings, raw: Path, name: str) -> Row:
     dataset, is_required = read_raw(raw), settings.pipeline.require_review
     status, refusal, warnings = export_status(dataset, name, require_review=is_required), None, []
     try:
@@ -47,7 +47,7 @@ def delivery_standing(settings: Settings, raw: Path, name: str) -> Row:
         ],
         "deliveries": [
             _delivery(each)
-            for each in reversed(standings(dataset, require_review=is_required))
+            for each in reversed(delivery_statuses(dataset, require_review=is_required))
             if each.delivery.format == name
         ],
     }
@@ -66,7 +66,7 @@ def _destination(settings: Settings, pair: Pair, to: str, *, is_exported: bool) 
     return {"name": to, "title": title, "where": where, "delivered": delivered, "refusal": refusal}
 
 
-def _delivery(standing: Standing) -> Row:
+def _delivery(standing: DeliveryStatus) -> Row:
     delivery = standing.delivery
     return {
         "id": delivery.id,

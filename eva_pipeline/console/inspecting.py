@@ -46,7 +46,7 @@ class Inspecting:
         self._trimmed: deque[Episode] = deque(maxlen=TRIMMED_KEPT)
         self._seen_info: object = None
         self._seen_cache: object = None
-        self._doubts_all = False
+        self._is_invalid = False
         self._sweeps = 0
         self._errors: dict[str, str] = {}
         self._worker = ThreadPoolExecutor(1, "findings")
@@ -54,22 +54,22 @@ class Inspecting:
 
     def status(self) -> Row:
         """`sweeps` rises when scores have come in that nobody was waiting for, which changes the order."""
-        is_busy = self._doubts_all or (self._refresh is not None and not self._refresh.done())
+        is_busy = self._is_invalid or (self._refresh is not None and not self._refresh.done())
         error = " ".join(dict.fromkeys([*self._errors.values()])) or None
         return {"progress": self.progress, "busy": is_busy, "sweeps": self._sweeps, "error": error}
 
     def compared(self, episode: Episode) -> Inspected | None:
         return self._compared.get(summary_key(episode))
 
-    def doubt(self) -> None:
+    def invalidate(self) -> None:
         """Have the next catching up look at every episode's files again."""
-        self._doubts_all = True
+        self._is_invalid = True
 
     def follow(self, source: Source) -> None:
         """Catch up with new episodes, edits and others' inspections."""
-        has_news = self.progress is None and inspection_stamp(source.root) != self._seen_cache
+        has_changed = self.progress is None and inspection_stamp(source.root) != self._seen_cache
         # A verdict leaves the snapshot its `info`. Any reading from the disk makes a new one.
-        if self._doubts_all or has_news or source.info is not self._seen_info:
+        if self._is_invalid or has_changed or source.info is not self._seen_info:
             self._refresh_soon()
 
     def want(self, episodes: Sequence[Episode]) -> None:
@@ -97,7 +97,7 @@ class Inspecting:
         with self._reporting("inspecting all"), Workers(None, show) as workers:
             source = self._dataset.current()
             inspect_dataset(source, self._rules, workers)
-            self.doubt()
+            self.invalidate()
             self.follow(source)
             self.settle()
             if source.episodes and not self.summaries:
@@ -124,12 +124,12 @@ class Inspecting:
                     self._compare(source, inspector)
 
     def _recall(self, source: Source, inspector: Inspector) -> None:
-        cache, doubts_all = inspection_stamp(source.root), self._doubts_all
-        is_sweep = doubts_all or (self.progress is None and cache != self._seen_cache)
+        cache, is_invalid = inspection_stamp(source.root), self._is_invalid
+        is_sweep = is_invalid or (self.progress is None and cache != self._seen_cache)
         if not is_sweep and source.info is self._seen_info:
             return
-        self._seen_info, self._doubts_all = source.info, False
-        known = {} if doubts_all else self._alone
+        self._seen_info, self._is_invalid = source.info, False
+        known = {} if is_invalid else self._alone
         if is_sweep:
             self._seen_cache, known = cache, {key: each for key, each in known.items() if each}
         self._alone = {

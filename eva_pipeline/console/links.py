@@ -8,8 +8,8 @@ from eva_pipeline.model.episode import Episode
 def require_own_files(episode: Episode) -> None:
     stored = episode.unedited
     root = stored.root.resolve()
-    home = layout.hub_repository(root) or root
-    if not all((root / file).resolve().is_relative_to(home) for file in stored.files):
+    folder = layout.hub_repository(root) or root
+    if not all((root / file).resolve().is_relative_to(folder) for file in stored.files):
         raise DatasetError(
             f"A file of episode {episode.index} is a link out of {layout.dataset_name(stored.root)}, "
             "which the console does not follow."

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from eva_pipeline.base.documents import Row
 from eva_pipeline.catalog.live import lasting_key
-from eva_pipeline.console.standing import standing
+from eva_pipeline.console.queue_row import queue_row
 from eva_pipeline.curation.inspection.summary import Summaries, summary_key
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.source import Source
@@ -57,7 +57,7 @@ class Queue:
         summary = summaries.get(summary_key(episode))
         if before and before.episode is episode and before.summary == summary:
             return before
-        row = standing(episode, summary, require_review=self._require_review)
+        row = queue_row(episode, summary, require_review=self._require_review)
         row["key"] = lasting_key(episode)
         row["revision"] = before.row["revision"] if before else None
         if before is None or row != before.row:

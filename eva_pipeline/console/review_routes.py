@@ -39,14 +39,11 @@ def review_routes(datasets: Datasets, reviewer: str | None) -> list[Route]:
             return JSONResponse({"error": str(error), "conflicts": reviewing.conflicts(body.changes)}, 409)
 
     return [
-        route(DATASET + "/episodes", lambda name: datasets.open(name).queue()),
         route(DATASET + "/episodes/since/{since:int}", lambda name, since: datasets.open(name).queue(since)),
-        route(EPISODE, lambda name, index: datasets.open(name).detail(index)),
         route(EPISODE + "/recording", lambda name, index: datasets.open(name).recording(index)),
         route(EPISODE + "/remarks", lambda name, index: datasets.open(name).remarks(index)),
         route(EPISODE + "/last.jpg", last_frame),
         route(EPISODE + "/video/{camera:path}", video),
         route(DATASET + "/verdicts", save, Verdicts),
-        route(DATASET + "/inspection", lambda name: datasets.open(name).inspecting.status()),
         route(DATASET + "/inspection", lambda body, name: datasets.open(name).inspect(body.episodes), Wanted),
     ]

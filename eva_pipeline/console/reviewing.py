@@ -38,14 +38,14 @@ class Reviewing:
         self._queue = Queue(require_review=settings.pipeline.require_review)
         self._listing = threading.RLock()
 
-    def queue(self, since: int = 0) -> Row:
+    def queue(self, since: int) -> Row:
         """The episodes that changed after a revision, with the findings that are known already."""
         source = self.dataset.current()
         if since:
             self.inspecting.follow(source)
         else:
             # A large dataset's recall would slow this answer down, so it waits for the next question.
-            self.inspecting.doubt()
+            self.inspecting.invalidate()
             if len(source.episodes) <= RECALLED_AT_ONCE:
                 self.inspecting.follow(source)
                 self.inspecting.settle(RECALL_PATIENCE_SEC)
@@ -82,12 +82,6 @@ class Reviewing:
             "not_checked": [gap.model_dump() for gap in inspected.not_checked] if inspected else [],
             "history": _history(episode),
         }
-
-    def detail(self, index: int) -> Row:
-        """All of the above, once the episode is inspected."""
-        self.inspecting.want([self.episode(index)])
-        self.inspecting.settle()
-        return self._listed(index).row | self.recording(index) | self.remarks(index)
 
     def inspect(self, indices: Sequence[int] | None) -> None:
         if indices is None:

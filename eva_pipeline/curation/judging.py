@@ -9,7 +9,7 @@ from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.decisions import decided
 from eva_pipeline.catalog.live import lasting_key
-from eva_pipeline.catalog.snapshot import held_still, read_held, read_raw
+from eva_pipeline.catalog.snapshot import locked_snapshot, read_locked, read_raw
 from eva_pipeline.catalog.verdicts import EDIT_FIELDS, Change, save_changes
 from eva_pipeline.curation.selection import Selection, select
 from eva_pipeline.model import layout
@@ -66,10 +66,10 @@ class Judging:
         changing: bool = True,
     ) -> list[Episode]:
         root = layout.raw_root(self.raw)
-        with held_still(root, changing=changing) as source:
+        with locked_snapshot(root, changing=changing) as source:
             episodes = (pick or self._selected)(source)
             save_changes(source, make(episodes), self.reviewer)
-            return _episodes(read_held(root), [each.index for each in episodes]) if changing else episodes
+            return _episodes(read_locked(root), [each.index for each in episodes]) if changing else episodes
 
 
 def stored_trim(episode: Episode, kept: tuple[int, int]) -> str:

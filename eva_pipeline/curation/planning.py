@@ -21,8 +21,8 @@ from eva_pipeline.model.source import Source
 
 
 def make_plan(validation: Validation, options: ExportOptions) -> Plan:
-    validation.require_sound("exported", skip_broken=options.skip_broken)
-    sound, skipped = set_broken_apart(validation)
+    validation.require_valid("exported", skip_broken=options.skip_broken)
+    sound, skipped = partition_broken(validation)
     if options.require_review:
         sound = [
             replace(scan, episode=replace(scan.episode, row=requiring_review(scan.episode.row)))
@@ -45,12 +45,12 @@ def make_plan(validation: Validation, options: ExportOptions) -> Plan:
     )
 
 
-def still_holds(plan: Plan) -> bool:
+def is_up_to_date(plan: Plan) -> bool:
     """Whether the disk is as it was when the plan was made."""
-    return is_current(plan.source) and all(episode.scan.is_still_true() for episode in plan.episodes)
+    return is_current(plan.source) and all(episode.scan.is_up_to_date() for episode in plan.episodes)
 
 
-def set_broken_apart(validation: Validation) -> tuple[list[Scan], list[tuple[Scan, list[str]]]]:
+def partition_broken(validation: Validation) -> tuple[list[Scan], list[tuple[Scan, list[str]]]]:
     """The sound episodes, and the broken ones with their causes."""
     causes: dict[int, list[str]] = defaultdict(list)
     for error in validation.episode_errors:
@@ -105,7 +105,7 @@ def plan_dataset(
 
 def _tasks_in_use(source: Source, scan: Scan) -> dict[int, str]:
     """The episode's stored task indices, each with the text that it is to stand for."""
-    stored, edits = source.home_of(scan.episode).tasks, scan.episode.edits
+    stored, edits = source.dataset_of(scan.episode).tasks, scan.episode.edits
     own = scan.task_indices
     if "task_index" not in scan.forms:
         own = [index for index, text in stored.items() if text in scan.episode.unedited.row.tasks]

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from eva_pipeline.base.documents import Row, read_text
 from eva_pipeline.base.errors import ConflictError, FileError
-from eva_pipeline.catalog.snapshot import held_still
+from eva_pipeline.catalog.snapshot import locked_snapshot
 from eva_pipeline.catalog.verdicts import Change, save_changes
 from eva_pipeline.curation.listing import described
 from eva_pipeline.model import layout
@@ -55,7 +55,7 @@ def to_csv(table: Sequence[Row], episodes: Sequence[Episode]) -> str:
 def apply_csv(raw: Path, path: Path, reviewer: str | None) -> list[int]:
     """Make all of the file's changes or none. Returns the episodes that changed."""
     rows = list(_rows(path))
-    with held_still(layout.raw_root(raw), changing=True) as source:
+    with locked_snapshot(layout.raw_root(raw), changing=True) as source:
         episodes, changes = {episode.index: episode for episode in source.episodes}, dict[int, Change]()
         for line, cells in rows:
             match = re.fullmatch(r"\s*(\d{1,9})([.,]0*)?\s*", cells["episode_index"])

@@ -14,7 +14,7 @@ from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.editing import EditedEpisode, edited
 from eva_pipeline.catalog.rules import cameras_without_files
 from eva_pipeline.catalog.scanning import Scanner
-from eva_pipeline.catalog.stated_statistics import StatedStatistics, believable_cameras
+from eva_pipeline.catalog.stated_statistics import StatedStatistics, usable_camera_statistics
 from eva_pipeline.catalog.validation import Validation
 from eva_pipeline.model import forms
 from eva_pipeline.model.episode import Episode
@@ -29,7 +29,7 @@ UNCERTAIN_DTYPES = ("", "number", "object")
 
 
 @dataclass(frozen=True)
-class Trial:
+class TidyResult:
     """What tidying one episode's table shows."""
 
     task_indices: list[int] = field(default_factory=list)
@@ -59,13 +59,13 @@ def tidied(source: Source, workers: Workers, scanner: Scanner) -> Validation:
             needed_by[edit].append(episode.index)
     repairs += [f"{edit} ({wording.name_episodes(indices)})" for edit, indices in needed_by.items()]
     final: list[Episode] = [
-        edited(each, info, task_index=_task_index(each, source.home_of(each).tasks or tasks))
+        edited(each, info, task_index=_task_index(each, source.dataset_of(each).tasks or tasks))
         for each in episodes
     ]
     scans = scanner.scan_all(final, workers)
     info = info.with_features(_true_features(info, scans, repairs))
     tables = {episode.index: trial.summaries for episode, trial in zip(episodes, trials, strict=True)}
-    statistics = StatedStatistics(cameras=believable_cameras(source, tables))
+    statistics = StatedStatistics(cameras=usable_camera_statistics(source, tables))
     return Validation(replace(source, info=info, episodes=final, tasks=tasks), scans, statistics, repairs)
 
 
@@ -74,18 +74,18 @@ def _as_recorded(feature: Row) -> Row:
     return feature | {"dtype": "video"} if feature.get("decoded_from") == "video" else feature
 
 
-def _try(episode: EditedEpisode) -> Trial:
+def _try(episode: EditedEpisode) -> TidyResult:
     try:
         stored = one_number_a_row(episode.unedited.columns().get("task_index", []))
         indices = [] if stored is None else [int(index) for index in np.unique(stored[np.isfinite(stored)])]
         editor = episode.edit_table()
         measured = to_columns(editor.table, without=[*episode.info.image_keys, *INDEX_COLUMNS])
-        return Trial(indices, editor.done, summarise(measured))
+        return TidyResult(indices, editor.done, summarise(measured))
     except DatasetError:
-        return Trial()  # Its scan says what is wrong.
+        return TidyResult()  # Its scan says what is wrong.
 
 
-def _derived_tasks(source: Source, trials: Sequence[Trial]) -> dict[int, str]:
+def _derived_tasks(source: Source, trials: Sequence[TidyResult]) -> dict[int, str]:
     """From the episodes that have one text and one index, and then from those that have no index."""
     tasks: dict[int, str] = {}
     for row, trial in zip(source.rows, trials, strict=True):

@@ -25,7 +25,7 @@ EXPORT_AGAIN = "Export it again."
 
 @dataclass(frozen=True)
 class Permit:
-    """Leave to send these files with these checksums, and nothing else."""
+    """Permission to upload these files with these checksums, and nothing else."""
 
     root: Path
     record: Record

@@ -152,9 +152,9 @@ class Ledger:
                 found.append(Delivery.read(path))
             except ExportError as error:
                 log.warning("A delivery's record is passed over: %s", error)
-        return [delivery for delivery in found if not self._is_a_neighbours(delivery)]
+        return [delivery for delivery in found if not self._is_of_another_dataset(delivery)]
 
-    def _is_a_neighbours(self, delivery: Delivery) -> bool:
+    def _is_of_another_dataset(self, delivery: Delivery) -> bool:
         """Whether it belongs to another dataset that shares this export folder."""
         if delivery.source_dir is None:
             return False

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Entry:
+class DestinationSpec:
     title: str
     """Its name for people."""
     module: str
@@ -26,9 +26,9 @@ class Entry:
 
 
 DESTINATIONS = {
-    "sftp": Entry("SFTP", ".destinations.sftp.server", "host and remote_dir"),
-    "s3": Entry("S3", ".destinations.s3.bucket", "bucket"),
-    "hub": Entry(
+    "sftp": DestinationSpec("SFTP", ".destinations.sftp.server", "host and remote_dir"),
+    "s3": DestinationSpec("S3", ".destinations.s3.bucket", "bucket"),
+    "hub": DestinationSpec(
         "Hugging Face Hub", ".destinations.hub.repository", "repo_id", ("lerobot_v21", "lerobot_v3")
     ),
 }

@@ -20,9 +20,9 @@ class Changes:
     verdicts: list[int] = field(default_factory=list)
     metadata: list[int] = field(default_factory=list)
     files: list[int] = field(default_factory=list)
-    retouched: list[int] = field(default_factory=list)
+    repaired: list[int] = field(default_factory=list)
     """Episodes that were skipped as broken, and may have been mended."""
-    doubts: list[str] = field(default_factory=list)
+    typos: list[str] = field(default_factory=list)
     """Verdicts that may be mistyped, so that nobody can tell where their episodes belong."""
     description: bool = False
     statistics: list[str] = field(default_factory=list)
@@ -51,7 +51,7 @@ class Changes:
             now = unseen.pop(skipped.index, None)
             is_same_row = now is not None and metadata_sha256(source, now, []) == skipped.metadata_sha256
             if not is_same_row or not all(starmap(is_same, skipped.files.items())):
-                changes.retouched.append(skipped.index)
+                changes.repaired.append(skipped.index)
         changes.added = list(unseen)
         changes.description = (
             record.description_sha256 != description_sha256(source)
@@ -90,11 +90,11 @@ class Changes:
         )
         if self.description:
             described.append("info.json or another metadata file changed")
-        return described + self.doubts
+        return described + self.typos
 
     def additions(self) -> list[str]:
         """The changes that only make the pair incomplete."""
-        kinds = {"{} came after the export": self.added, "the skipped {} changed": self.retouched}
+        kinds = {"{} came after the export": self.added, "the skipped {} changed": self.repaired}
         return [*_described(kinds), *(f"{name} changed" for name in self.statistics)]
 
     def _compare_rows(self, then: SourceEpisode, now: Episode, source: Source) -> None:
@@ -102,8 +102,8 @@ class Changes:
             self.verdicts.append(then.index)
         elif metadata_sha256(source, now, then.task_indices) != then.metadata_sha256:
             self.metadata.append(then.index)
-        if doubt := now.row.doubt("qc_verdict") or now.row.doubt("quality"):
-            self.doubts.append(f"in episode {now.index}, {doubt}")
+        if suspected_typo := now.row.suspected_typo("qc_verdict") or now.row.suspected_typo("quality"):
+            self.typos.append(f"in episode {now.index}, {suspected_typo}")
 
 
 def _described(kinds: dict[str, list[int]]) -> list[str]:

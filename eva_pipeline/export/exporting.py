@@ -9,11 +9,11 @@ from eva_pipeline.base.durable import replace_file, sync_tree
 from eva_pipeline.base.errors import ExportError
 from eva_pipeline.base.fingerprint import Compare
 from eva_pipeline.base.workers import Workers
-from eva_pipeline.catalog import known_scans
+from eva_pipeline.catalog import scan_cache
 from eva_pipeline.catalog.scanning import Scanner
-from eva_pipeline.catalog.snapshot import held_still, read_raw
+from eva_pipeline.catalog.snapshot import locked_snapshot, read_raw
 from eva_pipeline.catalog.validation import Validation, validate
-from eva_pipeline.curation.planning import make_plan, still_holds
+from eva_pipeline.curation.planning import is_up_to_date, make_plan
 from eva_pipeline.curation.repairs import repaired, retimed
 from eva_pipeline.export.changes import Changes
 from eva_pipeline.export.freshness import current_pair, require_no_lost_rows
@@ -83,7 +83,7 @@ class Exporter:
         return validation
 
     def plan(self) -> Plan:
-        if self._plan is None or self._plan.options != self.options or not still_holds(self._plan):
+        if self._plan is None or self._plan.options != self.options or not is_up_to_date(self._plan):
             self._plan = make_plan(self.validation(), self.options)
         return self._plan
 
@@ -98,7 +98,7 @@ class Exporter:
                     outcome = self._current(pair) or self._stage_and_publish(self.plan(), pair, folder)
                     if isinstance(outcome, Export):
                         shutil.rmtree(pair.unpublished, ignore_errors=True)
-                        known_scans.remember(self._scans)
+                        scan_cache.remember(self._scans)
                         return outcome
                 log.warning("While %s was written, %s. It is planned again.", pair.label, "; ".join(outcome))
                 self._plan = None
@@ -125,7 +125,7 @@ class Exporter:
 def _publish(pair: Pair, folder: Path, record: Record, qa_page: bytes) -> list[str]:
     """Swap the staged pair in, or return the changes to the dataset that forbid it."""
     sync_tree(folder)
-    with held_still(pair.raw) as now:
+    with locked_snapshot(pair.raw) as now:
         if contradictions := Changes.since(record, now).contradictions():
             return contradictions
         pair.withdraw_qa_report()  # First, so that no kill leaves the old report beside the new pair.

@@ -56,13 +56,15 @@ def require_no_lost_rows(pair: Pair, source: Source, options: ExportOptions) -> 
 
 def _lost_from_the_list(record: Record, source: Source) -> list[SourceEpisode]:
     """Those that their dataset still counts and has the files of. In a mix, that is one of the sources."""
-    homes = {episode.origin: source.home_of(episode) for episode in source.episodes}
+    datasets = {episode.origin: source.dataset_of(episode) for episode in source.episodes}
     listed = {(episode.origin, episode.unedited.index) for episode in source.episodes}
     lost = []
     for then in record.episodes:
         name, index = then.origin or (None, then.index)
-        if (home := homes.get(name)) and (name, index) not in listed:
-            is_counted = (whole_number(home.info.fields.get("total_episodes")) or 0) > len(home.episodes)
+        if (dataset := datasets.get(name)) and (name, index) not in listed:
+            is_counted = (whole_number(dataset.info.fields.get("total_episodes")) or 0) > len(
+                dataset.episodes
+            )
             if is_counted and all((source.root / file).exists() for file in then.files):
                 lost.append(then)
     return lost

@@ -20,7 +20,7 @@ from eva_pipeline.catalog.editing import edited
 from eva_pipeline.catalog.scanning import Scanner
 from eva_pipeline.catalog.snapshot import read_any, read_raw
 from eva_pipeline.catalog.validation import Validation, require_no_map
-from eva_pipeline.curation.planning import in_splits, plan_dataset, set_broken_apart
+from eva_pipeline.curation.planning import in_splits, partition_broken, plan_dataset
 from eva_pipeline.curation.repairs import repaired, retimed
 from eva_pipeline.curation.tidying import tidied
 from eva_pipeline.curation.warnings import encodings, warnings
@@ -29,7 +29,7 @@ from eva_pipeline.export.building import write_data, write_metadata
 from eva_pipeline.export.reuse import EarlierWork
 from eva_pipeline.export.verify.expectation import Original
 from eva_pipeline.export.verify.report import Point, Report, VerificationError
-from eva_pipeline.export.verify.subset import Terms, check_subset
+from eva_pipeline.export.verify.subset import Expectations, check_subset
 from eva_pipeline.formats.foreign.mapping import Mapping
 from eva_pipeline.formats.foreign.source import foreign_source
 from eva_pipeline.formats.foreign.survey import Survey, is_foreign
@@ -129,8 +129,8 @@ def _found(source: Path, target: Path, options: ImportOptions, workers: Workers)
     return dataset
 
 
-def _require_outside(target: Path, homes: set[Path]) -> None:
-    if any(target.resolve().is_relative_to(home.resolve()) for home in homes):
+def _require_outside(target: Path, datasets: set[Path]) -> None:
+    if any(target.resolve().is_relative_to(dataset.resolve()) for dataset in datasets):
         raise DatasetError(f"{target} is inside the source, which an import leaves alone.")
 
 
@@ -168,10 +168,10 @@ def _import(
     dataset: Source, raw: Source | None, target: Path, work: Path, options: ImportOptions, workers: Workers
 ) -> Import:
     validation = _validated(dataset, options, workers)
-    sound, skipped = set_broken_apart(validation)
+    sound, skipped = partition_broken(validation)
     # All that is new to a dataset may be a file that has been broken for days.
     if sound or not (raw and options.skip_broken):
-        validation.require_sound("imported", skip_broken=options.skip_broken)
+        validation.require_valid("imported", skip_broken=options.skip_broken)
     tidy = _as_raw(validation.source)
     new = appending.new_scans(sound, raw, workers) if raw else sound
     said = [
@@ -254,7 +254,7 @@ def _write_and_verify(source: Source, plan: PlannedDataset, folder: Path, worker
         Original(
             each.source.unedited,
             each.source.edits,
-            source.home_of(each.source).tasks,
+            source.dataset_of(each.source).tasks,
             each.packet_digests,
             each.source.origin,
             each.camera_statistics,
@@ -264,7 +264,7 @@ def _write_and_verify(source: Source, plan: PlannedDataset, folder: Path, worker
     splits = [episode.source.row.split for episode in plan.episodes]
     audit = Audit({job.path: sums.sha256 for job, sums in written[folder]})
     report = check_subset(
-        folder, source, originals, splits, audit, Terms(IMPORT_FORMAT, is_import=True), workers
+        folder, source, originals, splits, audit, Expectations(IMPORT_FORMAT, is_import=True), workers
     ).report()
     if not report.passed:
         error = VerificationError(f"the import of {source.name}", report)

@@ -117,9 +117,9 @@ class Pair:
     def _require_ours(self) -> None:
         if self.path.resolve().is_relative_to(self.raw.resolve()) and not layout.is_mix(self.raw):
             raise ExportError(f"{self.path} leads into the raw dataset, where an export never writes.")
-        if stranger := why_not_ours(self.path, self.raw):
+        if conflict := why_not_ours(self.path, self.raw):
             raise ExportError(
-                f"{stranger}, so it was left as it is.\n"
+                f"{conflict}, so it was left as it is.\n"
                 f"Move it away, or make {self.path.parent} a folder that this dataset has to itself."
             )
 

@@ -49,7 +49,7 @@ class Card:
 
     @property
     def is_red(self) -> bool:
-        return any(each.severity is Severity.RED for each in self.findings)
+        return any(each.severity is Severity.ERROR for each in self.findings)
 
 
 def qa_report(

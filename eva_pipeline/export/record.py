@@ -100,7 +100,7 @@ class Record(Sealed):
 
 def metadata_sha256(source: Source, episode: Episode, task_indices: list[int]) -> str:
     """Of all that the dataset's metadata says about one episode."""
-    row, tasks = episode.unedited.row, source.home_of(episode).tasks
+    row, tasks = episode.unedited.row, source.dataset_of(episode).tasks
     said: list[object] = [row.fields, row.side_rows, [tasks.get(index) for index in task_indices]]
     if episode.spans or episode.origin:
         said += [episode.files, episode.spans]

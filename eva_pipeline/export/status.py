@@ -36,8 +36,8 @@ def export_status(
     dataset: Source, name: str, *, compare: Compare = Compare.CONTENT, require_review: bool = False
 ) -> ExportStatus:
     pair = Pair(dataset.root, name)
-    if stranger := why_not_ours(pair.path, dataset.root):
-        return ExportStatus(pair, State.MISSING, [stranger])
+    if conflict := why_not_ours(pair.path, dataset.root):
+        return ExportStatus(pair, State.MISSING, [conflict])
     if not pair.path.exists():
         reason = "an export was killed; the next command on it restores the previous one"
         return ExportStatus(pair, State.MISSING, [reason if pair.previous.exists() else "never exported"])

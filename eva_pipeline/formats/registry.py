@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Entry:
+class FormatSpec:
     module: str
     short_name: str
     """Its name in Dagster's asset keys."""
@@ -25,12 +25,12 @@ class Entry:
 
 
 FORMATS = {
-    "lerobot_v21": Entry(".lerobot_v21", "v21", ("v2.0", "v2.1")),
-    "lerobot_v3": Entry(".lerobot_v3", "v3", ("v3.0",)),
-    "hdf5": Entry(".hdf5", "hdf5", ("hdf5",)),
-    "mcap": Entry(".mcap", "mcap", ("mcap",)),
-    "aloha": Entry(".aloha", "aloha", ("aloha",)),
-    "foxglove": Entry(".foxglove", "foxglove", ("foxglove",), extra="foxglove"),
+    "lerobot_v21": FormatSpec(".lerobot_v21", "v21", ("v2.0", "v2.1")),
+    "lerobot_v3": FormatSpec(".lerobot_v3", "v3", ("v3.0",)),
+    "hdf5": FormatSpec(".hdf5", "hdf5", ("hdf5",)),
+    "mcap": FormatSpec(".mcap", "mcap", ("mcap",)),
+    "aloha": FormatSpec(".aloha", "aloha", ("aloha",)),
+    "foxglove": FormatSpec(".foxglove", "foxglove", ("foxglove",), extra="foxglove"),
 }
 ALL = ("lerobot_v21", "lerobot_v3", "hdf5", "mcap")
 """What `all` stands for."""
@@ -40,7 +40,7 @@ IMPORT_FORMAT = "lerobot_v21"
 
 
 @dataclass(frozen=True)
-class LayoutEntry:
+class LayoutSpec:
     """Of other programs' recordings, which are only read."""
 
     module: str
@@ -51,8 +51,8 @@ class LayoutEntry:
 
 BAG_SUFFIXES = (".mcap", ".db3", ".mcap.zstd", ".db3.zstd", ".bag", ".bag.active")
 LAYOUTS = {
-    "hdf5": LayoutEntry(".foreign.hdf5", "HDF5 files", (".hdf5", ".h5")),
-    "ros": LayoutEntry(".foreign.ros", "ROS bags", BAG_SUFFIXES, extra="ros"),
+    "hdf5": LayoutSpec(".foreign.hdf5", "HDF5 files", (".hdf5", ".h5")),
+    "ros": LayoutSpec(".foreign.ros", "ROS bags", BAG_SUFFIXES, extra="ros"),
 }
 
 

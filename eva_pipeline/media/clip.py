@@ -19,11 +19,11 @@ from eva_pipeline.media.decoding import (
     Opened,
     decode,
     demux,
-    hurrying_to,
     open_shard,
     open_video,
     seek,
     shown_at,
+    skipping_unneeded,
     span_ticks,
     to_array,
     to_small_grey,
@@ -130,13 +130,13 @@ class Clip:
             container.seek(time, stream=stream)
             near = takewhile(lambda packet: (packet.dts or 0) <= time, demux(container, stream))
             own = (packet for packet in near if shown_at(packet) == time)
-            for frame in decode(stream, hurrying_to(time, stream, islice(own, 1))):
+            for frame in decode(stream, skipping_unneeded(time, stream, islice(own, 1))):
                 return to_array(frame, reformatter)
         # In an open group of pictures a seek can land past the frame. Then start from the beginning.
         for origin in (time, shown[0][0]):
             container.seek(origin, stream=stream)
             packets = without_leading_frames(demux(container, stream))
-            for frame in decode(stream, hurrying_to(time, stream, packets)):
+            for frame in decode(stream, skipping_unneeded(time, stream, packets)):
                 if frame.pts == time:
                     return to_array(frame, reformatter)
                 if (frame.pts or 0) > time:

@@ -89,7 +89,7 @@ def shown_at(packet: Packet) -> int:
     return (packet.dts or 0) if time is None else time
 
 
-def hurrying_to(time: int, stream: av.VideoStream, packets: Iterable[Packet]) -> Iterator[Packet]:
+def skipping_unneeded(time: int, stream: av.VideoStream, packets: Iterable[Packet]) -> Iterator[Packet]:
     """On the way to a frame, H.264 can pass over the B-frames that no other depends on."""
     for packet in packets:
         if stream.codec_context.name == "h264":

@@ -5,13 +5,16 @@ from typing import Self
 
 
 class Severity(StrEnum):
-    """The rules give errors and warnings, of the files. Inspection gives the rest, of what they show."""
+    """An error in the files stops an export. One in what they show flags the episode red."""
 
     ERROR = "error"
     WARNING = "warning"
-    RED = "red"
-    WARN = "warn"
     NOTE = "note"
+
+    @property
+    def flag(self) -> str:
+        """Its name in `quality_issues`, and wherever inspection's findings are shown."""
+        return {Severity.ERROR: "red", Severity.WARNING: "warn", Severity.NOTE: "note"}[self]
 
 
 SKIP = "or leave the episode out with --skip-broken."
@@ -98,27 +101,27 @@ class Code(Enum):
     READ_WITH_CAVEAT = "warning", "Look at the episode once it is imported."
     FLAGGED_RED = "warning", "It is imported all the same, and rejected unless someone passes it."
 
-    unreadable_table = "red", REVIEW
-    missing_video = "red", REVIEW
-    corrupt_video = "red", REVIEW
-    frame_count_mismatch = "red", REVIEW
-    non_finite_value = "red", REVIEW
-    non_monotonic_timestamp = "red", REVIEW
-    time_gap = "red", REVIEW
-    spike = "red", REVIEW
-    gripper_chatter = "red", REVIEW
-    state_frozen = "red", REVIEW
-    state_lag = "red", REVIEW
-    black_camera = "red", REVIEW
-    frozen_camera = "red", REVIEW
-    cameras_swapped = "red", REVIEW
-    camera_stutter = "warn", REVIEW
-    length_outlier = "warn", REVIEW
-    duplicate_episode = "warn", REVIEW
-    stale_first_frame = "warn", "Trim it off with edit --trim-idle."
-    aborted = "warn", REVIEW
-    no_grasp = "warn", REVIEW
-    regrasp = "warn", REVIEW
-    unusual_ending = "warn", REVIEW
-    near_duplicate = "warn", REVIEW
+    unreadable_table = "error", REVIEW
+    missing_video = "error", REVIEW
+    corrupt_video = "error", REVIEW
+    frame_count_mismatch = "error", REVIEW
+    non_finite_value = "error", REVIEW
+    non_monotonic_timestamp = "error", REVIEW
+    time_gap = "error", REVIEW
+    spike = "error", REVIEW
+    gripper_chatter = "error", REVIEW
+    state_frozen = "error", REVIEW
+    state_lag = "error", REVIEW
+    black_camera = "error", REVIEW
+    frozen_camera = "error", REVIEW
+    cameras_swapped = "error", REVIEW
+    camera_stutter = "warning", REVIEW
+    length_outlier = "warning", REVIEW
+    duplicate_episode = "warning", REVIEW
+    stale_first_frame = "warning", "Trim it off with edit --trim-idle."
+    aborted = "warning", REVIEW
+    no_grasp = "warning", REVIEW
+    regrasp = "warning", REVIEW
+    unusual_ending = "warning", REVIEW
+    near_duplicate = "warning", REVIEW
     idle = "note", REVIEW

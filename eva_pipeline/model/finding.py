@@ -20,8 +20,8 @@ class Finding:
     """Empty if it is the dataset's as a whole."""
     frames: tuple[int, int] | None = None
     """The first and the last, where it concerns only some."""
-    is_mild: bool = False
-    """Whether this case of a red code is only a warning."""
+    is_only_warning: bool = False
+    """Whether this case is less severe than its code's usual error."""
     advice: str = ""
     """A remedy that fits this case better than the code's."""
 
@@ -43,7 +43,7 @@ class Finding:
 
     @property
     def severity(self) -> Severity:
-        return Severity.WARN if self.is_mild else self.code.severity
+        return Severity.WARNING if self.is_only_warning else self.code.severity
 
     @property
     def remedy(self) -> str:

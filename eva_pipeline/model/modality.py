@@ -51,10 +51,10 @@ def feature_of(section: str, name: str, entry: Row) -> str:
     return str(entry.get("original_key") or implied)
 
 
-def stated(home: Source) -> dict[str, dict[str, Row]] | None:
+def stated(dataset: Source) -> dict[str, dict[str, Row]] | None:
     """A dataset's own file, unless it has none of GR00T's form."""
     try:
-        found = read_json(home.root / MODALITY) if MODALITY in home.side_files.whole else {}
+        found = read_json(dataset.root / MODALITY) if MODALITY in dataset.side_files.whole else {}
     except DatasetError:
         return None
     sections = found.values()
@@ -67,8 +67,10 @@ def stated(home: Source) -> dict[str, dict[str, Row]] | None:
 
 def for_export(source: Source) -> Row | None:
     """What an export must write. None if the source's own file is true as it is, or nothing can be told."""
-    homes = {episode.unedited.root: (source.home_of(episode), episode.edits) for episode in source.episodes}
-    own = [(stated(home), edits) for home, edits in homes.values()]
+    datasets = {
+        episode.unedited.root: (source.dataset_of(episode), episode.edits) for episode in source.episodes
+    }
+    own = [(stated(dataset), edits) for dataset, edits in datasets.values()]
     followed = [_followed(each, edits, source.info) for each, edits in own if each]
     if MODALITY in source.side_files.whole:
         return followed[0] if followed and followed[0] != own[0][0] else None

@@ -109,7 +109,7 @@ class EpisodeRow:
         side_rows = self.side_rows | {layout.REVIEWS: [review]} if review else self.side_rows
         return replace(self, fields=changed(self.fields, changes), review=review, side_rows=side_rows)
 
-    def doubt(self, name: str) -> str | None:
+    def suspected_typo(self, name: str) -> str | None:
         """Why `qc_verdict` or `quality` may not be what its author meant."""
         word = normal_word(self.fields.get(name))
         if key := mistyped_key(self.fields, name) or mistyped_key(self.review | {name: word}, name):
@@ -121,8 +121,8 @@ class EpisodeRow:
         return None
 
     def _word(self, name: str, kind: type[Word]) -> Word | None:
-        if doubt := self.doubt(name):
-            raise DatasetError(f"episode {self.index}: {doubt}.")
+        if suspected_typo := self.suspected_typo(name):
+            raise DatasetError(f"episode {self.index}: {suspected_typo}.")
         word = normal_word(self.fields.get(name))
         try:
             return None if word is None else kind(word)

@@ -26,10 +26,10 @@ class Scan:
     grid_error_sec: float = 0
     summaries: dict[str, Summary] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
-    has_news: bool = False
+    was_read: bool = False
     """Whether a file had to be read, since nothing was known of it."""
 
-    def is_still_true(self) -> bool:
+    def is_up_to_date(self) -> bool:
         """Whether the episode's files have not been touched since."""
         root, files = self.episode.root, self.fingerprints
         is_whole = len(files) == len(self.episode.files)

@@ -55,7 +55,7 @@ class Source:
         """What it says of itself as a whole, without the totals that every new episode moves."""
         return {name: value for name, value in self.info.fields.items() if name not in TOTALS}
 
-    def home_of(self, episode: Episode) -> "Source":
+    def dataset_of(self, episode: Episode) -> "Source":
         """The dataset that stores the episode, and its tasks and verdicts."""
         return self
 

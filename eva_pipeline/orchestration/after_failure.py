@@ -11,40 +11,42 @@ from eva_pipeline.export.reverifying import saved_report
 from eva_pipeline.formats.registry import FORMATS
 from eva_pipeline.model.layout import raw_root
 from eva_pipeline.orchestration import names
-from eva_pipeline.orchestration.essentials import Essentials
-from eva_pipeline.orchestration.needs import Needs
+from eva_pipeline.orchestration.definition_settings import DefinitionSettings
+from eva_pipeline.orchestration.pending_work import PendingWork
 from eva_pipeline.settings import load_settings
 
 
-def failure_sensor(essentials: Essentials, jobs: list[UnresolvedAssetJobDefinition]) -> dg.SensorDefinition:
+def failure_sensor(
+    defined: DefinitionSettings, jobs: list[UnresolvedAssetJobDefinition]
+) -> dg.SensorDefinition:
     @dg.run_failure_sensor(
         name="after_failure",
         request_jobs=jobs,
-        minimum_interval_seconds=essentials.poll_sec,
+        minimum_interval_seconds=defined.poll_sec,
         default_status=dg.DefaultSensorStatus.RUNNING,
         description="Heals what an automatic run found damaged, and restates checks that did not run.",
     )
     def after_failure(context: dg.RunFailureSensorContext) -> Iterator[dg.RunRequest]:
-        yield from follow_ups(context.instance, context.dagster_run, essentials)
+        yield from follow_ups(context.instance, context.dagster_run, defined)
 
     return after_failure
 
 
 def follow_ups(
-    instance: dg.DagsterInstance, run: dg.DagsterRun, essentials: Essentials
+    instance: dg.DagsterInstance, run: dg.DagsterRun, defined: DefinitionSettings
 ) -> Iterator[dg.RunRequest]:
     dataset = run.tags.get(names.PARTITION_TAG, "")
     if run.job_name == names.RESTATING_JOB or not instance.has_dynamic_partition(names.PARTITIONS, dataset):
         return
     try:
-        settings = load_settings(essentials.settings_file)
+        settings = load_settings(defined.settings_file)
         raw = raw_root(settings.raw(dataset))
     except EvaError:
         return  # Any other run would fail for the same reason.
     damaged = [name for name in FORMATS if _is_to_heal(run, Pair(raw, name))]
     if damaged:
-        uploads = [(name, to) for name, to in essentials.automatic_uploads(settings) if name in damaged]
-        healing = Needs(export=damaged, upload=uploads)
+        uploads = [(name, to) for name, to in defined.automatic_uploads(settings) if name in damaged]
+        healing = PendingWork(export=damaged, upload=uploads)
         yield healing.request(dataset, f"heal:{run.run_id}", {names.HEALING_TAG: "true"})
     others = {names.verified_key(name) for name in FORMATS if name not in damaged}
     # Dagster shows every check that a failed run did not reach as failed, until a later run has it.

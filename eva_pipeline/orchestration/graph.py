@@ -9,7 +9,7 @@ from eva_pipeline.formats.registry import FORMATS
 from eva_pipeline.orchestration import lanes, names
 from eva_pipeline.orchestration.after_failure import failure_sensor
 from eva_pipeline.orchestration.checks import checklist
-from eva_pipeline.orchestration.essentials import Essentials
+from eva_pipeline.orchestration.definition_settings import DefinitionSettings
 from eva_pipeline.orchestration.io_managers import Pairs, Snapshots
 from eva_pipeline.orchestration.options import Options
 from eva_pipeline.orchestration.resources import Cluster, Datasets
@@ -25,11 +25,11 @@ def load_definitions() -> dg.Definitions:
 
     Every run loads them anew. One that could not would be "marked as failed from outside", with no cause.
     """
-    started_with = Essentials.started_with()
+    started_with = DefinitionSettings.started_with()
     if started_with is None:
         return build_definitions(load_settings())
     try:
-        now = Essentials.of(load_settings())
+        now = DefinitionSettings.of(load_settings())
         destinations = list(dict.fromkeys(started_with.destinations + now.destinations))
         return _definitions(replace(now, destinations=destinations))
     except SettingsError:
@@ -37,20 +37,20 @@ def load_definitions() -> dg.Definitions:
 
 
 def build_definitions(settings: Settings) -> dg.Definitions:
-    return _definitions(Essentials.of(settings))
+    return _definitions(DefinitionSettings.of(settings))
 
 
-def _definitions(essentials: Essentials) -> dg.Definitions:
-    settings_file = essentials.settings_file
+def _definitions(defined: DefinitionSettings) -> dg.Definitions:
+    settings_file = defined.settings_file
     try:
-        schedule = nightly_schedule(essentials)
+        schedule = nightly_schedule(defined)
     except dg.DagsterInvalidDefinitionError as error:
         raise SettingsError(
             f"{settings_file}: pipeline.schedule is not a cron line such as '0 2 * * *'."
         ) from error
     factories = (lanes.export_asset, lanes.verified_asset)
     assets = [validated_raw, quality_split, *(make(name) for name in FORMATS for make in factories)]
-    assets += [upload_asset(name, to) for name, to in names.uploads(essentials.destinations)]
+    assets += [upload_asset(name, to) for name, to in names.uploads(defined.destinations)]
     checks = [checklist(name) for name in FORMATS]
     # The assets are named, so that a user's own, merged with these, do not join the job.
     jobs = [
@@ -68,7 +68,7 @@ def _definitions(essentials: Essentials) -> dg.Definitions:
         assets=assets,
         asset_checks=checks,
         jobs=jobs,
-        sensors=[dataset_sensor(essentials), failure_sensor(essentials, jobs)],
+        sensors=[dataset_sensor(defined), failure_sensor(defined, jobs)],
         schedules=[schedule],
         resources={
             "lab": Datasets(settings_file=settings_file, options=options, cluster=cluster),

@@ -13,9 +13,9 @@ from tzlocal import get_localzone_name
 
 from eva_pipeline.base.errors import SettingsError
 from eva_pipeline.orchestration import names
-from eva_pipeline.orchestration.essentials import Essentials
-from eva_pipeline.orchestration.needs import Needs
+from eva_pipeline.orchestration.definition_settings import DefinitionSettings
 from eva_pipeline.orchestration.partitions import usable_datasets
+from eva_pipeline.orchestration.pending_work import PendingWork
 from eva_pipeline.settings import load_settings
 
 DAY_SEC = 86_400
@@ -23,24 +23,24 @@ DAY_SEC = 86_400
 TZ_RULE = re.compile(r"([A-Za-z]{3,}|<[\w+-]+>)[+-]?\d|$")
 
 
-def nightly_schedule(essentials: Essentials) -> dg.ScheduleDefinition:
+def nightly_schedule(defined: DefinitionSettings) -> dg.ScheduleDefinition:
     @dg.schedule(
         name="look_everything_over",
         job_name=names.JOB,
-        cron_schedule=essentials.cron,
+        cron_schedule=defined.cron,
         execution_timezone=_time_zone(),
         default_status=dg.DefaultScheduleStatus.RUNNING,
         description="Exports what is stale, retries what failed, and verifies what is published.",
     )
     def look_everything_over(context: dg.ScheduleEvaluationContext) -> Iterator[dg.RunRequest]:
-        settings = load_settings(essentials.settings_file)
+        settings = load_settings(defined.settings_file)
         datasets, notes = usable_datasets(settings)
-        for note in notes + essentials.notes_on(settings):
+        for note in notes + defined.notes_on(settings):
             context.log.warning(note)
-        uploads = essentials.automatic_uploads(settings)
+        uploads = defined.automatic_uploads(settings)
         context.instance.add_dynamic_partitions(names.PARTITIONS, datasets)
         for dataset in datasets:
-            if needs := Needs.of(settings.raw(dataset), settings, uploads, context.log, thorough=True):
+            if needs := PendingWork.of(settings.raw(dataset), settings, uploads, context.log, thorough=True):
                 yield needs.request(dataset, dataset)
 
     return look_everything_over

@@ -14,9 +14,9 @@ from eva_pipeline.base.fingerprint import stamps, value_sha256
 from eva_pipeline.catalog.snapshot import describing_paths, metadata_stamp, read_raw
 from eva_pipeline.model import layout
 from eva_pipeline.orchestration import names
-from eva_pipeline.orchestration.essentials import Essentials
-from eva_pipeline.orchestration.needs import Needs
+from eva_pipeline.orchestration.definition_settings import DefinitionSettings
 from eva_pipeline.orchestration.partitions import partition_requests, usable_datasets
+from eva_pipeline.orchestration.pending_work import PendingWork
 from eva_pipeline.settings import load_settings
 
 # What is left when this is up waits for the next tick. Only a first tick on many datasets gets there.
@@ -26,16 +26,16 @@ RECORDER_PULSE_SEC = 3
 MAX_NOTES = 10
 
 
-def dataset_sensor(essentials: Essentials) -> dg.SensorDefinition:
+def dataset_sensor(defined: DefinitionSettings) -> dg.SensorDefinition:
     @dg.sensor(
         name="changed_datasets",
         job_name=names.JOB,
-        minimum_interval_seconds=essentials.poll_sec,
+        minimum_interval_seconds=defined.poll_sec,
         default_status=dg.DefaultSensorStatus.RUNNING,
         description="Finds datasets, and exports those that have changed once they go quiet.",
     )
     def changed_datasets(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        return _Tick(context, essentials).result()
+        return _Tick(context, defined).result()
 
     return changed_datasets
 
@@ -46,12 +46,12 @@ class _Tick:
     While an export is owed, one of its files follows, so that a failed run is tried again when they change.
     """
 
-    def __init__(self, context: dg.SensorEvaluationContext, essentials: Essentials) -> None:
-        self._context, self._settings = context, load_settings(essentials.settings_file)
-        self._uploads = essentials.automatic_uploads(self._settings)
+    def __init__(self, context: dg.SensorEvaluationContext, defined: DefinitionSettings) -> None:
+        self._context, self._settings = context, load_settings(defined.settings_file)
+        self._uploads = defined.automatic_uploads(self._settings)
         self._deadline = time.monotonic() + TICK_BUDGET_SEC
         self._datasets, self._notes = usable_datasets(self._settings)
-        self._notes += essentials.notes_on(self._settings)
+        self._notes += defined.notes_on(self._settings)
         self._seen: dict[str, str] = json.loads(context.cursor or "{}")
 
     def result(self) -> dg.SensorResult:
@@ -96,7 +96,7 @@ class _Tick:
         was_asked_for = seen.startswith(signature)
         if not self._is_quiet(dataset, describing_paths(raw)):
             return None
-        needs = Needs.of(raw, self._settings, self._uploads, self._context.log, thorough=False)
+        needs = PendingWork.of(raw, self._settings, self._uploads, self._context.log, thorough=False)
         if not needs.export:
             self._seen[dataset] = signature
             return needs.request(dataset, f"{dataset}:{signature}") if needs and not was_asked_for else None
@@ -130,8 +130,8 @@ def _files(raw: Path) -> list[Path]:
 
 def _takes(raw: Path) -> list[Path]:
     """The files of the takes that are not saved yet. A mix has those of its sources."""
-    homes = [path.parents[1] for path in describing_paths(raw) if path.match(layout.INFO)]
-    return [file for home in homes for file in layout.takes_root(home).glob("*/*")]
+    datasets = [path.parents[1] for path in describing_paths(raw) if path.match(layout.INFO)]
+    return [file for root in datasets for file in layout.takes_root(root).glob("*/*")]
 
 
 def _any_is_recent(paths: Iterable[Path], within_sec: float) -> bool:

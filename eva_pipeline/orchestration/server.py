@@ -15,7 +15,7 @@ import dagster as dg
 from eva_pipeline.base import loopback, wording
 from eva_pipeline.base.errors import EvaError
 from eva_pipeline.model.locks import Lock
-from eva_pipeline.orchestration.essentials import Essentials
+from eva_pipeline.orchestration.definition_settings import DefinitionSettings
 from eva_pipeline.orchestration.graph import build_definitions
 from eva_pipeline.orchestration.instance import (
     HOME_VARIABLE,
@@ -91,11 +91,11 @@ def serve(settings: Settings) -> Iterator[Server]:
 
 
 def _environment(settings: Settings, home: Path) -> dict[str, str]:
-    essentials = Essentials.of(settings)
-    ours = essentials.as_environment() | {
+    defined = DefinitionSettings.of(settings)
+    ours = defined.as_environment() | {
         HOME_VARIABLE: str(home),
         "DAGSTER_DISABLE_TELEMETRY": "1",
-        CONFIG_VARIABLE: essentials.settings_file,
+        CONFIG_VARIABLE: defined.settings_file,
     }
     return dict.fromkeys(TIMEOUT_VARIABLES, str(PATIENCE_SEC)) | dict(os.environ) | ours
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from eva_pipeline.base import wording
-from eva_pipeline.curation.planning import still_holds
+from eva_pipeline.curation.planning import is_up_to_date
 from eva_pipeline.export.record import Record
 from eva_pipeline.model.options import ExportOptions
 from eva_pipeline.model.plan import Plan
@@ -18,7 +18,7 @@ def usable_plan(shown: Plan | None, raw: Path, options: ExportOptions) -> tuple[
         reason = "quality_split has no plan stored"
     elif differing := plan_differences(shown.options, options):
         reason = f"this export differs from quality_split in {', '.join(differing)}"
-    elif not still_holds(shown):
+    elif not is_up_to_date(shown):
         reason = "the dataset has changed since quality_split ran"
     else:
         return replace(shown, options=options), []

@@ -41,12 +41,12 @@ class Snapshot:
     validation: Validation
     options: ExportOptions
 
-    def still_holds(self, run: DatasetRun, options: ExportOptions) -> bool:
+    def is_up_to_date(self, run: DatasetRun, options: ExportOptions) -> bool:
         source, scans = self.validation.source, self.validation.scans
         is_same_work = source.root == run.raw and not plan_differences(self.options, options)
         # A scan of an episode that lacks a file never holds, but then nothing of it is exported.
         whole = (scan for scan in scans if len(scan.fingerprints) == len(scan.episode.files))
-        return is_same_work and is_current(source) and all(scan.is_still_true() for scan in whole)
+        return is_same_work and is_current(source) and all(scan.is_up_to_date() for scan in whole)
 
 
 @dg.asset(
@@ -74,7 +74,7 @@ def validated_raw(context: dg.AssetExecutionContext, lab: Datasets) -> Iterator[
             raise
         checks = [*_rule_checks(validation, options), _check("inspection", suspicions, tolerated=True)]
         try:
-            validation.require_sound("exported", skip_broken=options.skip_broken)
+            validation.require_valid("exported", skip_broken=options.skip_broken)
         except DatasetError:
             yield from checks
             raise
@@ -103,7 +103,7 @@ def quality_split(
 ) -> dg.MaterializeResult[Plan]:
     with lab.step(context) as run:
         options, said = _options(context, run, snapshot.options if snapshot else None), {}
-        if snapshot and snapshot.still_holds(run, options):
+        if snapshot and snapshot.is_up_to_date(run, options):
             plan = make_plan(snapshot.validation, options)
         else:
             said["snapshot"] = (
@@ -139,8 +139,8 @@ def _inspect(run: DatasetRun) -> list[str]:
 def _flag_sources(mix: Mix, run: DatasetRun) -> None:
     """As their own runs would. With the mix's findings, the two would undo each other's flags for ever."""
     ours = {run.settings.raw(name).resolve() for name in usable_datasets(run.settings)[0]}
-    homes = {root: home for root, home in mix.homes.items() if root.resolve() in ours}
-    flag_sources(replace(mix, homes=homes), run.settings.inspection, run.workers)
+    datasets = {root: stored for root, stored in mix.datasets.items() if root.resolve() in ours}
+    flag_sources(replace(mix, datasets=datasets), run.settings.inspection, run.workers)
 
 
 def _rule_checks(validation: Validation, options: ExportOptions) -> list[dg.AssetCheckResult]:

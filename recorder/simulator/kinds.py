@@ -13,7 +13,7 @@ class Kind(StrEnum):
 
 
 @dataclass(frozen=True)
-class Habits:
+class NodeBehaviour:
     never_sends: tuple[str, ...] = ()
     sends_only_armed: tuple[str, ...] = ()
     button_needs_arming: bool = False
@@ -23,8 +23,8 @@ class Habits:
 
 
 HABITS = {
-    Kind.PLAIN: Habits(),
-    Kind.ARX: Habits(sends_only_armed=("action", "eef", "action_eef")),
-    Kind.YAM: Habits(sends_only_armed=("action", "action_eef"), button_needs_arming=True),
-    Kind.FRANKA: Habits(never_sends=("action", "eef", "action_eef")),
+    Kind.PLAIN: NodeBehaviour(),
+    Kind.ARX: NodeBehaviour(sends_only_armed=("action", "eef", "action_eef")),
+    Kind.YAM: NodeBehaviour(sends_only_armed=("action", "action_eef"), button_needs_arming=True),
+    Kind.FRANKA: NodeBehaviour(never_sends=("action", "eef", "action_eef")),
 }

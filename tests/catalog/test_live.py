@@ -53,7 +53,7 @@ def test_verdicts_need_no_new_reading_and_agree_with_one(tmp_path, monkeypatch, 
     ):
         with monkeypatch.context() as patch:
             for module in (live, snapshot):
-                patch.delattr(module, "read_held")
+                patch.delattr(module, "read_locked")
             patch.delattr(live, "read_raw")
             dataset.review(lambda _, change=change: [change], "ana")
             kept = dataset.current()

@@ -55,9 +55,9 @@ def test_review_serves_a_mix_without_settings_or_dagster_and_opens_the_browser(t
         [url] = re.findall(r"Reviewing week, 4 episodes, at (\S+)", process.stdout.readline())
         eventually(lambda: (tmp_path / "opened").exists() and url in (tmp_path / "opened").read_text())
         assert (ask(url, "")["datasets"], ask(url, "")["pages"]) == (["week"], ["review"])
-        assert "serves week, not monday" in ask(url, "/monday/episodes")["error"]
+        assert "serves week, not monday" in ask(url, "/monday/episodes/since/0")["error"]
         ask(url, "/week/verdicts", {"changes": [{"index": 3, "decision": "fail"}]})
-        assert [each["reviewer"] for each in ask(url, "/week/episodes/3")["history"]] == ["ana"]
+        assert [each["reviewer"] for each in ask(url, "/week/episodes/3/remarks")["history"]] == ["ana"]
         process.send_signal(signal.SIGINT)
         assert process.wait() == 0
     assert stored(sources[1]) == ["", "fail"]
@@ -81,7 +81,7 @@ def test_two_changes_to_one_episode_in_one_request_are_both_saved(raw, console):
 def test_a_verdict_follows_its_episode_when_a_mix_is_renumbered(tmp_path, console):
     monday, tuesday = (make_dataset(tmp_path / name, [{}, {}]) for name in ("monday", "tuesday"))
     merge(tmp_path / "data/week", [monday, tuesday])
-    seen = ask(console.url, "/week/episodes")
+    seen = ask(console.url, "/week/episodes/since/0")
     make_dataset(monday, [{}, {}, {}])
     change = {"index": 2, "key": seen["episodes"][2]["key"], "decision": "fail"}
     assert [row["index"] for row in ask(console.url, "/week/verdicts", {"changes": [change]})] == [3]
@@ -94,7 +94,7 @@ def test_a_verdict_follows_its_episode_when_a_mix_is_renumbered(tmp_path, consol
 
 
 def test_a_page_is_sent_only_the_episodes_that_have_changed(raw, console):
-    revision = ask(console.url, "/cups/episodes")["revision"]
+    revision = ask(console.url, "/cups/episodes/since/0")["revision"]
     assert ask(console.url, f"/cups/episodes/since/{revision}")["episodes"] == []
     review_all(raw, [Change(4, task="wipe")])
     news = ask(console.url, f"/cups/episodes/since/{revision}")
@@ -110,7 +110,7 @@ def test_where_review_is_required_the_queue_says_so(tmp_path):
         '[collection.storage]\nlog_dir = "data"\n[pipeline]\nrequire_review = true'
     )
     with serving_console() as console:
-        rows = ask(console.url, "/cups/episodes")["episodes"]
+        rows = ask(console.url, "/cups/episodes/since/0")["episodes"]
     assert [row["index"] for row in rows if row["subset"] == "accepted"] == [2]
     assert rows[0]["why"] == "not reviewed"
 
@@ -120,7 +120,7 @@ def test_a_large_queue_opens_with_the_last_scores_and_then_checks_them(tmp_path,
     raw = ARM.dataset(tmp_path / "data/cups", [ARM.take(seed) for seed in range(3)])
     scores = [each.score for each in inspect_dataset(read_raw(raw), Inspection(), Workers(1))]
     table_of(raw, 1).write_bytes(b"broken")
-    first = ask(console.url, "/cups/episodes")
+    first = ask(console.url, "/cups/episodes/since/0")
     assert [row["score"] for row in first["episodes"]] == scores
     news = eventually(lambda: ask(console.url, f"/cups/episodes/since/{first['revision']}")["episodes"])
     assert [(row["index"], row["inspected"]) for row in news] == [(1, False)]
@@ -131,7 +131,7 @@ def test_findings_of_a_trimmed_episode_count_stored_frames_and_a_new_task_keeps_
     state[50, 0] = float("nan")
     raw = ARM.dataset(tmp_path / "data/cups", [(state, action)])
     ask(console.url, "/cups/verdicts", {"changes": [{"index": 0, "trim": "20:"}]})
-    [found] = eventually(lambda: ask(console.url, "/cups/episodes")["episodes"][0]["findings"])
+    [found] = eventually(lambda: ask(console.url, "/cups/episodes/since/0")["episodes"][0]["findings"])
     assert (found["code"], found["frames"]) == ("non_finite_value", [50, 50])
     review_all(raw, [Change(0, task="wipe")])
     source = read_raw(raw)
@@ -143,7 +143,7 @@ def test_no_route_reads_outside_the_datasets_or_serves_another_site(raw, tmp_pat
     video_of(raw, 0).symlink_to(tmp_path / "private.mp4")
     body = json.dumps({"changes": [{"index": 1, "decision": "pass"}]}).encode()
     for path, data, headers in [
-        ("/api/datasets/%2E%2E/episodes", None, {}),
+        ("/api/datasets/%2E%2E/episodes/since/0", None, {}),
         ("/static/%2E%2E/app.py", None, {}),
         ("/api/datasets/cups/episodes/1/video/..%2F..%2Fmeta%2Finfo.json", None, {}),
         (f"/api/datasets/cups/episodes/0/video/{CAMERAS[0]}", None, {}),

@@ -65,7 +65,9 @@ def inspect(raw, **rules):
 
 def found(raw, severity="red", **rules):
     return {
-        each.code.name: each.frames for each in inspect(raw, **rules)[0].findings if each.severity == severity
+        each.code.name: each.frames
+        for each in inspect(raw, **rules)[0].findings
+        if each.severity.flag == severity
     }
 
 
@@ -151,7 +153,8 @@ def test_episodes_are_compared_with_each_other(tmp_path):
     same = {"length": 20, "columns": {STATE: [[n / 100] * 3 for n in range(20)], ACTION: None}}
     raw = make_dataset(tmp_path / "raw", [same, *[{"length": 20}] * 3, {"length": 3}, same], cameras=())
     warnings = [
-        [each.code.name for each in episode.findings if each.severity == "warn"] for episode in inspect(raw)
+        [each.code.name for each in episode.findings if each.severity.flag == "warn"]
+        for episode in inspect(raw)
     ]
     assert warnings == [[], [], [], [], ["length_outlier"], ["duplicate_episode"]]
 

@@ -4,14 +4,14 @@ import pytest
 from eva_pipeline import EvaError, open_export, verify_export
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.validation import check_dataset
-from eva_pipeline.formats.registry import FORMATS, Entry
+from eva_pipeline.formats.registry import FORMATS, FormatSpec
 from tests.formats import toy
 from tests.support.datasets import CAMERAS, export, label, read_json, state
 
 
 @pytest.fixture(autouse=True)
 def registered(monkeypatch):
-    monkeypatch.setitem(FORMATS, "toy", Entry("tests.formats.toy", "toy", ("toy",)))
+    monkeypatch.setitem(FORMATS, "toy", FormatSpec("tests.formats.toy", "toy", ("toy",)))
 
 
 def test_one_file_and_one_line_export_and_verify(raw):

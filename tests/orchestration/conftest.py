@@ -4,7 +4,7 @@ from dagster._core.instance.ref import InstanceRef
 
 from eva_pipeline.orchestration import names
 from eva_pipeline.orchestration.after_failure import follow_ups
-from eva_pipeline.orchestration.essentials import Essentials
+from eva_pipeline.orchestration.definition_settings import DefinitionSettings
 from eva_pipeline.orchestration.graph import build_definitions
 from eva_pipeline.settings import load_settings
 
@@ -19,7 +19,7 @@ class Deployment:
     def configure(self, pipeline="quiet_sec = 0", more=""):
         self.config.write_text(f'[collection.storage]\nlog_dir = "data"\n[pipeline]\n{pipeline}\n{more}')
         settings = load_settings(self.config)
-        self.definitions, self.essentials = build_definitions(settings), Essentials.of(settings)
+        self.definitions, self.defined = build_definitions(settings), DefinitionSettings.of(settings)
 
     def run(
         self, dataset="cups", assets=None, tags=None, scheduler="", checks=None, job=names.JOB, **options
@@ -52,7 +52,7 @@ class Deployment:
         )
 
     def after(self, failure):
-        return list(follow_ups(self.instance, self.instance.get_run_by_id(failure.run_id), self.essentials))
+        return list(follow_ups(self.instance, self.instance.get_run_by_id(failure.run_id), self.defined))
 
     def tick(self):
         context = dg.SensorEvaluationContext(

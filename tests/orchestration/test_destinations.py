@@ -19,7 +19,7 @@ def uploads(definitions):
 def test_a_destination_has_assets_where_it_has_settings_or_had_when_up_started(deployment, monkeypatch):
     assert uploads(deployment.definitions) == set()
     deployment.configure(more=HUB)
-    for name, value in deployment.essentials.as_environment().items():
+    for name, value in deployment.defined.as_environment().items():
         monkeypatch.setenv(name, value)
     deployment.configure()
     assert uploads(load_definitions()) == {"hub_upload/v21", "hub_upload/v3"}

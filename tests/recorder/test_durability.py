@@ -14,7 +14,7 @@ from eva_pipeline.base import loopback
 from eva_pipeline.base.arrays import pack
 from eva_pipeline.base.recorder_client import NoRecorder, RecorderClient
 from recorder import save_queue
-from recorder.save_queue import SaveQueue, Ticket
+from recorder.save_queue import QueuedTake, SaveQueue
 from tests.support import datasets
 from tests.support.datasets import decode, export, label, read_json, read_rows, snapshot, table_of, video_of
 from tests.support.processes import command, dies_at_step, eventually, run, running
@@ -30,7 +30,7 @@ def shown_frames(raw, episode):
 def save_left_takes(raw):
     queue = SaveQueue()
     for header in raw.parent.glob("takes/*/take.json"):
-        queue.add(Ticket(header.parent, raw))
+        queue.add(QueuedTake(header.parent, raw))
     queue.drain()
 
 

@@ -8,7 +8,7 @@ from eva_pipeline import EvaError
 from eva_pipeline.base.arrays import pack, unpack
 from eva_pipeline.catalog.verdicts import Decision, review
 from eva_pipeline.media.encoding import Encoding
-from recorder.save_queue import SaveQueue, Ticket
+from recorder.save_queue import QueuedTake, SaveQueue
 from recorder.sources import eva_node
 from tests.support.datasets import (
     decode,
@@ -121,7 +121,7 @@ def test_after_a_crash_a_cancelled_take_is_saved_only_if_it_was_restored(
 
     with monkeypatch.context() as patch, bench.recording() as recorder:
         patch.setattr(SaveQueue, "add", never_save)
-        patch.setattr(Ticket, "remove", lambda _: None)
+        patch.setattr(QueuedTake, "remove", lambda _: None)
         bench.play(1)
         recorder.start()
         bench.play(12)

@@ -12,15 +12,17 @@ from eva_pipeline.model.codes import Code, Severity
 from eva_pipeline.model.finding import Finding
 
 
-def found(code: Code, frames: tuple[int, int] | None, detail: str, *, is_mild: bool = False) -> Finding:
-    return Finding(code, "", detail, frames=frames, is_mild=is_mild)
+def found(
+    code: Code, frames: tuple[int, int] | None, detail: str, *, is_only_warning: bool = False
+) -> Finding:
+    return Finding(code, "", detail, frames=frames, is_only_warning=is_only_warning)
 
 
 def to_json(finding: Finding) -> Row:
     frames = finding.frames and list(finding.frames)
     return {
         "code": finding.code.name,
-        "severity": finding.severity.value,
+        "severity": finding.severity.flag,
         "frames": frames,
         "detail": finding.detail,
     }
@@ -30,7 +32,7 @@ def _from_json(stored: Row | Finding) -> Finding:
     if isinstance(stored, Finding):
         return stored
     code, frames = Code[stored["code"]], stored["frames"] and tuple(stored["frames"])
-    return found(code, frames, stored["detail"], is_mild=stored["severity"] != code.severity)
+    return found(code, frames, stored["detail"], is_only_warning=stored["severity"] != code.severity.flag)
 
 
 class NotChecked(BaseModel, frozen=True):
@@ -60,7 +62,7 @@ class Inspected(BaseModel):
 
     def lines(self, *, notes: bool = True) -> list[str]:
         return [
-            f"episode {self.episode_index}: {each.severity} {each.code.name}: {each.detail}"
+            f"episode {self.episode_index}: {each.severity.flag} {each.code.name}: {each.detail}"
             + (" (frames {}-{})".format(*each.frames) if each.frames else "")
             for each in self.findings
             if notes or each.severity is not Severity.NOTE

@@ -17,7 +17,7 @@ from eva_pipeline.base.fingerprint import stamps, value_sha256
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.cache import cache_folder, cache_path
 from eva_pipeline.catalog.mix import Mix
-from eva_pipeline.catalog.snapshot import held_still
+from eva_pipeline.catalog.snapshot import locked_snapshot
 from eva_pipeline.catalog.verdicts import save_fields
 from eva_pipeline.curation.inspection.activity import is_active, suggested_trim
 from eva_pipeline.curation.inspection.comparison import compare_courses, compare_digests, compare_lengths
@@ -153,9 +153,9 @@ def _is_flagged_by_others(row: EpisodeRow) -> bool:
 def flag_sources(mix: Mix, rules: Inspection, workers: Workers) -> list[int]:
     """Flags belong to the sources, so they go by what those hold, and not by what the mix keeps of it."""
     changed = {
-        (home.root, index)
-        for home in mix.homes.values()
-        for index in apply_findings(home.root, inspect_dataset(home, rules, workers))
+        (dataset.root, index)
+        for dataset in mix.datasets.values()
+        for index in apply_findings(dataset.root, inspect_dataset(dataset, rules, workers))
     }
     return [each.index for each in mix.episodes if (each.unedited.root, each.unedited.index) in changed]
 
@@ -163,10 +163,10 @@ def flag_sources(mix: Mix, rules: Inspection, workers: Workers) -> list[int]:
 def apply_findings(root: Path, inspected: list[Inspected]) -> list[int]:
     """Put red findings into the rows, in place of earlier ones. Returns the episodes that changed."""
     reds = {
-        each.episode_index: [f for f in each.findings if f.severity is Severity.RED] for each in inspected
+        each.episode_index: [f for f in each.findings if f.severity is Severity.ERROR] for each in inspected
     }
     edits: dict[int, Row] = {}
-    with held_still(root, changing=True) as source:
+    with locked_snapshot(root, changing=True) as source:
         for row in source.rows:
             stated = row.fields.get("quality_issues") or []
             before = stated if isinstance(stated, list) else [stated]

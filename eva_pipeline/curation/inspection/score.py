@@ -6,7 +6,7 @@ from eva_pipeline.curation.inspection.findings import Inspected
 from eva_pipeline.model.codes import Code, Severity
 
 # What is left of a part after one such finding.
-AFTER_SEVERITY = {Severity.RED: 0.2, Severity.WARN: 0.8, Severity.NOTE: 1}
+AFTER_SEVERITY = {Severity.ERROR: 0.2, Severity.WARNING: 0.8, Severity.NOTE: 1}
 AFTER_DEMONSTRATION = {
     Code.aborted: 0.4,
     Code.no_grasp: 0.5,
@@ -23,7 +23,7 @@ WORST_DEVIATION = 4
 
 def scored(inspected: Inspected, *, is_flagged: bool = False) -> Inspected:
     """A red flag that inspection did not set, such as the recorder's, counts as one red finding."""
-    recording, demonstration = AFTER_SEVERITY[Severity.RED] if is_flagged else 1.0, 1.0
+    recording, demonstration = AFTER_SEVERITY[Severity.ERROR] if is_flagged else 1.0, 1.0
     for code, severity in dict.fromkeys((each.code, each.severity) for each in inspected.findings):
         if code in AFTER_DEMONSTRATION:
             demonstration *= AFTER_DEMONSTRATION[code]

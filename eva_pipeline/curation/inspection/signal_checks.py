@@ -71,7 +71,7 @@ def _gaps(numbers: dict[str, Array], motion: Motion) -> Iterator[Outcome]:
                 first, last = span(marked)
                 seen.add(first)
                 detail = f"{name} skips up to {lost[marked].max():.2f} s"
-                yield found(Code.time_gap, (first, last + 1), detail, is_mild=marked is is_short)
+                yield found(Code.time_gap, (first, last + 1), detail, is_only_warning=marked is is_short)
         if (steps < 0).any():
             yield found(Code.non_monotonic_timestamp, span(steps < 0), f"{name} goes back")
 

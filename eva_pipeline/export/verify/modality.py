@@ -19,11 +19,13 @@ def modality_faults(written: Source, source: Source) -> Iterator[str]:
             yield "the file is missing"
         return
     found = read_json(written.root / MODALITY)
-    homes = {episode.unedited.root: (source.home_of(episode), episode.edits) for episode in source.episodes}
+    datasets = {
+        episode.unedited.root: (source.dataset_of(episode), episode.edits) for episode in source.episodes
+    }
     promised = {
         _meaning(stated, edits)
-        for home, edits in homes.values() or [(source, NO_EDITS)]
-        if (stated := modality.stated(home))
+        for dataset, edits in datasets.values() or [(source, NO_EDITS)]
+        if (stated := modality.stated(dataset))
     }
     if len(promised) != 1:
         yield from _derived_faults(found, written.info)

@@ -19,7 +19,7 @@ from eva_pipeline.export.record import RECORD, Record, description_sha256
 from eva_pipeline.export.verify.checklist import Checklist
 from eva_pipeline.export.verify.expectation import Original
 from eva_pipeline.export.verify.report import REPORT, Point, Report
-from eva_pipeline.export.verify.subset import AGAINST_SOURCE, Terms, check_subset
+from eva_pipeline.export.verify.subset import AGAINST_SOURCE, Expectations, check_subset
 from eva_pipeline.model import layout
 from eva_pipeline.model.edits import NO_EDITS
 from eva_pipeline.model.manifest import audit
@@ -54,7 +54,14 @@ def verify_pair(
     else:
         export_id = record.export_id
         _check_pair(
-            folder, record, dataset, Terms(name, deep), checklist, workers, staged=staged, stated=stated
+            folder,
+            record,
+            dataset,
+            Expectations(name, deep),
+            checklist,
+            workers,
+            staged=staged,
+            stated=stated,
         )
     _name_gaps(checklist)
     return checklist.report(export_id, deep=deep)
@@ -64,7 +71,7 @@ def _check_pair(
     folder: Path,
     record: Record,
     dataset: Source,
-    terms: Terms,
+    expected: Expectations,
     checklist: Checklist,
     workers: Workers,
     *,
@@ -74,8 +81,8 @@ def _check_pair(
     changes = Changes.since(record, dataset)
     originals = _unchanged_originals(record, dataset, changes, checklist, staged, stated)
     checklist.fail(Point.COVERAGE, "the export", _coverage_faults(folder, record, checklist))
-    terms = replace(
-        terms,
+    expected = replace(
+        expected,
         is_retimed=any(each.edits and each.edits.retime_table for each in record.episodes),
         is_of_first_release=record.writers_version < 3,
         has_other_description=changes.description,
@@ -89,12 +96,12 @@ def _check_pair(
         for file, cause in found.faults().items():
             checklist.fail(Point.CHECKSUMS, f"{subset}/{file}", [cause])
         checklist.checked[Point.CHECKSUMS] += len(found.listed)
-        marker = marker_faults(root, dataset.root, subset, terms.format, recorded.source_indices, skipped)
+        marker = marker_faults(root, dataset.root, subset, expected.format, recorded.source_indices, skipped)
         checklist.fail(Point.MARKERS, f"{subset}/{layout.MARKER}", marker)
         checklist.checked[Point.MARKERS] += 1
         own = [originals.get(index) for index in recorded.source_indices]
         splits = [each.split if subset is Subset.ACCEPTED else TRAIN for each in recorded.episodes]
-        checklist.merge(check_subset(root, dataset, own, splits, found, terms, workers))
+        checklist.merge(check_subset(root, dataset, own, splits, found, expected, workers))
 
 
 def _unchanged_originals(
@@ -129,7 +136,7 @@ def _unchanged_originals(
         originals[then.index] = Original(
             episode.unedited,
             then.edits or NO_EDITS,
-            dataset.home_of(episode).tasks,
+            dataset.dataset_of(episode).tasks,
             then.packet_digests,
             episode.origin,
             None if stated is None else stated.get(then.index, {}),

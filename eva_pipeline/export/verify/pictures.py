@@ -64,7 +64,7 @@ class CameraComparison:
                 yield f"the frames of {camera} are shown neither on the fps grid nor at the source's times"
             self.checklist.checked[Point.PACKETS] += self.copy.row.length or 0
 
-    def pictures(self, *, deep: bool, spotlight: bool) -> Iterator[str]:
+    def pictures(self, *, deep: bool, is_sampled: bool) -> Iterator[str]:
         originals, copies = self.original.cameras(), self.copy.cameras()
         self.checklist.pictures += len(originals) * (self.copy.row.length or 0)
         if copies.keys() != set(map(self.fidelity.name_of, originals)):
@@ -76,7 +76,7 @@ class CameraComparison:
             is_encoded = not is_copied and (copy.clip is not None or isinstance(copy, StreamTrack))
             pairs: Pairs = enumerate(zip_longest(original.frames(), copy.frames()))
             if not (deep or is_encoded):
-                samples = self._samples(original, spotlight, is_copied=is_copied).items()
+                samples = self._samples(original, is_sampled, is_copied=is_copied).items()
                 pairs = ((n, (picture, copy.frame(n))) for n, picture in samples)
             least_db = None if is_copied else self._least_db(original, is_encoded=is_encoded)
             if least_db is None:
@@ -108,15 +108,15 @@ class CameraComparison:
         )
         return is_same and not self.original.edits.retime_videos
 
-    def _samples(self, original: OriginalCamera, spotlight: bool, *, is_copied: bool) -> dict[int, Array]:
+    def _samples(self, original: OriginalCamera, is_sampled: bool, *, is_copied: bool) -> dict[int, Array]:
         """Converted pictures are sampled in every episode. Copied ones, equal byte for byte, in a few."""
         last = len(original.kept) - 1
         is_rewritten = original.track.clip is None and self.original.edits != NO_EDITS
         if is_rewritten or not (self.fidelity.is_lerobot or is_copied):
-            return original.sample(SAMPLED_PICTURES, also=[last] if spotlight else [])
+            return original.sample(SAMPLED_PICTURES, also=[last] if is_sampled else [])
         # Where a trim begins is the frame to see, and each frame there is decoded from a keyframe far back.
         frames = [0] if original.kept.start else [0, min(EARLY_FRAME, last)]
-        return original.sample(0, also=frames) if spotlight else {}
+        return original.sample(0, also=frames) if is_sampled else {}
 
     def _exact_faults(self, camera: str, pairs: Pairs) -> Iterator[str]:
         for frame, (expected, found) in pairs:

@@ -33,11 +33,11 @@ from eva_pipeline.model.source import Source
 
 AGAINST_SOURCE = (Point.VALUES, Point.METADATA, Point.PACKETS, Point.PICTURES)
 CONTENT = (Point.TOTALS, Point.LAYOUT, Point.READ_BACK, Point.STATISTICS, Point.TRAINABLE, *AGAINST_SOURCE)
-SPOTLIGHTS = 4
+SAMPLED_EPISODES = 4
 
 
 @dataclass(frozen=True)
-class Terms:
+class Expectations:
     """How a dataset was written, and how closely to look at it."""
 
     format: str
@@ -60,8 +60,8 @@ class EpisodeCheck:
     tasks: dict[int, str]
     quantile_bounds: dict[str, Array]
     fidelity: Fidelity
-    terms: Terms
-    spotlight: bool
+    expected: Expectations
+    is_sampled: bool
     """One of the few, spread from first to last, whose costlier pictures are sampled too."""
 
     def run(self) -> tuple[Checklist, Measured]:
@@ -84,21 +84,23 @@ class EpisodeCheck:
             measured = Measured.of(columns, self.quantile_bounds)
             if self.original is None:
                 return checklist, measured
-            terms, values = (
-                self.terms,
+            expected, values = (
+                self.expected,
                 ValueComparison(self.original, copy, self.first_frame, self.tasks, self.fidelity),
             )
             checklist.fail(Point.VALUES, place, values.table_faults(columns))
             rows = values.row_faults(
-                columns, is_import=terms.is_import, tasks_follow_frames=not terms.is_of_first_release
+                columns, is_import=expected.is_import, tasks_follow_frames=not expected.is_of_first_release
             )
             checklist.fail(Point.VALUES, place, rows)
             checklist.checked[Point.VALUES] += copy.row.length or 0
             cameras = CameraComparison(self.original, copy, self.fidelity, checklist)
             checklist.fail(Point.PACKETS, place, cameras.packets(videos))
-            checklist.fail(Point.PICTURES, place, cameras.pictures(deep=terms.deep, spotlight=self.spotlight))
-            if not terms.is_of_first_release:
-                measured.add_cameras(self.original, self.fidelity, decode=terms.deep or self.spotlight)
+            checklist.fail(
+                Point.PICTURES, place, cameras.pictures(deep=expected.deep, is_sampled=self.is_sampled)
+            )
+            if not expected.is_of_first_release:
+                measured.add_cameras(self.original, self.fidelity, decode=expected.deep or self.is_sampled)
             return checklist, measured
         return checklist, Measured({}, {})
 
@@ -107,7 +109,7 @@ class EpisodeCheck:
         for camera, track in self.copy.videos.items():
             videos[camera] = track.video.scan(framing=False)
             # A mistake that our reader of MP4 shared with our writer would be in every file.
-            if (self.spotlight or self.terms.deep) and not videos[camera].agrees_with(
+            if (self.is_sampled or self.expected.deep) and not videos[camera].agrees_with(
                 track.video.scan(framing=False, by_ffmpeg=True)
             ):
                 yield f"FFmpeg reads other packets or times from {camera}"
@@ -122,13 +124,13 @@ def check_subset(
     originals: Sequence[Original | None],
     splits: Sequence[str],
     audit: Audit,
-    terms: Terms,
+    expected: Expectations,
     workers: Workers,
 ) -> Checklist:
     """`originals` and `splits` have each episode's."""
-    checklist, format = Checklist(), load_format(terms.format)
+    checklist, format = Checklist(), load_format(expected.format)
     try:
-        fidelity = format.fidelity(source.info, terms.options)
+        fidelity = format.fidelity(source.info, expected.options)
         written = format.open_source(root, Info.read(root))
         starts = [0, *accumulate(_lengths(written, len(originals)))]
         files, bounds = [episode.files for episode in written.episodes], statistics.quantile_bounds(written)
@@ -138,13 +140,13 @@ def check_subset(
         return checklist
     # A parser can crash on a file that is known to be damaged, and has nothing to add about it.
     damaged = audit.faults().keys() if audit.listed else {file for own in files for file in own}
-    spotlights = set(np.linspace(0, len(originals) - 1, SPOTLIGHTS).astype(int).tolist())
+    sampled = set(np.linspace(0, len(originals) - 1, SAMPLED_EPISODES).astype(int).tolist())
     checks = [
-        EpisodeCheck(copy, starts[n], original, written.tasks, bounds, fidelity, terms, n in spotlights)
+        EpisodeCheck(copy, starts[n], original, written.tasks, bounds, fidelity, expected, n in sampled)
         for n, (copy, original) in enumerate(zip(written.episodes, originals, strict=True))
         if not damaged & set(files[n])
     ]
-    checklist.fail(Point.LAYOUT, root.name, _layout_faults(written, terms))
+    checklist.fail(Point.LAYOUT, root.name, _layout_faults(written, expected))
     checklist.fail(Point.TOTALS, f"{root.name}/{layout.INFO}", _total_faults(written, audit))
     checklist.fail(Point.TOTALS, f"{root.name}/{layout.INFO}", metadata.split_faults(written, splits))
     checklist.checked[Point.TOTALS] += 1
@@ -158,16 +160,16 @@ def check_subset(
     if unread := len(originals) - len(checks):
         checklist.skip(CONTENT, f"{unread} of the episodes of {root.name}, whose checksums failed")
         return checklist
-    _check_statistics(written, measurements, fidelity, terms, checklist)
-    _check_metadata(written, source, originals, fidelity, terms, checklist)
+    _check_statistics(written, measurements, fidelity, expected, checklist)
+    _check_metadata(written, source, originals, fidelity, expected, checklist)
     _name_obstacles(written, fidelity, checklist)
     return checklist
 
 
 def _check_statistics(
-    written: Source, measured: Measurements, fidelity: Fidelity, terms: Terms, checklist: Checklist
+    written: Source, measured: Measurements, fidelity: Fidelity, expected: Expectations, checklist: Checklist
 ) -> None:
-    if terms.is_of_first_release:
+    if expected.is_of_first_release:
         faults = statistics.first_release_faults(written, measured, checklist)
         checklist.skip([Point.STATISTICS], "the quantiles and the cameras' statistics of an earlier release")
     else:
@@ -180,15 +182,15 @@ def _check_metadata(
     source: Source,
     originals: Sequence[Original | None],
     fidelity: Fidelity,
-    terms: Terms,
+    expected: Expectations,
     checklist: Checklist,
 ) -> None:
     unchanged, name = [original for original in originals if original], written.root.name
-    if terms.is_of_first_release or len(unchanged) < len(originals) or terms.has_other_description:
-        why = "an earlier release wrote" if terms.is_of_first_release else "the source has moved on from"
+    if expected.is_of_first_release or len(unchanged) < len(originals) or expected.has_other_description:
+        why = "an earlier release wrote" if expected.is_of_first_release else "the source has moved on from"
         checklist.skip([Point.METADATA], f"the metadata of {name}, which {why}")
         return
-    faults = metadata.info_faults(written, source, unchanged, fidelity, is_retimed=terms.is_retimed)
+    faults = metadata.info_faults(written, source, unchanged, fidelity, is_retimed=expected.is_retimed)
     checklist.fail(Point.METADATA, f"{name}/{layout.INFO}", faults)
     checklist.fail(Point.METADATA, f"{name}/{layout.TASKS}", metadata.task_faults(written, source, unchanged))
     checklist.fail(Point.METADATA, name, metadata.side_file_faults(written, source, unchanged, fidelity))
@@ -215,13 +217,13 @@ def _lengths(written: Source, episodes: int) -> list[int]:
     return lengths
 
 
-def _layout_faults(written: Source, terms: Terms) -> Iterator[str]:
+def _layout_faults(written: Source, expected: Expectations) -> Iterator[str]:
     yield from map(str, written.findings(strict=True))
     stated = written.info.fields.get("codebase_version"), written.info.fields.get("dataset_format")
-    if stated != (FORMATS[terms.format].versions[-1], None if terms.is_import else terms.format):
-        yield f"{layout.INFO} does not name the format {terms.format}"
+    if stated != (FORMATS[expected.format].versions[-1], None if expected.is_import else expected.format):
+        yield f"{layout.INFO} does not name the format {expected.format}"
     if written.has_lost_list or not (
-        terms.is_import or list(written.tasks) == list(range(len(written.tasks)))
+        expected.is_import or list(written.tasks) == list(range(len(written.tasks)))
     ):
         yield "its episodes or tasks are not listed from 0"
 

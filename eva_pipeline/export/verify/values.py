@@ -28,8 +28,8 @@ class ValueComparison:
         if self.fidelity.is_lerobot and self.original.edits == NO_EDITS:
             yield from self._storage_faults()
         expected = self.original.columns(self.copy.index, self.first_frame)
-        if strangers := columns.keys() ^ set(map(self.fidelity.name_of, expected)):
-            yield f"the columns are not the source's: {', '.join(sorted(strangers))}"
+        if differing := columns.keys() ^ set(map(self.fidelity.name_of, expected)):
+            yield f"the columns are not the source's: {', '.join(sorted(differing))}"
             return
         task_columns = self.copy.info.task_columns(expected)
         for name, column in expected.items():

@@ -51,7 +51,7 @@ class Message(NamedTuple):
     data: bytes
 
 
-class CutOff(FileError):
+class TruncatedFile(FileError):
     """The file ends early or is damaged. The messages before that are sound."""
 
 
@@ -67,7 +67,7 @@ def read_messages(path: Path, only: str | None = None) -> Iterator[Message]:
                     is_packed = message.data.startswith(ZSTD_MAGIC) and message.topic.encoding == "cdr"
                     yield message._replace(data=_inflated("zstd", message.data)) if is_packed else message
         except DAMAGE as error:
-            raise CutOff(
+            raise TruncatedFile(
                 path, f"it is cut off or damaged ({error})" if str(error) else "it is cut off"
             ) from error
 
@@ -80,7 +80,7 @@ def _by_magic(path: Path, stream: BinaryIO, only: str | None) -> Iterator[Messag
         return _ros1(stream)
     if (head := head + stream.read(len(SQLITE_MAGIC) - len(head))) == SQLITE_MAGIC:
         return _sqlite(path, stream, only)
-    raise CutOff(path, "it is neither MCAP, SQLite nor a ROS 1 bag")
+    raise TruncatedFile(path, "it is neither MCAP, SQLite nor a ROS 1 bag")
 
 
 def _topic(name: str, kind: str, encoding: str, definition: str) -> Topic:

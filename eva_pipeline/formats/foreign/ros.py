@@ -16,7 +16,7 @@ from ruamel.yaml.error import YAMLError
 from eva_pipeline.base.arrays import Array
 from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.formats.foreign import ros_messages
-from eva_pipeline.formats.foreign.bag_files import CutOff, Message, read_messages
+from eva_pipeline.formats.foreign.bag_files import Message, TruncatedFile, read_messages
 from eva_pipeline.formats.foreign.recording import ForeignEpisode, Kind, Reading, Recording, Stream
 from eva_pipeline.formats.foreign.ros_alignment import aligned
 from eva_pipeline.formats.foreign.ros_messages import COMPRESSED_IMAGE, IMAGE, JOINT_STATE, TRAJECTORY
@@ -182,7 +182,7 @@ def _messages(
     for file in files:
         try:
             yield from read_messages(root / file, only)
-        except CutOff as error:
+        except TruncatedFile as error:
             cuts.append(error.cause)
 
 

@@ -42,7 +42,7 @@ class Series(NamedTuple):
 
 
 @dataclass
-class Heard:
+class TopicMessages:
     """One topic's messages. Arrays keep an hour of them small."""
 
     received_ns: "array[int]" = field(default_factory=lambda: array("q"))
@@ -110,7 +110,7 @@ def aligned(
     """The columns, for each camera the number of each frame's message, and the fields of the row."""
     parts = [part for own in reading.columns.values() for part in own]
     parts += (Part(topic, "crc") for topic in reading.cameras.values())
-    wanted, heard = {part.stream for part in parts}, defaultdict[str, Heard](Heard)
+    wanted, heard = {part.stream for part in parts}, defaultdict[str, TopicMessages](TopicMessages)
     topics = set(map(_topic_of, wanted))
     for message in messages:
         if message.topic.name in topics:
@@ -146,7 +146,7 @@ def _topic_of(stream: str) -> str:
 
 
 class _Bag:
-    def __init__(self, reading: Reading, heard: dict[str, Heard], parts: list[Part]) -> None:
+    def __init__(self, reading: Reading, heard: dict[str, TopicMessages], parts: list[Part]) -> None:
         self._reading, self._heard = reading, {topic: own for topic, own in heard.items() if own.received_ns}
         self.timed_by_bag = self._topics_without_clock()
         clocks = {
@@ -249,7 +249,7 @@ class _Bag:
 
     def _series_of(self, part: Part) -> Series:
         topic = _topic_of(part.stream)
-        heard = self._heard.get(topic) or Heard()
+        heard = self._heard.get(topic) or TopicMessages()
         return heard.series(part.stream, part.channel or "", self._times.get(topic, np.empty(0)))
 
     def _topics_without_clock(self) -> list[str]:

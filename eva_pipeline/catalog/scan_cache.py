@@ -46,9 +46,9 @@ def recall_video(scan: Scan, camera: str) -> VideoScan | None:
 def remember(scans: Iterable[Scan]) -> None:
     with batch():
         for scan in scans:
-            entries = _entries(scan) if scan.has_news else ()
+            entries = _entries(scan) if scan.was_read else ()
             new = {path: content for path, content in entries if path and not kept(path)}
-            if new and scan.is_still_true():
+            if new and scan.is_up_to_date():
                 for path, content in new.items():
                     with suppress(DatasetError):  # What cannot be kept is read again next time.
                         keep(path, pack(content))

@@ -14,7 +14,7 @@ from eva_pipeline.model.source import Source
 
 
 @dataclass(frozen=True)
-class Standing:
+class DeliveryStatus:
     delivery: Delivery
     is_latest: bool
     """Of those under its name at its destination. Any other is superseded."""
@@ -30,12 +30,12 @@ class Standing:
     def summary(self) -> str:
         if not self.is_latest:
             return "superseded"
-        doubts = []
+        warnings = []
         if self.rejected:
-            doubts.append(f"it holds {_named(self.rejected)}, since rejected")
+            warnings.append(f"it holds {_named(self.rejected)}, since rejected")
         if self.delivery.latest_path is None:
-            doubts.append("nothing on the server is known to point to it")
-        return f"latest, but {', and '.join(doubts)}" if doubts else "latest"
+            warnings.append("nothing on the server is known to point to it")
+        return f"latest, but {', and '.join(warnings)}" if warnings else "latest"
 
     def to_json(self) -> Row:
         return self.delivery.to_json() | {
@@ -45,12 +45,12 @@ class Standing:
         }
 
 
-def standings(dataset: Source, *, require_review: bool = False) -> list[Standing]:
+def delivery_statuses(dataset: Source, *, require_review: bool = False) -> list[DeliveryStatus]:
     """The oldest first."""
     deliveries = Ledger(dataset.root).delivered()
     rejected = [episode for episode in dataset.episodes if _is_rejected(episode.row, require_review)]
     latest = {delivery.place: delivery for delivery in deliveries}
-    return [Standing(each, latest[each.place] is each, _held_by(each, rejected)) for each in deliveries]
+    return [DeliveryStatus(each, latest[each.place] is each, _held_by(each, rejected)) for each in deliveries]
 
 
 def _is_rejected(row: EpisodeRow, require_review: bool) -> bool:

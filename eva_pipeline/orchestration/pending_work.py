@@ -21,7 +21,7 @@ from eva_pipeline.settings import Settings
 
 
 @dataclass(frozen=True)
-class Needs:
+class PendingWork:
     """Lists of formats."""
 
     export: list[str] = field(default_factory=list)

@@ -12,7 +12,7 @@ STARTED_WITH_VARIABLE = "EVA_STARTED_WITH"
 
 
 @dataclass(frozen=True)
-class Essentials:
+class DefinitionSettings:
     settings_file: str
     """Empty for the defaults."""
     cron: str

@@ -10,7 +10,7 @@ import pytest
 
 from eva_pipeline import EvaError, edit_episodes
 from eva_pipeline.base.workers import Workers
-from eva_pipeline.catalog import known_scans
+from eva_pipeline.catalog import scan_cache
 from eva_pipeline.catalog.editing import EditedVideo
 from eva_pipeline.catalog.scanning import Scanner
 from eva_pipeline.catalog.snapshot import read_raw
@@ -27,7 +27,7 @@ from tests.support.v3 import LOCATORS, SHARD, make_v3, set_columns
 def scanned(monkeypatch):
     """The source's videos that are scanned."""
     files = []
-    monkeypatch.setattr(known_scans, "MIN_BYTES", 0)
+    monkeypatch.setattr(scan_cache, "MIN_BYTES", 0)
     for kind in (VideoTrack, EditedVideo):
         monkeypatch.setattr(kind, "scan", lambda self, scan=kind.scan: files.append(self.file) or scan(self))
     return files
@@ -73,11 +73,11 @@ def test_a_known_table_is_not_scanned_again_until_its_bytes_change(raw, scanned,
         Scanner, "_scan_table", lambda self, scan: read.append(scan.episode.index) or scan_table(self, scan)
     )
     first = validate(read_raw(raw), Workers(1), Scanner()).scans
-    known_scans.remember(first)
+    scan_cache.remember(first)
     known = validate(read_raw(raw), Workers(1), Scanner()).scans
     assert read == [0, 1, 2, 3, 4]
     for then, now in zip(first, known, strict=True):
-        assert replace(now, episode=then.episode, videos={}, has_news=True) == replace(then, videos={})
+        assert replace(now, episode=then.episode, videos={}, was_read=True) == replace(then, videos={})
     shutil.copyfile(table_of(raw, 0), table_of(raw, 1))
     with pytest.raises(EvaError, match="4 frames but the table has 6 rows"):
         export(raw)

@@ -10,7 +10,7 @@ from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.row import normal_word
 
 
-def standing(episode: Episode, summary: Row | None, *, require_review: bool) -> Row:
+def queue_row(episode: Episode, summary: Row | None, *, require_review: bool) -> Row:
     row, decisions = episode.row, decided(episode.row)
     try:
         counted = requiring_review(row) if require_review else row
