@@ -15,13 +15,14 @@ from tempfile import TemporaryDirectory
 from eva_pipeline import export_dataset
 from eva_pipeline.base import loopback
 from eva_pipeline.base.workers import Workers
+from eva_pipeline.catalog.decisions.changes import Change
 from eva_pipeline.catalog.snapshot import read_raw
-from eva_pipeline.catalog.verdicts import Change, review_all
 from eva_pipeline.curation.inspection.run import inspect_dataset
 from eva_pipeline.model.row import Decision
 from eva_pipeline.settings.inspection import Inspection
 from tests.curation.takes import Robot
 from tests.support.browser import open_browser
+from tests.support.decisions import decide
 from tests.support.processes import command, eventually, free_port, running
 
 EPISODES, REVIEWED = 5_000, 4_000
@@ -102,7 +103,7 @@ def main(folder):
     for make in (inspected_v21, uninspected_v3):
         if not (own := folder / make.__name__).exists():
             make(own)
-            review_all(own / "raw", [Change(n, Decision.PASS) for n in range(REVIEWED)], "benchmark")
+            decide(own / "raw", [Change(n, Decision.PASS) for n in range(REVIEWED)], "benchmark")
     print("| Dataset | Command starts | Queue shown | Verdict | Its CPU | Edit | Its CPU |")
     with open_browser() as browser:
         browser.execute_cdp_cmd("Page.addScriptToEvaluateOnNewDocument", {"source": STOPWATCH})

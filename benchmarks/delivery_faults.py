@@ -15,10 +15,11 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.killing import draw, kill_call, report, small_disk
 from eva_pipeline import EvaError, upload_accepted
-from eva_pipeline.catalog.verdicts import Decision, review
 from eva_pipeline.delivery.ledger import Ledger
+from eva_pipeline.model.row import Decision
 from tests.support import s3
 from tests.support.datasets import CAMERAS, export, make_dataset, snapshot
+from tests.support.decisions import review
 from tests.support.sftp import Relay, openssh
 
 NAME = "cups_lerobot_v21"

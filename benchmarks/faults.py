@@ -17,8 +17,9 @@ from benchmarks.killing import QUIET, draw, kill_during, report, small_disk
 from eva_pipeline import EvaError, verify_export
 from eva_pipeline.base.arrays import pack
 from eva_pipeline.base.recorder_client import RecorderClient
-from eva_pipeline.catalog.verdicts import Decision, review
+from eva_pipeline.model.row import Decision
 from tests.support.datasets import decode, export, label, make_dataset, read_rows, snapshot, sources, video_of
+from tests.support.decisions import review
 from tests.support.processes import command, eventually, is_listening, running
 from tests.support.robot import Bench, message
 

@@ -21,11 +21,13 @@ class Cost(NamedTuple):
     """Of the largest process: the command or one of its workers."""
 
 
-def measure(arguments):
+def measure(arguments, cwd=None):
     os.sync()
     with tempfile.TemporaryFile() as log:
         started = time.perf_counter()
-        process = subprocess.Popen(list(map(str, arguments)), stdout=log, stderr=log, env=ENVIRONMENT)
+        process = subprocess.Popen(
+            list(map(str, arguments)), stdout=log, stderr=log, env=ENVIRONMENT, cwd=cwd
+        )
         _, process.returncode, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - started
         if process.returncode:

@@ -9,7 +9,8 @@ from tempfile import TemporaryDirectory
 
 import zmq
 
-from eva_pipeline.catalog.verdicts import Decision, review
+from eva_pipeline.model.row import Decision
+from tests.support.decisions import review
 from tests.support.robot import Bench
 
 ROUNDS = 9

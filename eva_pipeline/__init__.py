@@ -11,10 +11,13 @@ from eva_pipeline.base.errors import EvaError
 
 if TYPE_CHECKING:
     from eva_pipeline.api import (
+        diff_versions,
         edit_episodes,
         export_dataset,
         list_episodes,
+        list_versions,
         merge_datasets,
+        remove_tag,
         set_verdict,
         upload_accepted,
         verify_export,
@@ -23,11 +26,14 @@ if TYPE_CHECKING:
 
 __all__ = [
     "EvaError",
+    "diff_versions",
     "edit_episodes",
     "export_dataset",
     "list_episodes",
+    "list_versions",
     "merge_datasets",
     "open_export",
+    "remove_tag",
     "set_verdict",
     "upload_accepted",
     "verify_export",

@@ -8,17 +8,22 @@ from eva_pipeline.base.errors import SettingsError
 from eva_pipeline.base.login import login_name
 from eva_pipeline.base.progress import Progress, silent
 from eva_pipeline.base.workers import Workers
+from eva_pipeline.catalog.decisions.changes import Change
 from eva_pipeline.catalog.snapshot import read_raw
-from eva_pipeline.catalog.verdicts import Change
 from eva_pipeline.curation.judging import Judging
 from eva_pipeline.curation.listing import described, episode_table
 from eva_pipeline.curation.merging import merge
 from eva_pipeline.curation.selection import Selection
+from eva_pipeline.curation.split import SplitRule
+from eva_pipeline.delivery import versions
 from eva_pipeline.delivery.ledger import Delivery
 from eva_pipeline.delivery.upload import upload
 from eva_pipeline.export.exporting import Export, Exporter
+from eva_pipeline.export.pair import Pair
 from eva_pipeline.export.reverifying import verify_published
 from eva_pipeline.export.verify.report import Report
+from eva_pipeline.export.versions import diffing, tags
+from eva_pipeline.export.versions.tagging import export_version
 from eva_pipeline.formats.registry import format_name
 from eva_pipeline.model.layout import raw_root
 from eva_pipeline.model.options import Compression, ExportOptions
@@ -30,6 +35,8 @@ def export_dataset(
     raw: Path | str,
     format: str,
     *,
+    tag: str | None = None,
+    as_of: str | None = None,
     deep: bool = False,
     skip_broken: bool = False,
     compression: str = "default",
@@ -51,21 +58,24 @@ def export_dataset(
         deep, skip_broken, Compression(compression), retime, repair, strict, require_review, state, action
     )
     with Workers(workers, progress, scheduler) as pool:
-        return Exporter(raw_root(Path(raw)), pool, options).export(name)
+        return export_version(Exporter(raw_root(Path(raw)), pool, options), name, tag, as_of)
 
 
 def verify_export(
     raw: Path | str,
     format: str,
     *,
+    tag: str | None = None,
     deep: bool = False,
+    config: Path | str | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
     progress: Progress = silent,
 ) -> Report:
     """Verify an export again. Damage is no exception: look at `passed` and `faults`."""
+    pair = Pair(raw_root(Path(raw)), format_name(format), None if tag is None else tags.checked_tag(tag))
     with Workers(workers, progress, scheduler) as pool:
-        return verify_published(Path(raw), format_name(format), pool, deep=deep)
+        return verify_published(pair, load_settings(config).export_options, pool, deep=deep)
 
 
 def upload_accepted(
@@ -73,13 +83,33 @@ def upload_accepted(
     format: str,
     *,
     to: str | None = None,
+    tag: str | None = None,
     config: Path | str | None = None,
     read_back: bool = False,
     progress: Progress = silent,
 ) -> Delivery:
     """Deliver an export's accepted subset, if it is verified and up to date. `to` is sftp, s3 or hub."""
     settings = load_settings(config)
-    return upload(Path(raw), format_name(format), settings, to=to, read_back=read_back, progress=progress)
+    return upload(
+        Path(raw), format_name(format), settings, to=to, tag=tag, read_back=read_back, progress=progress
+    )
+
+
+def list_versions(raw: Path | str) -> list[Row]:
+    """A dictionary for each state of the dataset that was published, the oldest first."""
+    return versions.list_versions(read_raw(Path(raw)))
+
+
+def diff_versions(
+    raw: Path | str, old: str, new: str | None = None, *, config: Path | str | None = None
+) -> Row:
+    """The accepted episodes that were added, removed and changed. `new` is by default the present."""
+    return diffing.diff_versions(read_raw(Path(raw)), old, new, load_settings(config).export_options)
+
+
+def remove_tag(raw: Path | str, tag: str) -> None:
+    """Remove a tag's files. Its version stays, and can be rebuilt."""
+    tags.remove_tag(raw_root(Path(raw)), tag)
 
 
 def list_episodes(raw: Path | str, *, config: Path | str | None = None) -> list[Row]:
@@ -100,9 +130,9 @@ def set_verdict(
     if verdict is not None and verdict not in list(Decision):
         raise SettingsError(f"verdict must be one of {', '.join(Decision)}, not {verdict!r}.")
     change = Change(0, None if verdict is None else Decision(verdict), note)
-    is_required = load_settings(config).pipeline.require_review
-    changed = Judging(Path(raw), episodes, reviewer or login_name(), is_required).change(change)
-    return [described(episode, require_review=is_required) for episode in changed]
+    rule = SplitRule(load_settings(config).export_options)
+    changed = Judging(Path(raw), episodes, reviewer or login_name(), rule).change(change)
+    return [described(episode, rule) for episode in changed]
 
 
 def edit_episodes(
@@ -122,12 +152,13 @@ def edit_episodes(
     if trim is not None and not isinstance(trim, str):
         trim = ":".join("" if end is None else str(end) for end in trim)
     change, settings = Change(0, trim=trim, task=task, split=split), load_settings(config)
-    judging = Judging(Path(raw), episodes, reviewer or login_name(), settings.pipeline.require_review)
+    rule = SplitRule(settings.export_options)
+    judging = Judging(Path(raw), episodes, reviewer or login_name(), rule)
     with Workers() as pool:
         changed = (
             judging.trim_idle(change, settings.inspection, pool) if trim_idle else judging.change(change)
         )
-    return [described(episode, require_review=judging.require_review) for episode in changed]
+    return [described(episode, rule) for episode in changed]
 
 
 def merge_datasets(

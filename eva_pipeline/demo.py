@@ -10,7 +10,9 @@ from tempfile import TemporaryDirectory, TemporaryFile
 from eva_pipeline.base import loopback
 from eva_pipeline.base.errors import EvaError
 from eva_pipeline.base.recorder_client import NoRecorder, RecorderClient
-from eva_pipeline.catalog.verdicts import Change, review, review_all
+from eva_pipeline.catalog.decisions.changes import Change
+from eva_pipeline.catalog.decisions.saving import save_changes
+from eva_pipeline.catalog.snapshot import locked_snapshot
 from eva_pipeline.curation.merging import merge
 from eva_pipeline.model.row import Decision
 from eva_pipeline.settings import Settings, load_settings
@@ -57,10 +59,10 @@ def prepare(folder: Path) -> Settings:
 def record(settings: Settings) -> None:
     """Record, review and edit the takes. The dataset appears whole, so an interrupted demo starts afresh."""
     with TemporaryDirectory(prefix=".recording-", dir=settings.log_dir) as draft:
-        for index, (_, verdict) in zip(_record_takes(Path(draft)), TAKES, strict=True):
-            if verdict:
-                review(Path(draft, DATASET), index, *verdict)
-        review_all(Path(draft, DATASET), [Change(0, trim="0.5s:"), Change(5, split="val")])
+        takes = zip(_record_takes(Path(draft)), TAKES, strict=True)
+        verdicts = [Change(index, *verdict) for index, (_, verdict) in takes if verdict]
+        with locked_snapshot(Path(draft, DATASET, "raw"), changing=True) as source:
+            save_changes(source, [*verdicts, Change(0, trim="0.5s:"), Change(5, split="val")])
         Path(draft, DATASET).rename(settings.log_dir / DATASET)
 
 

@@ -27,7 +27,7 @@ def isolated(tmp_path, monkeypatch):
     """No test sees the user's settings, keys, agent or Dagster."""
     (tmp_path / "home").mkdir()
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
-    for name in ("EVA_CONFIG", "DAGSTER_HOME", "SSH_AUTH_SOCK"):
+    for name in ("EVA_CONFIG", "DAGSTER_HOME", "XDG_DATA_HOME", "SSH_AUTH_SOCK"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.chdir(tmp_path)
 

@@ -1,8 +1,9 @@
 """JSON and JSON Lines metadata: read as people save it, written one way."""
 
 import json
+import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ Row = dict[str, Any]
 MAX_FILE_BYTES = 1_000_000_000
 MAX_OBJECT_CHARACTERS = 32_000_000
 MAX_DEPTH = 32
+PLAIN_INDEX = re.compile(r'"episode_index": ?(\d{1,15})[,}]')
 
 
 class Line(NamedTuple):
@@ -63,10 +65,22 @@ def read_json(path: Path) -> Row:
 
 def each_line(path: Path) -> Iterator[Line]:
     """Parsed one at a time. Rows of statistics take several times the memory of their text."""
+    return episode_lines(path, None)
+
+
+def episode_lines(path: Path, only: Collection[int] | None) -> Iterator[Line]:
+    """All lines, or with `only`, those that may be about these episodes. The others are not parsed."""
     # Not splitlines(), which also breaks at a U+2028 inside a note.
     for number, text in enumerate(read_text(path).split("\n"), start=1):
-        if text.strip():
+        index = None if only is None else plain_episode_index(text)
+        if text.strip() and (only is None or index is None or index in only):
             yield Line(path, number, text, _parse(text, path, number))
+
+
+def plain_episode_index(text: str) -> int | None:
+    """None if only parsing can tell: the key may also stand in a nested object, or be spelt with escapes."""
+    plain = text.count("episode_index") == 1 and "\\u00" not in text and PLAIN_INDEX.search(text)
+    return int(plain[1]) if plain else None
 
 
 def each_optional_line(path: Path) -> Iterator[Line]:

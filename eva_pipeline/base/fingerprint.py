@@ -35,6 +35,14 @@ class Fingerprint(NamedTuple):
         status = path.stat()
         return cls(status.st_size, status.st_mtime_ns, status.st_ctime_ns, file_digest(path))
 
+    @classmethod
+    def of_readable(cls, path: Path) -> Self | None:
+        """None for a file that cannot be read. Reading it then says why."""
+        try:
+            return cls.of(path) if path.is_file() else None
+        except OSError:
+            return None
+
     def matches(self, path: Path, compare: Compare = Compare.CONTENT) -> bool:
         if compare is Compare.NOTHING:
             return True

@@ -1,6 +1,7 @@
 """Counts, lists and sizes as messages spell them."""
 
 from collections.abc import Iterable
+from itertools import groupby
 
 MAX_NAMED = 20
 
@@ -20,6 +21,14 @@ def name_episodes(indices: Iterable[int]) -> str:
             runs.append([index])
     spans = ", ".join(str(run[0]) if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs)
     return f"episode {spans}" if len(ordered) == 1 else f"episodes {spans}"
+
+
+def name_sourced_episodes(episodes: Iterable[tuple[str | None, int]]) -> str:
+    """`episode 3`, or for a mix `episodes 3, 5 of monday and episode 0 of tuesday`."""
+    return " and ".join(
+        name_episodes(index for _, index in own) + (f" of {source}" if source else "")
+        for source, own in groupby(episodes, lambda episode: episode[0])
+    )
 
 
 def listing(lines: Iterable[str]) -> str:

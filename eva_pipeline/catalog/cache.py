@@ -1,16 +1,36 @@
-"""Keeps what is slow to work out from raw files. It lies outside `raw/`, and can be deleted at any time."""
+"""Keeps what is slow to work out from raw files. It lies outside `raw/`, and can be deleted at any time.
 
+An entry is keyed by the content that it was made from, and by the code that made it.
+"""
+
+import json
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
+from uuid import uuid4
 
-from xxhash import xxh3_64_digest
+import av
+import numpy as np
+import pyarrow as pa
+from xxhash import xxh3_64_digest, xxh3_128, xxh3_128_hexdigest
 
 from eva_pipeline.base.batch import remembered
-from eva_pipeline.base.fingerprint import value_sha256
 from eva_pipeline.model.layout import export_root
 
 CHECK_BYTES = 8
+# The others only call these, and work nothing out from a dataset's files.
+COMPUTING_PACKAGES = ("base", "media", "model", "formats", "settings", "catalog", "curation", "export")
+
+
+@cache
+def code_digest() -> str:
+    """It changes with our source and with the libraries that read and write the data."""
+    digest = xxh3_128(f"{av.__version__} {np.__version__} {pa.__version__}".encode())
+    for package in COMPUTING_PACKAGES:
+        for module in sorted(Path(__file__).parents[1].glob(f"{package}/**/*.py")):
+            digest.update(module.read_bytes())
+    return digest.hexdigest()[:16]
 
 
 def cache_folder(raw: Path, kind: str) -> Path:
@@ -18,23 +38,28 @@ def cache_folder(raw: Path, kind: str) -> Path:
 
 
 def cache_path(raw: Path, kind: str, key: object) -> Path:
-    return cache_folder(raw, kind) / value_sha256(key)[:32]
+    return cache_folder(raw, kind) / xxh3_128_hexdigest(json.dumps([code_digest(), key]).encode())
 
 
 def cached(path: Path, compute: Callable[[], bytes]) -> bytes:
-    if (content := kept(path)) is None:
-        keep(path, content := compute())
+    if (content := load(path)) is None:
+        store(path, content := compute())
     return content
 
 
-def keep(path: Path, content: bytes) -> None:
-    """It is not synced. What a crash or a second writer leaves of it fails its check."""
-    with suppress(OSError):  # A read-only dataset is only slower.
+def store(path: Path, content: bytes) -> None:
+    """It is not synced. What a crash leaves of it fails its check."""
+    draft = path.with_name(f".{uuid4().hex}")
+    try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(xxh3_64_digest(content) + content)
+        draft.write_bytes(xxh3_64_digest(content) + content)
+        draft.replace(path)
+    except OSError:  # A read-only dataset is only slower.
+        with suppress(OSError):
+            draft.unlink()
 
 
-def kept(path: Path) -> bytes | None:
+def load(path: Path) -> bytes | None:
     with suppress(OSError):
         stored = path.read_bytes()
         if stored[:CHECK_BYTES] == xxh3_64_digest(stored[CHECK_BYTES:]):

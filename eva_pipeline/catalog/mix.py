@@ -2,17 +2,18 @@
 
 import os
 import posixpath
+from bisect import bisect_left
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from eva_pipeline.base.documents import Row
-from eva_pipeline.base.fingerprint import value_sha256
 from eva_pipeline.catalog.editing import EditedEpisode
 from eva_pipeline.catalog.mix_features import mixed_edits, mixed_info, require_known_names
 from eva_pipeline.catalog.rules import duplicate_findings
 from eva_pipeline.model import layout
 from eva_pipeline.model.codes import Code
+from eva_pipeline.model.edits import Edits
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.finding import Finding
 from eva_pipeline.model.info import Info
@@ -42,9 +43,13 @@ class Mix(Source):
         return self.datasets[episode.unedited.root]
 
     @property
+    def stored_datasets(self) -> list[Source]:
+        return list(self.datasets.values())
+
+    @property
     def statistics_files(self) -> list[str]:
         return [
-            _from(self.root, dataset, file)
+            path_from(self.root, dataset, file)
             for dataset in self.datasets.values()
             for file in dataset.statistics_files
         ]
@@ -70,24 +75,29 @@ class Mix(Source):
             if dataset.has_lost_list:
                 found.append(Finding(Code.MISSING_FILE, dataset.list_file, "the list of episodes is lost"))
             for finding in found:
-                episodes = tuple(own[index].index for index in finding.episodes)
-                yield replace(finding, place=_from(self.root, dataset, finding.place), episodes=episodes)
+                episodes = tuple(own[index].index for index in finding.episodes if index in own)
+                if finding.episodes and not episodes:
+                    continue
+                yield replace(finding, place=path_from(self.root, dataset, finding.place), episodes=episodes)
 
     def _episodes_of(self, dataset: Source) -> dict[int, Episode]:
-        return {each.unedited.index: each for each in self.episodes if each.unedited.root == dataset.root}
+        return {each.source_index: each for each in self.episodes if each.unedited.root == dataset.root}
 
 
 def mix_of(root: Path, mix: MixDefinition, sources: list[Source]) -> Mix:
     names = [source.name for source in sources]
     members = dict(zip(names if len(set(names)) == len(names) else mix.sources, sources, strict=True))
     require_known_names(mix, members)
-    info, episodes = mixed_info(mix, members), list[Episode]()
+    info, episodes, count = mixed_info(mix, members), list[Episode](), 0
     for name, member in members.items():
-        folders = {dataset.root: _from(root, dataset, "") for dataset in _stored_datasets(member)}
-        for episode in member.episodes:
-            row, stored = _row(mix, name, episode, len(episodes)), episode.unedited
-            edits = mixed_edits(mix, member.info, episode.edits)
+        folders = {dataset.root: path_from(root, dataset) for dataset in member.stored_datasets}
+        unread = sorted(member.unread)
+        for position, episode in enumerate(member.episodes):
+            stored, edits = episode.unedited, mixed_edits(mix, member.info, episode.edits)
+            index = count + position + bisect_left(unread, episode.index)
+            row = mixed_row(stored.row, edits, episode.origin or name, index, episode.row.split)
             episodes.append(EditedEpisode(root, info, row, stored, edits, folders[stored.root]))
+        count += member.episode_count
     texts = dict.fromkeys(mix.tasks.get(text, text) for source in sources for text in source.tasks.values())
     return Mix(
         root,
@@ -95,38 +105,25 @@ def mix_of(root: Path, mix: MixDefinition, sources: list[Source]) -> Mix:
         episodes,
         dict(enumerate(texts)),
         _side_files(root, members),
+        unread=sorted(set(range(count)) - {episode.index for episode in episodes}),
         wants_retime=mix.retime or any(source.wants_retime for source in sources),
-        datasets={dataset.root: dataset for source in sources for dataset in _stored_datasets(source)},
+        datasets={dataset.root: dataset for source in sources for dataset in source.stored_datasets},
         definition=mix.model_dump() | {"inner": [s.definition for s in sources if isinstance(s, Mix)]},
     )
 
 
-def _stored_datasets(source: Source) -> list[Source]:
-    return list(source.datasets.values()) if isinstance(source, Mix) else [source]
-
-
-def _from(root: Path, dataset: Source, file: str) -> str:
+def path_from(root: Path, dataset: Source, file: str = "") -> str:
     return posixpath.join(os.path.relpath(dataset.root.resolve(), root.resolve()), file)
 
 
-def _row(mix: MixDefinition, member: str, episode: Episode, index: int) -> EpisodeRow:
-    row, stored = episode.row, episode.unedited
-    fields = row.fields | {"episode_index": index}
-    if episode.origin is None:
-        fields["source_dataset"] = member
-    if own := EpisodeRow(index, row.fields).tasks:
-        fields["tasks"] = list(dict.fromkeys(mix.tasks.get(text, text) for text in own))
+def mixed_row(stored: EpisodeRow, edits: Edits, origin: str, index: int, split: str) -> EpisodeRow:
+    fields = stored.fields | {"episode_index": index, "source_dataset": origin}
+    if own := stored.stated_tasks:
+        fields["tasks"] = list(dict.fromkeys(edits.renamed_tasks.get(text, text) for text in own))
     if isinstance(listed := fields.get("video_keys"), list):
-        kept = (
-            key for key in map(str, listed) if key not in mix.drop and mix.rename.get(key) not in mix.drop
-        )
-        fields["video_keys"] = [mix.rename.get(key, key) for key in kept]
-    split = row.split
-    if mix.validation and "split" not in row.edit and not stored.info.split_ranges():
-        # It depends on no other episode, so adding or rejecting some never moves this one across.
-        identity = [fields["source_dataset"], stored.row.fields.get("take_id", stored.index)]
-        split = "val" if int(value_sha256(identity)[:8], 16) < mix.validation * 16**8 else split
-    return replace(row, index=index, fields=fields, split=split)
+        kept = (key for key in map(str, listed) if key not in edits.dropped)
+        fields["video_keys"] = [edits.renamed.get(key, key) for key in kept]
+    return replace(stored, index=index, fields=fields, split=split)
 
 
 def _side_files(root: Path, members: dict[str, Source]) -> SideFiles:
@@ -135,7 +132,7 @@ def _side_files(root: Path, members: dict[str, Source]) -> SideFiles:
     for number, member in enumerate(members.values()):
         folder = f"meta/sources/{number}-{layout.dataset_name(member.root)}"
         for file, copy in member.side_files.whole.items():
-            found.whole[_from(root, member, file)] = f"{folder}/{copy}"
+            found.whole[path_from(root, member, file)] = f"{folder}/{copy}"
         found.per_episode.update(member.side_files.per_episode)
-        found.left_out.extend(_from(root, member, file) for file in member.side_files.left_out)
+        found.left_out.extend(path_from(root, member, file) for file in member.side_files.left_out)
     return found

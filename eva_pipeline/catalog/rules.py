@@ -197,9 +197,10 @@ def _files(source: Source) -> Iterator[Finding]:
     for episode in source.episodes:
         for file in episode.files:
             users[file].append(episode.index)
-    yield from unlisted_findings(source.root, users)
+    yield from () if source.unread else unlisted_findings(source.root, users)
     # A delivered copy may have been reviewed since.
-    reviewed = (layout.EPISODES, layout.REVIEWS) if (source.root / layout.HISTORY).exists() else ()
+    has_log = any((source.root / file).exists() for file in (layout.DECISIONS, layout.OLD_HISTORY))
+    reviewed = (layout.EPISODES, layout.REVIEWS) if has_log else ()
     for file, sha256 in listed_files(source.root).items():
         path = source.root / file
         changed = Finding(

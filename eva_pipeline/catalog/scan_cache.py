@@ -1,24 +1,22 @@
 """Keeps what reading a table or a video has shown, by the file's checksum, so that it is read once."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-
-import pyarrow as pa
 
 from eva_pipeline.base.arrays import pack, unpack
 from eva_pipeline.base.batch import batch
 from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.base.fingerprint import Fingerprint
-from eva_pipeline.catalog.cache import cache_path, keep, kept
+from eva_pipeline.catalog.cache import cache_path, load, store
+from eva_pipeline.catalog.digests import remember_digests
 from eva_pipeline.media.clip import Clip
 from eva_pipeline.media.scan import Codec, VideoScan
+from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.forms import Form
 from eva_pipeline.model.scan import Scan
 
-# Raise it with every change to what a scan holds or refuses, or to what an edit does to a table.
-SCAN_VERSION = 1
 # A smaller file is as quickly scanned as looked up.
 MIN_BYTES = 2**15
 OF_THE_TABLE = ("length", "stored_length", "table_bytes", "schema_digest", "task_indices", "grid_error_sec")
@@ -27,7 +25,7 @@ OF_THE_TABLE = ("length", "stored_length", "table_bytes", "schema_digest", "task
 def fill_in_table(scan: Scan) -> bool:
     """Give the scan what its table has shown before. False if that is not known."""
     path = _table_path(scan)
-    content = kept(path) if path else None
+    content = load(path) if path else None
     if not content:
         return False
     forms, values = unpack(content)
@@ -39,25 +37,40 @@ def fill_in_table(scan: Scan) -> bool:
 
 def recall_video(scan: Scan, camera: str) -> VideoScan | None:
     path = _video_path(scan, camera)
-    content = kept(path) if path else None
+    content = load(path) if path else None
     return _unpacked(unpack(content)) if content else None
 
 
-def remember(scans: Iterable[Scan]) -> None:
+def remember(scans: Sequence[Scan]) -> None:
+    remember_digests(
+        (scan.episode.unedited.root, stored, scan.fingerprints[file])
+        for scan in scans
+        for file, stored in zip(scan.episode.files, _stored_files(scan.episode), strict=True)
+        if file in scan.fingerprints
+    )
     with batch():
         for scan in scans:
             entries = _entries(scan) if scan.was_read else ()
-            new = {path: content for path, content in entries if path and not kept(path)}
+            new = {path: content for path, content in entries if path and not load(path)}
             if new and scan.is_up_to_date():
                 for path, content in new.items():
                     with suppress(DatasetError):  # What cannot be kept is read again next time.
-                        keep(path, pack(content))
+                        store(path, pack(content))
 
 
 def learn(root: Path, video: Path) -> None:
     """Scan a video that is about to become part of a dataset."""
     if path := _path(root, Fingerprint.of(video)):
-        keep(path, pack(_plain(Clip(video).scan())))
+        store(path, pack(_plain(Clip(video).scan())))
+
+
+def _stored_files(episode: Episode) -> list[str]:
+    """Its files by their names in their own dataset, where a mix names them from its own folder."""
+    stored = episode.unedited
+    return [
+        stored.file,
+        *(stored.videos[episode.edits.stored_name(camera)].file for camera in episode.videos),
+    ]
 
 
 def _entries(scan: Scan) -> Iterator[tuple[Path | None, object]]:
@@ -69,8 +82,7 @@ def _entries(scan: Scan) -> Iterator[tuple[Path | None, object]]:
 
 def _table_path(scan: Scan) -> Path | None:
     episode, info = scan.episode, scan.episode.info
-    # Another pyarrow may spell the same schema otherwise.
-    read_as = [repr(episode.edits), episode.unedited.index, info.fps, info.image_keys, pa.__version__]
+    read_as = [repr(episode.edits), episode.source_index, info.fps, info.image_keys]
     return _path(episode.root, scan.fingerprints.get(episode.file), episode.spans, *read_as)
 
 
@@ -88,7 +100,7 @@ def _path(root: Path, fingerprint: Fingerprint | None, *part: object) -> Path | 
     """`part` is all that makes a scan differ from that of the whole file."""
     if fingerprint is None or fingerprint.size_bytes < MIN_BYTES:
         return None
-    return cache_path(root, "scans", [SCAN_VERSION, fingerprint.digest, *(part if any(part) else ())])
+    return cache_path(root, "scans", [fingerprint.digest, *(part if any(part) else ())])
 
 
 def _plain(video: VideoScan) -> Row:

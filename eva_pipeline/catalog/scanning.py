@@ -4,7 +4,6 @@ from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
@@ -65,14 +64,18 @@ class Scanner:
         """A shard is hashed once, not once for each of its episodes."""
         uses = Counter(file for episode in episodes for file in episode.files)
         files = [file for file, count in uses.items() if count > 1 and self.for_writing]
-        taken = workers.map("Hashing shards", _fingerprint, [episodes[0].root / file for file in files])
+        taken = workers.map(
+            "Hashing shards", Fingerprint.of_readable, [episodes[0].root / file for file in files]
+        )
         return {file: fingerprint for file, fingerprint in zip(files, taken, strict=True) if fingerprint}
 
     def _complete(self, scan: Scan) -> Scan:
         episode = scan.episode
         # The fingerprints come before the reading, so that a change during it is noticed later.
         for file in episode.files if self.for_writing else ():
-            if file not in scan.fingerprints and (fingerprint := _fingerprint(episode.root / file)):
+            if file not in scan.fingerprints and (
+                fingerprint := Fingerprint.of_readable(episode.root / file)
+            ):
                 scan.fingerprints[file] = fingerprint
         if self.decode or not scan_cache.fill_in_table(scan):
             scan.was_read = True
@@ -88,7 +91,6 @@ class Scanner:
         return scan
 
     def _scan_table(self, scan: Scan) -> None:
-        """What it finds is kept between runs, so a change here needs a new `scan_cache.SCAN_VERSION`."""
         episode, table = scan.episode, scan.episode.usable_table()
         columns = episode.columns()
         scan.length, scan.table_bytes = table.num_rows, table.nbytes
@@ -131,7 +133,7 @@ def _scan_numbering(scan: Scan, columns: dict[str, Column]) -> None:
             )
         elif name == "task_index":
             scan.task_indices = sorted(map(int, set(numbers.tolist())))
-        elif name == "episode_index" and (numbers != episode.unedited.index).any():
+        elif name == "episode_index" and (numbers != episode.source_index).any():
             scan.findings.append(
                 Finding(Code.INDEX_MISMATCH, episode.file, "the table has another episode_index")
             )
@@ -153,14 +155,6 @@ def _reading(scan: Scan, file: str) -> Iterator[None]:
     except (DatasetError, OSError) as error:
         cause = error if isinstance(error, DatasetError) else DatasetError(str(error.strerror or error))
         scan.findings.append(Finding.of_error(scan.episode.root, cause, file))
-
-
-def _fingerprint(path: Path) -> Fingerprint | None:
-    """None for a file that cannot be read. Reading it then says why."""
-    try:
-        return Fingerprint.of(path) if path.is_file() else None
-    except OSError:
-        return None
 
 
 def _carried_over(scan: Scan | None, episode: Episode) -> Scan | None:

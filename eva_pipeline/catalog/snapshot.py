@@ -1,64 +1,73 @@
 """Reads a dataset as it stands: its metadata, with its side files and all its reviews."""
 
 import shlex
-from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import replace
+from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
-from eva_pipeline.base.documents import Line
-from eva_pipeline.base.errors import DatasetError, EvaError, FileError, SettingsError
+from eva_pipeline.base.errors import DatasetError, EvaError, SettingsError
 from eva_pipeline.base.fingerprint import stamps
-from eva_pipeline.catalog.decisions import with_decisions
+from eva_pipeline.base.journal import Journal
+from eva_pipeline.catalog.decisions.adopting import are_rows_adopted
+from eva_pipeline.catalog.decisions.applying import NeedsAllEpisodes, with_decisions
+from eva_pipeline.catalog.decisions.log import read_journal
 from eva_pipeline.catalog.mix import mix_of
-from eva_pipeline.formats.opening import open_source
+from eva_pipeline.catalog.validation_share import with_validation_share
+from eva_pipeline.formats.opening import open_dataset
 from eva_pipeline.formats.registry import FORMATS, RAW_VERSIONS
-from eva_pipeline.model import layout
-from eva_pipeline.model.codes import Code
-from eva_pipeline.model.episode import Episode
-from eva_pipeline.model.finding import Finding, FindingError
-from eva_pipeline.model.locks import METADATA_LOCK, can_change, metadata_lock
-from eva_pipeline.model.row import EpisodeRow, latest_review, reviewed
-from eva_pipeline.model.side_files import SideFiles
+from eva_pipeline.model import history, layout
+from eva_pipeline.model.locks import metadata_lock, metadata_lock_file
 from eva_pipeline.model.source import Source
 from eva_pipeline.settings.mix import MixDefinition
 
-ACCIDENTS = (Code.LFS_POINTER, Code.EMPTY_FILE, Code.PARQUET_FOOTER)
+
+class Opened(NamedTuple):
+    """What must be read of a dataset under its lock."""
+
+    dataset: Source
+    log: Journal
+    at: datetime
 
 
-def read_raw(path: Path) -> Source:
-    """A dataset that can be reviewed and exported where it lies."""
-    return _raw(read_any(layout.raw_root(path)))
+def read_raw(path: Path, only: Collection[int] | None = None, *, keep: bool = True) -> Source:
+    """A dataset that can be reviewed and exported where it lies.
+
+    With `only`, it may leave all other episodes unread. That serves to change those, and for nothing else.
+    Without `keep`, nothing is written: what is new in its rows counts, but does not enter the log yet.
+    """
+    root = layout.raw_root(path)
+    return _raw(_read(root, partial(_reading_locks, root), only=only, keep=keep))
 
 
 def read_any(root: Path) -> Source:
-    """It makes no lock file: where there is none, no writer of ours has ever been at work."""
-    with _locked(
-        [stored for stored in _stored_datasets(root) if (stored / METADATA_LOCK).exists()], changing=False
-    ):
-        return _read(root)
+    """It writes nothing, inside the dataset or beside it."""
+    return _read(root, partial(_reading_locks, root), keep=False)
 
 
 @contextmanager
-def locked_snapshot(root: Path, *, changing: bool = False, known: Source | None = None) -> Iterator[Source]:
-    """A snapshot that stays true for the length of the block: verdicts and new episodes wait."""
+def locked_snapshot(
+    root: Path, *, changing: bool = False, known: Source | None = None, only: Collection[int] | None = None
+) -> Iterator[Source]:
+    """A snapshot that stays true for the length of the block: decisions and new episodes wait."""
+    known = known or read_raw(root, only)  # A first reading is slow, so nobody is kept waiting for it.
     with _locked(_stored_datasets(root), changing=changing):
-        yield known if known and is_current(known) else read_locked(root)
+        yield known if is_current(known) else read_locked(root, only)
 
 
-def read_locked(root: Path) -> Source:
+def read_locked(root: Path, only: Collection[int] | None = None) -> Source:
     """For a caller who holds the dataset's lock."""
-    return _raw(_read(root))
+    return _raw(_read(root, nullcontext, only=only))
 
 
 def read_mix(root: Path, mix: MixDefinition) -> Source:
     """What a mix in that folder would be."""
-    with _locked(
-        [stored for stored in _stored_datasets(root, mix) if (stored / METADATA_LOCK).exists()],
-        changing=False,
-    ):
-        return _mixed(root, mix)
+    with _reading_locks(root, mix):
+        opened = {each.resolve(): _open(each) for each in _stored_datasets(root, mix)}
+    return _assemble(root, mix, opened, keep=False)
 
 
 def describing_paths(root: Path) -> list[Path]:
@@ -67,11 +76,14 @@ def describing_paths(root: Path) -> list[Path]:
         parts = list(_parts(root))
     except EvaError:  # Reading it says why.
         parts = [root]
-    return [
-        part / file
-        for part in parts
-        for file in ([layout.MIX] if layout.is_mix(part) else layout.describing_files(part))
-    ]
+    paths = []
+    for part in parts:
+        if layout.is_mix(part):
+            paths.append(part / layout.MIX)
+        else:
+            paths += (part / file for file in layout.describing_files(part))
+            paths += (folder / history.LAST_CHANGE for folder in history.history_dirs(part))
+    return paths
 
 
 def metadata_stamp(root: Path) -> object:
@@ -117,42 +129,77 @@ def _stored_datasets(root: Path, mix: MixDefinition | None = None) -> list[Path]
     return [stored for _, stored in sorted(datasets.items())]
 
 
+def _reading_locks(root: Path, mix: MixDefinition | None = None) -> AbstractContextManager[None]:
+    """It makes no lock file: where there is none, no writer of ours has ever been at work."""
+    roots = [each for each in _stored_datasets(root, mix) if metadata_lock_file(each).exists()]
+    return _locked(roots, changing=False)
+
+
 @contextmanager
-def _locked(datasets: list[Path], *, changing: bool) -> Iterator[None]:
+def _locked(roots: list[Path], *, changing: bool) -> Iterator[None]:
     with ExitStack() as stack:
-        for stored in datasets:
+        for root in roots:
             # Such a source must not stop changes to the others of a mix.
-            is_fixed = len(datasets) > 1 and not can_change(stored)
-            stack.enter_context(metadata_lock(stored, reading=not changing or is_fixed))
+            is_fixed = len(roots) > 1 and layout.is_published(root)
+            stack.enter_context(metadata_lock(root, reading=not changing or is_fixed))
         yield
 
 
-def _read(root: Path) -> Source:
-    stamp = metadata_stamp(root)
-    return replace(
-        _mixed(root, MixDefinition.read(root)) if layout.is_mix(root) else _stored(root), stamp=stamp
-    )
-
-
-def _mixed(root: Path, mix: MixDefinition) -> Source:
-    sources = [read_locked(member) for member in _member_roots(root, mix)]
+def _read(
+    root: Path,
+    locks: Callable[[], AbstractContextManager[None]],
+    *,
+    only: Collection[int] | None = None,
+    keep: bool = True,
+) -> Source:
+    """Matching decisions to episodes may have to read every table, so it waits until the locks are free."""
+    with locks():
+        stamp, mix = metadata_stamp(root), MixDefinition.read(root) if layout.is_mix(root) else None
+        opened = {each.resolve(): _open(each, own) for each, own in _wanted(root, mix, only).items()}
     try:
-        return mix_of(root, mix, sources)
+        return replace(_assemble(root, mix, opened, keep=keep), stamp=stamp)
+    except NeedsAllEpisodes:
+        return _read(root, locks, keep=keep)
+
+
+def _wanted(
+    root: Path, mix: MixDefinition | None, only: Collection[int] | None
+) -> dict[Path, Collection[int] | None]:
+    """Which episodes to read of each dataset that stores some."""
+    roots = _stored_datasets(root, mix)
+    if only is None or not all(map(are_rows_adopted, roots)):
+        return dict.fromkeys(roots)
+    if mix is None:
+        return {root: only}
+    members = list(_member_roots(root, mix))
+    if mix.validation or mix.tasks or any(map(layout.is_mix, members)):
+        return dict.fromkeys(roots)
+    wanted: dict[Path, Collection[int] | None] = {}
+    start = 0
+    for member in members:
+        indices = sorted(open_dataset(member, ()).unread)
+        wanted[member] = {indices[number - start] for number in only if 0 <= number - start < len(indices)}
+        start += len(indices)
+    return wanted
+
+
+def _open(root: Path, only: Collection[int] | None = None) -> Opened:
+    # The log first: a change that comes between the two is then only found twice.
+    log, at = read_journal(root), datetime.now(UTC)
+    return Opened(open_dataset(root, only), log, at)
+
+
+def _assemble(root: Path, mix: MixDefinition | None, opened: dict[Path, Opened], *, keep: bool) -> Source:
+    if mix is None:
+        return with_decisions(*opened.pop(root.resolve()), keep=keep)
+    sources = [
+        _raw(_assemble(each, MixDefinition.read(each) if layout.is_mix(each) else None, opened, keep=keep))
+        for each in _member_roots(root, mix)
+    ]
+    try:
+        return with_validation_share(mix_of(root, mix, sources), mix, keep=keep)
     except SettingsError as error:
         raise DatasetError(f"{root / layout.MIX}: {error}") from None
-
-
-def _stored(root: Path) -> Source:
-    try:
-        source = open_source(root)
-        side_files = SideFiles.read(root, source.loose_files)
-    except FileError as error:
-        finding = Finding.of_error(root, error, "meta")
-        if finding.code in ACCIDENTS:
-            raise FindingError(finding, root) from error
-        raise
-    episodes = sorted(_with_side_rows(source.episodes, side_files), key=lambda episode: episode.index)
-    return with_decisions(replace(source, episodes=episodes, side_files=side_files))
 
 
 def _raw(source: Source) -> Source:
@@ -169,17 +216,3 @@ def _raw(source: Source) -> Source:
             f"{source.root / layout.INFO}: dataset_format is {name!r}, so it is no LeRobot dataset."
         )
     return source
-
-
-def _with_side_rows(episodes: list[Episode], side_files: SideFiles) -> Iterator[Episode]:
-    side_lines: dict[int, dict[str, list[Line]]] = defaultdict(lambda: defaultdict(list))
-    for name, lines in side_files.per_episode.items():
-        for line in lines:
-            side_lines[line.whole_number("episode_index")][name].append(line)
-    for episode in episodes:
-        if own := side_lines.get(episode.index):
-            review = latest_review(own.get(layout.REVIEWS, []))
-            side_rows = {name: [line.row for line in lines] for name, lines in own.items()}
-            row = EpisodeRow(episode.index, reviewed(episode.row.fields, review), review, side_rows)
-            episode = replace(episode, row=row)
-        yield episode

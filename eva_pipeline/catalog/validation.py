@@ -36,7 +36,7 @@ class Validation:
     statistics: StatedStatistics
     repairs: Sequence[str] = ()
     """What has been done to the source to make it as it is here."""
-    unrepaired: Source | None = None
+    unrepaired: "Validation | None" = None
 
     @cached_property
     def findings(self) -> list[Finding]:

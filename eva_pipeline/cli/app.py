@@ -22,6 +22,7 @@ from eva_pipeline.cli import (
     up,
     upload,
     verify,
+    versions,
 )
 
 app = terminal.new_app(
@@ -35,13 +36,15 @@ COMMANDS: dict[Callable[..., None], list[str]] = {
     inspect.inspect: ["cups"],
     review.review: ["cups"],
     edit.episodes: ["cups", "cups --csv > cups.csv"],
-    qc.qc: ['cups 3,5 fail --note "cup slipped"', "cups --from cups.csv"],
+    qc.qc: ['cups 3,5 fail --note "cup slipped"', "cups --from cups.csv", "cups_v30 --from cups"],
     edit.edit: ["cups all --trim-idle", 'cups 7 --trim 2.5s:240 --task "stack the red cup"'],
     merge.merge: ["week monday tuesday --size 320x240 --validation 0.1"],
-    export.export: ["cups --format v3"],
+    export.export: ["cups --format v3", "cups --tag paper", "cups --as-of 3f9a --tag tuesday"],
     verify.verify: ["cups --format v3 --deep"],
     upload.upload: ["cups --format v3", "cups --format v3 --to s3"],
     status.status: ["cups"],
+    versions.versions: ["cups", "cups --remove-tag paper"],
+    versions.diff: ["cups paper", "cups 3f9a 81c2"],
     up.up: ["--config eva.toml"],
 }
 for command, examples in COMMANDS.items():

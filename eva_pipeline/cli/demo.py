@@ -21,7 +21,7 @@ def demo(
 ) -> None:
     """Record a simulated robot, review the takes, and export them through Dagster."""
     from eva_pipeline.api import export_dataset
-    from eva_pipeline.catalog.decisions import decided
+    from eva_pipeline.catalog.decisions.changes import as_typed
     from eva_pipeline.catalog.snapshot import read_raw
     from eva_pipeline.curation.split import reasons, subset_of
     from eva_pipeline.demo import DATASET, MIX, mix, prepare, record
@@ -43,7 +43,7 @@ def demo(
             e.index,
             e.quality or "",
             e.verdict or "",
-            decided(e)["trim"],
+            as_typed(e)["trim"],
             subset_of(e),
             ", ".join(reasons(e)),
             e.note,

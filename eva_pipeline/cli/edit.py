@@ -8,6 +8,7 @@ import typer
 from eva_pipeline.base import terminal, wording
 from eva_pipeline.base.login import login_name
 from eva_pipeline.cli import options
+from eva_pipeline.curation.split import SplitRule
 
 
 def edit(
@@ -30,7 +31,7 @@ def edit(
     as_json: options.Json = False,
 ) -> None:
     """Trim episodes, give them another task, or hold them out. Only exports change."""
-    from eva_pipeline.catalog.verdicts import Change
+    from eva_pipeline.catalog.decisions.changes import Change
     from eva_pipeline.curation.judging import Judging
     from eva_pipeline.curation.listing import described
     from eva_pipeline.settings import find_raw, load_settings
@@ -42,9 +43,8 @@ def edit(
     if (trim_idle and change.trim is not None) or (undo and (trim_idle or not change.is_empty)):
         raise typer.BadParameter("--trim-idle goes with neither --trim nor --clear, and --undo goes alone.")
     settings = load_settings(config)
-    judging = Judging(
-        find_raw(raw, config), episodes, reviewer or login_name(), settings.pipeline.require_review
-    )
+    rule = SplitRule(settings.export_options)
+    judging = Judging(find_raw(raw, config), episodes, reviewer or login_name(), rule)
     if undo:
         changed = judging.undo_edits()
     elif trim_idle:
@@ -52,7 +52,7 @@ def edit(
             changed = judging.trim_idle(change, settings.inspection, pool)
     else:
         changed = judging.change(change)
-    table = [described(episode, require_review=settings.pipeline.require_review) for episode in changed]
+    table = [described(episode, rule) for episode in changed]
     if as_json:
         terminal.say_json({"episodes": table})
         return
@@ -83,10 +83,12 @@ def episodes(
     if as_json:
         terminal.say_json({"episodes": table, "totals": totals(table)})
     elif as_csv:
-        sys.stdout.buffer.write(to_csv(table, source.episodes).encode())
+        sys.stdout.buffer.write(to_csv(table, source).encode())
     else:
         _say_table(table, LISTED)
         _say_totals(totals(table))
+        if doubtful := [row["episode_index"] for row in table if row["is_doubtful"]]:
+            terminal.say(f"Doubtful: {wording.name_episodes(doubtful)}. eva-pipeline check says why.")
 
 
 def _say_table(table: list[dict[str, Any]], columns: tuple[str, ...]) -> None:

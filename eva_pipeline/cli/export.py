@@ -15,7 +15,17 @@ if TYPE_CHECKING:
 
 def export(
     raw: options.Raw,
-    formats: options.Formats,
+    formats: options.Formats = None,
+    tag: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Keep this version too, as links, under that name.")
+    ] = None,
+    as_of: Annotated[
+        str | None,
+        typer.Option(
+            metavar="VERSION",
+            help="Rebuild an earlier version under --tag, and leave the current export alone.",
+        ),
+    ] = None,
     deep: options.Deep = False,
     skip_broken: options.SkipBroken = False,
     retime: options.Retime = False,
@@ -36,31 +46,37 @@ def export(
 ) -> None:
     """Write the accepted and the rejected episodes as two datasets, and verify both against the source."""
     from eva_pipeline.export.exporting import Exporter
+    from eva_pipeline.export.reverifying import restate_others
+    from eva_pipeline.export.versions.tagging import export_version
     from eva_pipeline.settings import find_raw, load_settings
 
-    usual = load_settings(config).export_options
-    strict, require_review = strict or usual.strict, require_review or usual.require_review
+    if as_of is not None and tag is None:
+        raise typer.BadParameter("--as-of needs --tag NAME, under which the version is rebuilt.")
+    settings = load_settings(config)
+    usual, formats = settings.export_options, formats or settings.pipeline.formats
     chosen = ExportOptions(
         deep, skip_broken, compression, retime, repair, strict, require_review, usual.state, usual.action
-    )
+    ).with_requirements(usual)
     published: dict[str, Export] = {}
     errors: dict[str, str] = {}
     with terminal.workers(workers, scheduler) as pool:
         exporter = Exporter(find_raw(raw, config), pool, chosen)
         for name in formats:
             try:
-                published[name] = exporter.export(name)
+                published[name] = export_version(exporter, name, tag, as_of)
             except EvaError as error:
                 errors[name] = str(error)
     if not published:
         raise EvaError("\n".join(dict.fromkeys(errors.values())))
+    if as_of is None:
+        restate_others(exporter.raw, formats, usual)
     record = list(published.values())[-1].record
     skipped = {episode.index: episode.causes for episode in record.skipped}
     warnings = list(dict.fromkeys(warning for done in published.values() for warning in done.record.warnings))
     for warning in warnings:
         terminal.warn(f"Warning: {warning}.")
     for done in list(published.values())[:-1]:
-        if changes := done.contradictions():
+        if tag is None and (changes := done.contradictions()):
             terminal.warn(f"Warning: {done.pair.label} is stale already: {'; '.join(changes)}. Export again.")
     if as_json:
         terminal.say_json(
@@ -94,6 +110,8 @@ def _described(done: "Export") -> dict[str, object]:
     }
     return {
         "path": done.path,
+        "version": done.version,
+        "tag": done.pair.tag,
         "was_current": done.was_current,
         "qa_report": done.pair.qa_report,
         **subsets,
@@ -119,6 +137,7 @@ def _summarise(published: list["Export"], failed: list[str], skipped: dict[int, 
     )
     outcome = "Whole and up to date" if all(e.was_current for e in published) else "Verified and published"
     terminal.say(f"\n{outcome} in {published[0].path.parent}, with QA reports in reports/.")
+    terminal.say(f"This is version {published[-1].version}.")
     if not published[0].report.deep:
         terminal.say("Pictures were sampled; --deep decodes and compares every frame.")
     if skipped:

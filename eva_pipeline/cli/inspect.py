@@ -22,6 +22,7 @@ def inspect(
 ) -> None:
     """Look for bad episodes in the signals and the pictures."""
     from eva_pipeline.catalog import scan_cache
+    from eva_pipeline.catalog.keys import keys_with_previews
     from eva_pipeline.catalog.mix import Mix
     from eva_pipeline.catalog.scanning import Scanner
     from eva_pipeline.catalog.snapshot import read_raw
@@ -30,12 +31,13 @@ def inspect(
 
     dataset, rules = read_raw(find_raw(raw, config)), load_settings(config).inspection
     with terminal.workers(workers, scheduler) as pool:
-        inspected = inspect_dataset(dataset, rules, pool)
         scan_cache.remember(Scanner().scan_all(dataset.episodes, pool))  # It spares the export that.
+        inspected = inspect_dataset(dataset, rules, pool)
+        keys_with_previews(dataset, dataset.episodes, pool)  # And this, the verdicts that follow.
         if apply and isinstance(dataset, Mix):
             changed = flag_sources(dataset, rules, pool)
         else:
-            changed = apply_findings(dataset.root, inspected) if apply else []
+            changed = apply_findings(dataset, inspected) if apply else []
     if as_json:
         episodes = [each.model_dump(mode="json", include=JSON_KEYS) for each in inspected]
         terminal.say_json({"episodes": episodes} | ({"changed": changed} if apply else {}))

@@ -16,43 +16,56 @@ WorkerCount = Annotated[
     int | None, typer.Option("--workers", min=1, metavar="N", help="Processes to use. By default one a core.")
 ]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Do the work on this Dask cluster.")]
+BY_DEFAULT = "By default pipeline.formats, which is lerobot_v3 unless the settings say otherwise."
 
 
 def require_selection(text: str | None) -> None:
     """What can name no episodes in any dataset is wrong usage."""
-    from eva_pipeline.curation.selection import WORDS, numbers_in
+    from eva_pipeline.curation.selection import numbers_of
 
     try:
-        if text is not None and text.strip().lower() not in WORDS:
-            numbers_in(text)
+        if text is not None:
+            numbers_of(text)
     except SettingsError as error:
         raise typer.BadParameter(str(error), param_hint="EPISODES") from None
 
 
-def only_one(texts: list[str]) -> list[str]:
+def say_json_by_format(results: dict[str, dict[str, object]]) -> None:
+    """For a command that takes one format, unless `pipeline.formats` gives it several."""
+    terminal.say_json({"formats": results} if len(results) > 1 else next(iter(results.values())))
+
+
+def only_one(texts: list[str] | None) -> list[str]:
     """A plain option would keep the last of several, and pass over the others in silence."""
     if len(names := several_formats(texts)) > 1:
         raise typer.BadParameter("Give one format at a time.", param_hint="--format")
     return names
 
 
-def several_formats(texts: list[str]) -> list[str]:
+def several_formats(texts: list[str] | None) -> list[str]:
     try:
-        return format_names(texts)
+        return format_names(texts or [])
     except SettingsError as error:
         raise typer.BadParameter(str(error), param_hint="--format") from None
 
 
 Format = Annotated[
-    list[str], typer.Option("--format", metavar="F", callback=only_one, help=f"{', '.join(FORMATS)}.")
+    list[str] | None,
+    typer.Option("--format", metavar="F", callback=only_one, help=f"{', '.join(FORMATS)}. {BY_DEFAULT}"),
 ]
 Formats = Annotated[
-    list[str],
+    list[str] | None,
     typer.Option(
-        "--format", metavar="F", callback=several_formats, help=f"{', '.join(FORMATS)} or all. Repeatable."
+        "--format",
+        metavar="F",
+        callback=several_formats,
+        help=f"{', '.join(FORMATS)} or all. Repeatable. {BY_DEFAULT}",
     ),
 ]
-EPISODES_HELP = "3, or 3,5,10-20, or all, unreviewed, red, accepted, rejected."
+Tag = Annotated[
+    str | None, typer.Option(metavar="NAME", help="A tagged version, and not the current export.")
+]
+EPISODES_HELP = "3, or 3,5,10-20, or all, unreviewed, red, doubtful, accepted, rejected."
 Episodes = Annotated[str, typer.Argument(metavar="EPISODES", help=EPISODES_HELP)]
 Reviewer = Annotated[
     str | None, typer.Option(metavar="NAME", help="For the history. By default your login name.")

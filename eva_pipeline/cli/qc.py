@@ -1,5 +1,6 @@
 """`qc`."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,10 +9,11 @@ import typer
 from eva_pipeline.base import terminal, wording
 from eva_pipeline.base.login import login_name
 from eva_pipeline.cli import options
-from eva_pipeline.curation.split import reasons, requiring_review, subset_of
+from eva_pipeline.curation.split import SplitRule
 from eva_pipeline.model.row import Decision, EpisodeRow, Subset
 
 if TYPE_CHECKING:
+    from eva_pipeline.curation.carrying import Carried
     from eva_pipeline.model.episode import Episode
 
 
@@ -24,63 +26,93 @@ def qc(
     note: Annotated[
         str | None, typer.Option(metavar="TEXT", help="Given alone, it keeps the verdict.")
     ] = None,
-    table: Annotated[
-        Path | None,
-        typer.Option("--from", metavar="FILE", help="Take the changes from an edited `episodes --csv`."),
+    origin: Annotated[
+        str | None,
+        typer.Option(
+            "--from",
+            metavar="FILE|RAW",
+            help="Take the changes in an edited `episodes --csv`, or another dataset's decisions.",
+        ),
     ] = None,
+    confirm: Annotated[
+        bool, typer.Option("--confirm", help="Say that doubtful episodes are the takes that were judged.")
+    ] = False,
     reviewer: options.Reviewer = None,
     config: options.Config = None,
     as_json: options.Json = False,
 ) -> None:
     """Give episodes a verdict or a note, and show where they will land."""
-    from eva_pipeline.catalog.verdicts import Change
+    from eva_pipeline.catalog.decisions.changes import Change
     from eva_pipeline.curation.judging import Judging
     from eva_pipeline.settings import find_raw, load_settings
 
-    if (table is None) == (episode is None) or (table and note is not None):
-        raise typer.BadParameter("Give either EPISODES or --from FILE.")
+    change = Change(0, decision, note)
+    if (
+        (origin is None) == (episode is None)
+        or ((origin or confirm) and not change.is_empty)
+        or (origin and confirm)
+    ):
+        raise typer.BadParameter("Give EPISODES with a verdict, a note or --confirm; or give --from alone.")
     options.require_selection(episode)
-    root, is_required = find_raw(raw, config), load_settings(config).pipeline.require_review
-    if table:
-        _apply_table(root, table, reviewer or login_name(), as_json)
+    root, rule = find_raw(raw, config), SplitRule(load_settings(config).export_options)
+    if origin is not None:
+        _show_carried(_carry(root, origin, reviewer or login_name(), config), as_json)
         return
-    episodes = Judging(root, episode or "", reviewer or login_name(), is_required).change(
-        Change(0, decision, note)
-    )
-    rows = [requiring_review(each.row) if is_required else each.row for each in episodes]
+    judging = Judging(root, episode or "", reviewer or login_name(), rule)
+    episodes = judging.confirm() if confirm else judging.change(change)
     if as_json:
-        is_one = (episode or "").strip().isdecimal()
-        terminal.say_json(_described(rows[0]) if is_one else {"episodes": list(map(_described, rows))})
-    elif len(rows) == 1:
-        _show(episodes[0], rows[0])
+        rows = [_described(each.row, rule) for each in episodes]
+        terminal.say_json(rows[0] if (episode or "").strip().isdecimal() else {"episodes": rows})
+    elif len(episodes) == 1:
+        _show(episodes[0], rule)
     else:
         for subset in Subset:
-            if own := [row.index for row in rows if subset_of(row) is subset]:
+            if own := [each.index for each in episodes if rule.subset(each.row) is subset]:
                 terminal.say(f"{wording.name_episodes(own).capitalize()} will be {subset}.")
 
 
-def _apply_table(root: Path, table: Path, reviewer: str | None, as_json: bool) -> None:
+def _carry(root: Path, origin: str, reviewer: str | None, config: Path | None) -> "Carried":
+    from eva_pipeline.curation.carrying import carry_decisions
     from eva_pipeline.curation.spreadsheet import apply_csv
+    from eva_pipeline.settings import find_raw
 
-    changed = apply_csv(root, table.expanduser(), reviewer)
+    path = Path(origin).expanduser()
+    if not path.is_dir() and (path.exists() or path.suffix.lower() in (".csv", ".tsv", ".txt")):
+        return apply_csv(root, path, reviewer)
+    return carry_decisions(root, find_raw(origin, config))
+
+
+def _show_carried(carried: "Carried", as_json: bool) -> None:
+    for indices, text in (
+        (
+            carried.doubtful,
+            "{} may not be the same take, so only a rejection holds until someone confirms it",
+        ),
+        (carried.still_rejected, "the other dataset has passed {}, but a fail that was given here stands"),
+        (carried.unmatched, "what was {} there is not in this dataset, so nothing was taken over for it"),
+    ):
+        if indices:
+            terminal.warn(f"Warning: {text.format(wording.name_episodes(indices))}.")
     if as_json:
-        terminal.say_json({"changed": changed})
+        terminal.say_json({name: own for name, own in asdict(carried).items() if own or name == "changed"})
+    elif changed := carried.changed + carried.doubtful:
+        terminal.say(f"Changed {wording.name_episodes(changed)}.")
     else:
-        terminal.say(f"Changed {wording.name_episodes(changed)}." if changed else "The file changes nothing.")
+        terminal.say("It changes nothing.")
 
 
-def _described(row: EpisodeRow) -> dict[str, object]:
+def _described(row: EpisodeRow, rule: SplitRule) -> dict[str, object]:
     return {
         "episode_index": row.index,
         "quality": row.quality,
         "qc_verdict": row.verdict,
         "qc_note": row.note,
-        "subset": subset_of(row),
+        "subset": rule.subset(row),
     }
 
 
-def _show(episode: "Episode", row: EpisodeRow) -> None:
-    origin = f" ({episode.unedited.index} of {episode.origin})" if episode.origin else ""
-    terminal.say(f"Episode {row.index}{origin} will be {subset_of(row)}: {', '.join(reasons(row))}.")
+def _show(episode: "Episode", rule: SplitRule) -> None:
+    row = episode.row
+    terminal.say(f"Episode {episode.label} will be {rule.subset(row)}: {', '.join(rule.reasons(row))}.")
     if row.note:
         terminal.say(f"Note: {row.note}")

@@ -2,7 +2,7 @@
 
 import gc
 import sys
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -10,6 +10,9 @@ from eva_pipeline.base import terminal, wording
 from eva_pipeline.base.errors import SettingsError
 from eva_pipeline.cli import options
 from eva_pipeline.delivery.registry import DESTINATIONS, destination_name
+
+if TYPE_CHECKING:
+    from eva_pipeline.delivery.ledger import Delivery
 
 
 def _known(text: str | None) -> str | None:
@@ -28,7 +31,8 @@ def _start_quickly() -> None:
 
 def upload(
     raw: options.Raw,
-    formats: options.Format,
+    formats: options.Format = None,
+    tag: options.Tag = None,
     to: Annotated[
         str | None,
         typer.Option(
@@ -48,18 +52,23 @@ def upload(
     from eva_pipeline.delivery.upload import upload
     from eva_pipeline.settings import find_raw, load_settings
 
-    [name] = formats
-    with terminal.progress_bars() as progress:
-        delivery = upload(
-            find_raw(raw, config), name, load_settings(config), to=to, read_back=read_back, progress=progress
-        )
+    root, settings, results = find_raw(raw, config), load_settings(config), {}
+    for name in formats or settings.pipeline.formats:
+        with terminal.progress_bars() as progress:
+            delivery = upload(root, name, settings, to=to, tag=tag, read_back=read_back, progress=progress)
+        results[name] = delivery.to_json()
+        if not as_json:
+            _show(delivery)
     if as_json:
-        terminal.say_json(delivery.to_json())
-        return
+        options.say_json_by_format(results)
+
+
+def _show(delivery: "Delivery") -> None:
     episodes = wording.count(len(delivery.source_episode_indices), "episode")
-    checked = "sizes and SHA-256 checked" if read_back else "sizes checked"
+    checked = "sizes and SHA-256 checked" if delivery.read_back else "sizes checked"
     terminal.say(
-        f"Delivered {episodes} ({delivery.files} files, {wording.size(delivery.size_bytes)}, {checked})."
+        f"Delivered {episodes} of version {delivery.version} "
+        f"({delivery.files} files, {wording.size(delivery.size_bytes)}, {checked})."
     )
     sent, reused = wording.size(delivery.bytes_sent or 0), wording.size(delivery.bytes_reused)
     terminal.say(f"Sent {sent}, and reused {reused} that the server had.")

@@ -14,6 +14,7 @@ from eva_pipeline.console.routing import DATASET, route
 from eva_pipeline.delivery.registry import choose
 from eva_pipeline.delivery.upload import current_delivery
 from eva_pipeline.export.pair import Pair
+from eva_pipeline.export.reverifying import restated_qa_report
 from eva_pipeline.formats.registry import format_name
 from eva_pipeline.model.layout import raw_root
 from eva_pipeline.settings import Settings
@@ -56,8 +57,8 @@ def deliver_routes(settings: Settings, runs: "Runs") -> list[Route]:
             return {"run": same or runs.upload(name, pair.format, to)}
 
     def report(name: str, format: str) -> Response:
-        path = Pair(settings.raw(name), format_name(format)).qa_report
-        if not path.is_file() or path.is_symlink():
+        path = restated_qa_report(Pair(settings.raw(name), format_name(format)), settings.export_options)
+        if path is None:
             raise ExportError(f"{name} has no verified {format} export.")
         return FileResponse(path)
 

@@ -8,6 +8,7 @@ from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import EvaError
 from eva_pipeline.base.fingerprint import file_sha256
 from eva_pipeline.catalog.snapshot import read_raw
+from eva_pipeline.curation.split import SplitRule
 from eva_pipeline.delivery import gate
 from eva_pipeline.delivery.registry import DESTINATIONS, configured, load_destination
 from eva_pipeline.delivery.status import DeliveryStatus, delivery_statuses
@@ -18,23 +19,19 @@ from eva_pipeline.settings import Settings
 
 
 def delivery_page(settings: Settings, raw: Path, name: str) -> Row:
-    dataset, is_required = read_raw(raw), settings.pipeline.require_review
-    status, refusal, warnings = export_status(dataset, name, require_review=is_required), None, []
+    dataset, required = read_raw(raw), settings.export_options
+    status, refusal, warnings = export_status(dataset, name, required), None, []
     try:
         if not configured(settings, name):
             load_destination(status.pair, settings)  # It says what is missing.
         status.pair.require()
-        warnings = gate.authorize(
-            status.pair,
-            sha256=_remembered_sha256,
-            require_review=is_required,
-            strict=settings.pipeline.strict,
-        ).warnings
+        warnings = gate.authorize(status.pair, required, sha256=_remembered_sha256).warnings
     except (EvaError, OSError) as error:
         refusal = str(error)
     subsets = status.record.subsets.items() if status.record else ()
     return {
         "state": status.state,
+        "version": status.record and status.record.version_id,
         "reasons": status.reasons,
         "subsets": {subset: {"episodes": len(own.episodes), "frames": own.frames} for subset, own in subsets},
         "skipped": status.skipped,
@@ -47,7 +44,7 @@ def delivery_page(settings: Settings, raw: Path, name: str) -> Row:
         ],
         "deliveries": [
             _delivery(each)
-            for each in reversed(delivery_statuses(dataset, require_review=is_required))
+            for each in reversed(delivery_statuses(dataset, SplitRule(required)))
             if each.delivery.format == name
         ],
     }

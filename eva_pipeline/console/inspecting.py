@@ -7,10 +7,12 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 
+from eva_pipeline.base.batch import batch
 from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import DatasetError, EvaError
 from eva_pipeline.base.progress import amount
 from eva_pipeline.base.workers import Workers
+from eva_pipeline.catalog.digests import hash_files
 from eva_pipeline.catalog.live import LiveDataset
 from eva_pipeline.curation.inspection.findings import Inspected
 from eva_pipeline.curation.inspection.run import Inspector, among_others, inspect_dataset, inspection_stamp
@@ -117,6 +119,7 @@ class Inspecting:
             self._recall(source, inspector)
             while wanted := self._wanted or self._trimmed:
                 episode = wanted.popleft()
+                hash_files([episode])
                 inspected = inspector.recall(episode) or inspector.inspect(episode)
                 self._seen_cache = inspection_stamp(source.root)
                 if self._alone.get(summary_key(episode)) != inspected:
@@ -132,10 +135,11 @@ class Inspecting:
         known = {} if is_invalid else self._alone
         if is_sweep:
             self._seen_cache, known = cache, {key: each for key, each in known.items() if each}
-        self._alone = {
-            key: known[key] if key in known else inspector.recall(episode)
-            for key, episode in zip(map(summary_key, source.episodes), source.episodes, strict=True)
-        }
+        with batch():
+            self._alone = {
+                key: known[key] if key in known else inspector.recall(episode)
+                for key, episode in zip(map(summary_key, source.episodes), source.episodes, strict=True)
+            }
         before = self.summaries
         self._compare(source, inspector)
         if is_sweep and self.summaries.keys() - before.keys():

@@ -10,8 +10,8 @@ import numpy as np
 
 from eva_pipeline.base.arrays import Array
 from eva_pipeline.base.errors import DatasetError
-from eva_pipeline.base.fingerprint import stamps
 from eva_pipeline.catalog.cache import cache_path, cached
+from eva_pipeline.catalog.digests import content_key, hash_files
 from eva_pipeline.media import remux
 from eva_pipeline.media.clip import Clip
 from eva_pipeline.media.decoding import open_video
@@ -30,7 +30,7 @@ _copying: dict[Path, threading.Lock] = {}
 def needs_copying(episode: Episode, camera: str) -> bool:
     """Whether `playable` has work to do before it answers."""
     track = _track(episode, camera)
-    if _copy_path(episode, camera, track).exists():
+    if (content := content_key(episode)) and _copy_path(episode, camera, content).exists():
         return False
     return not (track.clip and track.clip.span_sec is None and _suits_browsers(track.clip, episode.info.fps))
 
@@ -41,7 +41,7 @@ def playable(episode: Episode, camera: str) -> Path:
     clip = track.clip if track.clip and _suits_browsers(track.clip, info.fps) else None
     if clip and clip.span_sec is None:
         return clip.path
-    copy = _copy_path(episode, camera, track)
+    copy = _copy_path(episode, camera, _content(episode))
     # A browser asks for one video several times over. The later requests wait for the first one's copy.
     with _copying.setdefault(copy, threading.Lock()):
         if not copy.exists():
@@ -63,14 +63,19 @@ def last_frame(episode: Episode) -> bytes:
     camera = overview_camera([*episode.videos, *episode.info.image_keys])
     if camera is None:
         raise DatasetError(f"Episode {episode.index} has no camera.")
-    key = [camera, *stamps(episode.root, episode.files), *episode.spans, episode.edits.trim]
+    key = [camera, _content(episode), repr(episode.edits)]
     cache = cache_path(episode.root, "last-frames", key)
     return cached(cache, lambda: to_jpeg(_track(episode, camera).frame(-1), THUMBNAIL_SIDE))
 
 
-def _copy_path(episode: Episode, camera: str, track: Track) -> Path:
-    key = [camera, episode.info.fps, stamps(episode.root, [track.file]), *episode.spans]
-    return cache_path(episode.root, "videos", key)
+def _copy_path(episode: Episode, camera: str, content: object) -> Path:
+    return cache_path(episode.root, "videos", [camera, episode.info.fps, content])
+
+
+def _content(episode: Episode) -> object:
+    """Something new each time if the files cannot be hashed, or keep changing."""
+    hash_files([episode])
+    return content_key(episode) or uuid4().hex
 
 
 def _track(episode: Episode, camera: str) -> Track:

@@ -4,9 +4,9 @@ import time
 from typing import NamedTuple
 
 from eva_pipeline.base.documents import Row
-from eva_pipeline.catalog.live import lasting_key
 from eva_pipeline.console.queue_row import queue_row
 from eva_pipeline.curation.inspection.summary import Summaries, summary_key
+from eva_pipeline.curation.split import SplitRule
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.source import Source
 
@@ -20,8 +20,8 @@ class Listed(NamedTuple):
 class Queue:
     """Revisions are microseconds, so those of a restarted console follow the ones that a page has."""
 
-    def __init__(self, *, require_review: bool) -> None:
-        self._require_review = require_review
+    def __init__(self, rule: SplitRule) -> None:
+        self._rule = rule
         self._listed: dict[int, Listed] = {}
         self._source: Source | None = None
         self._summaries: Summaries | None = None
@@ -57,8 +57,8 @@ class Queue:
         summary = summaries.get(summary_key(episode))
         if before and before.episode is episode and before.summary == summary:
             return before
-        row = queue_row(episode, summary, require_review=self._require_review)
-        row["key"] = lasting_key(episode)
+        row = queue_row(episode, summary, self._rule)
+        row["key"] = episode.row.id
         row["revision"] = before.row["revision"] if before else None
         if before is None or row != before.row:
             row["revision"] = self._revision

@@ -2,24 +2,23 @@
 
 from eva_pipeline.base.documents import Row, whole_number
 from eva_pipeline.base.errors import DatasetError
-from eva_pipeline.catalog.decisions import decided
+from eva_pipeline.catalog.decisions.changes import as_typed
 from eva_pipeline.catalog.editing import kept_length
 from eva_pipeline.curation.inspection.run import SOURCE
-from eva_pipeline.curation.split import reasons, requiring_review, subset_of
+from eva_pipeline.curation.split import SplitRule
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.row import normal_word
 
 
-def queue_row(episode: Episode, summary: Row | None, *, require_review: bool) -> Row:
-    row, decisions = episode.row, decided(episode.row)
+def queue_row(episode: Episode, summary: Row | None, rule: SplitRule) -> Row:
+    row, decisions = episode.row, as_typed(episode.row)
     try:
-        counted = requiring_review(row) if require_review else row
-        subset, why = subset_of(counted).value, ", ".join(reasons(counted))
+        subset, why = rule.subset(row).value, ", ".join(rule.reasons(row))
     except DatasetError as error:
         subset, why = "blocked", str(error)
     return {
         "index": row.index,
-        "origin": episode.origin and f"{episode.unedited.index} of {episode.origin}",
+        "origin": episode.origin and f"{episode.source_index} of {episode.origin}",
         "length": row.length or 0,
         "seconds": round(kept_length(episode) / episode.info.fps, 2),
         "task": " / ".join(row.tasks),
@@ -28,6 +27,7 @@ def queue_row(episode: Episode, summary: Row | None, *, require_review: bool) ->
         "verdict": decisions["qc_verdict"] or None,
         "note": row.note,
         "decided": decisions,
+        "is_doubtful": row.is_doubtful,
         "subset": subset,
         "why": why,
         "inspected": summary is not None,

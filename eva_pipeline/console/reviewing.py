@@ -8,13 +8,16 @@ from pathlib import Path
 
 from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import DatasetError
-from eva_pipeline.catalog.live import LiveDataset, lasting_key
-from eva_pipeline.catalog.verdicts import Change, history
+from eva_pipeline.catalog.decisions.changes import Change
+from eva_pipeline.catalog.live import LiveDataset
+from eva_pipeline.catalog.matching import find_ids
 from eva_pipeline.console.inspecting import Inspecting
 from eva_pipeline.console.links import require_own_files
 from eva_pipeline.console.queue import Listed, Queue
 from eva_pipeline.console.recording import recording
 from eva_pipeline.curation.judging import stored_trim
+from eva_pipeline.curation.listing import history_of
+from eva_pipeline.curation.split import SplitRule
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.source import Source
 from eva_pipeline.settings import Settings
@@ -35,7 +38,7 @@ class Reviewing:
     def __init__(self, raw: Path, settings: Settings) -> None:
         self.dataset, self._rules = LiveDataset(raw), settings.inspection
         self.inspecting = Inspecting(self.dataset, self._rules)
-        self._queue = Queue(require_review=settings.pipeline.require_review)
+        self._queue = Queue(SplitRule(settings.export_options))
         self._listing = threading.RLock()
 
     def queue(self, since: int) -> Row:
@@ -80,7 +83,7 @@ class Reviewing:
         return {
             "suggested_trim": stored_trim(episode, suggested) if suggested else None,
             "not_checked": [gap.model_dump() for gap in inspected.not_checked] if inspected else [],
-            "history": _history(episode),
+            "history": history_of(self.dataset.current(), episode),
         }
 
     def inspect(self, indices: Sequence[int] | None) -> None:
@@ -108,7 +111,7 @@ class Reviewing:
         for change, (episode, _, row) in zip(changes, self._changed_by(changes), strict=True):
             now = row["decided"]
             if differing := {name for name, seen in (change.expected or {}).items() if now.get(name) != seen}:
-                entries = _history(episode) if len(found) < NAMED_CONFLICTS else []
+                entries = history_of(self.dataset.current(), episode) if len(found) < NAMED_CONFLICTS else []
                 by = next((each.get("reviewer") for each in entries[::-1] if differing & each.keys()), None)
                 found[row["key"]] = row | {"by": by}
         return list(found.values())
@@ -136,15 +139,7 @@ class Reviewing:
 
 def _placed(changes: Sequence[KeyedChange], source: Source) -> list[KeyedChange]:
     """Each with the index that its episode has now."""
-    keys = {change.index: change.key for change in changes if change.key}
-    found = {lasting_key(each): each.index for each in source.episodes if each.index in keys}
-    if not found.keys() >= {change.key for change in changes if change.key}:
-        found = {lasting_key(each): each.index for each in source.episodes}
+    found = find_ids(source, (change.key for change in changes if change.key))
     if gone := [change.index for change in changes if change.key and change.key not in found]:
         raise DatasetError(f"What was episode {gone[0]} is no longer in {source.name}. Nothing was saved.")
-    return [replace(change, index=found[change.key]) if change.key else change for change in changes]
-
-
-def _history(episode: Episode) -> list[Row]:
-    stored = episode.unedited
-    return history(stored.root, replace(episode.row, index=stored.index))
+    return [replace(change, index=found[change.key].index) if change.key else change for change in changes]

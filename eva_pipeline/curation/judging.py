@@ -1,75 +1,95 @@
 """Verdicts and edits for many episodes at once, each call one change that is made whole or not at all."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
-from eva_pipeline.base.documents import each_optional_line
+from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.base.workers import Workers
-from eva_pipeline.catalog.decisions import decided
-from eva_pipeline.catalog.live import lasting_key
-from eva_pipeline.catalog.snapshot import locked_snapshot, read_locked, read_raw
-from eva_pipeline.catalog.verdicts import EDIT_FIELDS, Change, save_changes
-from eva_pipeline.curation.selection import Selection, select
+from eva_pipeline.catalog.decisions.changes import Change, as_typed
+from eva_pipeline.catalog.decisions.saving import Update, save, save_changes
+from eva_pipeline.catalog.keys import MAX_UNCACHED, keys_with_previews
+from eva_pipeline.catalog.matching import find_ids, with_ids
+from eva_pipeline.catalog.snapshot import locked_snapshot, read_raw
+from eva_pipeline.curation.selection import Selection, numbers_of, select
+from eva_pipeline.curation.split import SplitRule
 from eva_pipeline.model import layout
+from eva_pipeline.model.decisions import EDIT_FIELDS, Take
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.source import Source
 from eva_pipeline.settings.inspection import Inspection
 
 
-@dataclass(frozen=True)
 class Judging:
-    raw: Path
-    selection: Selection
-    reviewer: str | None
-    require_review: bool
-    """It decides which episodes `accepted` and `rejected` select."""
+    """Each change returns the selected episodes as they then stand."""
+
+    def __init__(self, raw: Path, selection: Selection, reviewer: str | None, rule: SplitRule) -> None:
+        self._root, self._reviewer, self._rule = layout.raw_root(raw), reviewer, rule
+        numbers = numbers_of(selection)
+        self._selection = selection if numbers is None else numbers
+        self._only = set(numbers) if numbers and len(numbers) <= MAX_UNCACHED else None
 
     def change(self, change: Change) -> list[Episode]:
-        """Make one change to each selected episode. Returns them as they then stand."""
+        """Make one change to each."""
+        if change.is_empty:
+            return self._select(read_raw(self._root))
         return self._save(
-            lambda episodes: [replace(change, index=each.index) for each in episodes],
-            changing=not change.is_empty,
+            lambda source, episodes: save_changes(
+                source, [replace(change, index=each.index) for each in episodes], self._reviewer
+            )
         )
 
     def undo_edits(self) -> list[Episode]:
         """Take back the last edit of each. That is an edit too, so a second undo restores it."""
-        return self._save(_undoing)
+        return self._save_fields(
+            lambda source, episode: _undoing(source.decided(episode).take), "has an edit to undo"
+        )
+
+    def confirm(self) -> list[Episode]:
+        """Give each what was decided of the take that it may be."""
+        self._only = None
+        return self._save_fields(lambda source, episode: source.decided(episode).unconfirmed, "is doubtful")
 
     def trim_idle(self, also: Change, rules: Inspection, workers: Workers) -> list[Episode]:
         """Store the trims that inspection suggests. It sees what is kept, so a trim only narrows."""
         from eva_pipeline.curation.inspection.run import inspect_dataset
 
-        source = read_raw(self.raw)
-        chosen = self._selected(source)
+        source = with_ids(read_raw(self._root))
+        chosen = self._select(source)
         inspected, changes = inspect_dataset(replace(source, episodes=chosen), rules, workers), {}
         for episode, found in zip(chosen, inspected, strict=True):
             trim = stored_trim(episode, found.suggested_trim) if found.suggested_trim else None
-            changes[lasting_key(episode)] = replace(
-                also, trim=trim, expected={"trim": decided(episode.row)["trim"]}
+            changes[episode.row.id] = replace(
+                also, trim=trim, expected={"trim": as_typed(episode.row)["trim"]}
             )
-        # Inspection takes long enough for a mix to be renumbered.
-        return self._save(
-            lambda now: [replace(changes[lasting_key(each)], index=each.index) for each in now],
-            pick=lambda now: [each for each in now.episodes if lasting_key(each) in changes],
-        )
+        keys_with_previews(source, chosen, workers)
+        with locked_snapshot(self._root, changing=True, known=source) as now:
+            # Inspection takes long enough for episodes to be renumbered.
+            placed = find_ids(now if now is source else with_ids(now), changes)
+            own = [replace(changes[id], index=episode.index) for id, episode in placed.items()]
+            return _episodes(save_changes(now, own, self._reviewer), [change.index for change in own])
 
-    def _selected(self, source: Source) -> list[Episode]:
-        return _episodes(source, select(source, self.selection, require_review=self.require_review))
+    def _select(self, source: Source) -> list[Episode]:
+        return select(source, self._selection, self._rule)
 
-    def _save(
-        self,
-        make: Callable[[list[Episode]], list[Change]],
-        *,
-        pick: Callable[[Source], list[Episode]] | None = None,
-        changing: bool = True,
-    ) -> list[Episode]:
-        root = layout.raw_root(self.raw)
-        with locked_snapshot(root, changing=changing) as source:
-            episodes = (pick or self._selected)(source)
-            save_changes(source, make(episodes), self.reviewer)
-            return _episodes(read_locked(root), [each.index for each in episodes]) if changing else episodes
+    def _save_fields(self, fields_of: Callable[[Source, Episode], Row], needed: str) -> list[Episode]:
+        def save_all(source: Source, episodes: list[Episode]) -> Source:
+            updates = [
+                Update(each, own, self._reviewer) for each in episodes if (own := fields_of(source, each))
+            ]
+            if not updates:
+                raise DatasetError(f"None of those episodes {needed}.")
+            return save(source, updates)
+
+        return self._save(save_all)
+
+    def _save(self, save_all: Callable[[Source, list[Episode]], Source]) -> list[Episode]:
+        known = read_raw(self._root, self._only)
+        keys_with_previews(known, self._select(known))  # Before the lock, since it may decode.
+        with locked_snapshot(self._root, changing=True, known=known, only=self._only) as source:
+            episodes = self._select(source)
+            return _episodes(save_all(source, episodes), [episode.index for episode in episodes])
 
 
 def stored_trim(episode: Episode, kept: tuple[int, int]) -> str:
@@ -79,16 +99,11 @@ def stored_trim(episode: Episode, kept: tuple[int, int]) -> str:
     return f"{start}:{min(stop, end or len(episode.unedited.table()))}"
 
 
-def _undoing(episodes: list[Episode]) -> list[Change]:
-    histories = (root / layout.HISTORY for root in {episode.unedited.root for episode in episodes})
-    entries = (line.row for history in histories for line in each_optional_line(history))
-    before = {entry["review_id"]: entry["before"] for entry in entries if entry.keys() & EDIT_FIELDS}
-    changes = [
-        Change(each.index, **before[each.row.edit_id]) for each in episodes if each.row.edit_id in before
-    ]
-    if not changes:
-        raise DatasetError("None of those episodes has an edit to undo.")
-    return changes
+def _undoing(take: Take | None) -> Row:
+    """The edits that its last edit replaced."""
+    edits = [event.fields for event in take.events if event.fields.keys() & EDIT_FIELDS] if take else []
+    before = {name: value for fields in edits[:-1] for name, value in fields.items()}
+    return {name: before.get(name) for name in EDIT_FIELDS if edits and name in edits[-1]}
 
 
 def _episodes(source: Source, indices: list[int]) -> list[Episode]:

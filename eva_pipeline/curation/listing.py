@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Sequence
 
 from eva_pipeline.base.documents import Row
-from eva_pipeline.catalog.decisions import decided
+from eva_pipeline.catalog.decisions.changes import as_typed
 from eva_pipeline.catalog.editing import kept_length
 from eva_pipeline.curation.inspection.findings import Inspected
 from eva_pipeline.curation.inspection.run import SOURCE, Inspector, among_others
-from eva_pipeline.curation.split import requiring_review, subset_of
+from eva_pipeline.curation.split import SplitRule
 from eva_pipeline.model.codes import Severity
+from eva_pipeline.model.decisions import ISSUES, QUALITY
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.source import Source
 from eva_pipeline.settings import Settings
@@ -18,17 +19,14 @@ from eva_pipeline.settings import Settings
 def episode_table(source: Source, settings: Settings) -> list[Row]:
     """With the scores and findings that are known already. Nothing is decoded."""
     inspector = Inspector(source.info, settings.inspection)
-    known = [each for episode in source.episodes if (each := inspector.recall(episode))]
+    known = list(filter(None, inspector.recall_all(source.episodes)))
     inspected = {each.episode_index: each for each in among_others(known, source.rows, settings.inspection)}
-    required = settings.pipeline.require_review
-    return [
-        described(episode, inspected.get(episode.index), require_review=required)
-        for episode in source.episodes
-    ]
+    rule = SplitRule(settings.export_options)
+    return [described(episode, rule, inspected.get(episode.index)) for episode in source.episodes]
 
 
-def described(episode: Episode, inspected: Inspected | None = None, *, require_review: bool = False) -> Row:
-    row, decisions = episode.row, decided(episode.row)
+def described(episode: Episode, rule: SplitRule, inspected: Inspected | None = None) -> Row:
+    row, decisions = episode.row, as_typed(episode.row)
     flagged = [
         str(issue.get("code")) for issue in row.issues if inspected is None or issue.get("source") != SOURCE
     ]
@@ -38,7 +36,7 @@ def described(episode: Episode, inspected: Inspected | None = None, *, require_r
         else []
     )
     origin = (
-        {"source_dataset": episode.origin, "source_episode_index": episode.unedited.index}
+        {"source_dataset": episode.origin, "source_episode_index": episode.source_index}
         if episode.origin
         else {}
     )
@@ -52,8 +50,18 @@ def described(episode: Episode, inspected: Inspected | None = None, *, require_r
         "qc_note": row.note,
         "trim": decisions["trim"] or None,
         "split": row.split,
-        "subset": subset_of(requiring_review(row) if require_review else row).value,
+        "subset": rule.subset(row).value,
+        "is_doubtful": row.is_doubtful,
     } | origin
+
+
+def history_of(source: Source, episode: Episode) -> list[Row]:
+    """When its verdict, note or edits were changed, to what, and by whom. The oldest first."""
+    return [
+        {"at": event.at, "reviewer": event.by, "via": event.via} | event.fields
+        for event in source.decided(episode).events
+        if event.fields.keys() - {QUALITY, ISSUES}
+    ]
 
 
 def totals(table: Sequence[Row]) -> Row:

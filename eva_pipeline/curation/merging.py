@@ -26,7 +26,7 @@ def merge(target: Path, sources: Sequence[Path], **settings: object) -> Source:
         raise DatasetError(f"{target} is inside one of the sources, which a mix leaves alone.")
     # A source keeps the name that it was given by, even where that is a link.
     paths = [os.path.relpath(root.parent.resolve() / root.name, target.resolve()) for root in roots]
-    document = {"format_version": 1, "sources": paths} | {
+    document = {"format_version": 2, "sources": paths} | {
         key: value for key, value in settings.items() if value not in (None, [], {}) and value is not False
     }
     try:

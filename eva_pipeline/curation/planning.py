@@ -9,7 +9,7 @@ from eva_pipeline.base.documents import Row
 from eva_pipeline.catalog.editing import kept_frames
 from eva_pipeline.catalog.snapshot import is_current
 from eva_pipeline.catalog.validation import Validation
-from eva_pipeline.curation.split import requiring_review, subset_of
+from eva_pipeline.curation.split import SplitRule, subset_of
 from eva_pipeline.curation.warnings import warnings
 from eva_pipeline.model.forms import axis_names
 from eva_pipeline.model.info import Info
@@ -23,11 +23,7 @@ from eva_pipeline.model.source import Source
 def make_plan(validation: Validation, options: ExportOptions) -> Plan:
     validation.require_valid("exported", skip_broken=options.skip_broken)
     sound, skipped = partition_broken(validation)
-    if options.require_review:
-        sound = [
-            replace(scan, episode=replace(scan.episode, row=requiring_review(scan.episode.row)))
-            for scan in sound
-        ]
+    sound = [_with_planned_row(scan, SplitRule(options)) for scan in sound]
     accepted, rejected = ([scan for scan in sound if subset_of(scan.episode.row) is each] for each in Subset)
     subsets = {
         Subset.ACCEPTED: plan_dataset(validation, in_splits(validation.source, accepted)),
@@ -35,7 +31,7 @@ def make_plan(validation: Validation, options: ExportOptions) -> Plan:
     }
     said = [*validation.repairs, *warnings(validation)]
     return Plan(
-        validation.unrepaired or validation.source,
+        (validation.unrepaired or validation).source,
         options,
         subsets,
         skipped,
@@ -43,6 +39,11 @@ def make_plan(validation: Validation, options: ExportOptions) -> Plan:
         validation.statistics.files,
         validation.statistics.cameras,
     )
+
+
+def _with_planned_row(scan: Scan, rule: SplitRule) -> Scan:
+    row = rule.planned_row(scan.episode.row)
+    return scan if row is scan.episode.row else replace(scan, episode=replace(scan.episode, row=row))
 
 
 def is_up_to_date(plan: Plan) -> bool:
@@ -151,5 +152,5 @@ def _row(scan: Scan, index: int, first_frame: int, tasks_of_frames: list[str]) -
         row["tasks"] = [edits.renamed_tasks.get(edits.task, edits.task)]
     elif not set(tasks_of_frames) <= set(EpisodeRow(index, row).tasks):
         row["tasks"] = list(dict.fromkeys(tasks_of_frames))
-    stated = EpisodeRow(index, stored.row.fields).tasks
+    stated = stored.row.stated_tasks
     return row | {"source_tasks": stated} if stated and stated != EpisodeRow(index, row).tasks else row

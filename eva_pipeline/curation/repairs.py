@@ -1,5 +1,6 @@
 """The repairs that must be asked for, since they change values. No file of the source is changed."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from eva_pipeline.base import wording
@@ -7,11 +8,26 @@ from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.editing import edited
 from eva_pipeline.catalog.scanning import MAX_REPAIRED_FRAMES, Scanner
 from eva_pipeline.catalog.table_editing import measured_time_column
-from eva_pipeline.catalog.validation import Validation
+from eva_pipeline.catalog.validation import Validation, validate
 from eva_pipeline.media.timing import TOLERANCE_SEC
 from eva_pipeline.model.episode import Episode
+from eva_pipeline.model.options import ExportOptions
 from eva_pipeline.model.scan import Scan
 from eva_pipeline.model.source import Source
+
+
+def validated_for_export(
+    source: Source, options: ExportOptions, workers: Workers, earlier: Sequence[Scan] = ()
+) -> Validation:
+    """With the repairs that the options ask for."""
+    # Episodes are numbered before they are converted, so those to skip must all be found first.
+    scanner = Scanner(decode=options.skip_broken)
+    validation = validate(source, workers, scanner, earlier)
+    if options.repair:
+        validation = repaired(validation, workers, scanner)
+    if options.retime or source.wants_retime:
+        validation = retimed(validation, workers, scanner)
+    return validation
 
 
 def repaired(validation: Validation, workers: Workers, scanner: Scanner) -> Validation:
@@ -20,8 +36,7 @@ def repaired(validation: Validation, workers: Workers, scanner: Scanner) -> Vali
     if source.has_lost_list:
         repairs.append(
             f"rebuilt the list of {wording.count(len(source.episodes), 'episode')} from the tables. "
-            "Verdicts that eva-pipeline saved still count; any other, and every automatic flag, "
-            "is lost with the list"
+            "Verdicts and flags that eva-pipeline has seen still count; any other is lost with the list"
         )
     for scan in validation.scans:
         episode = scan.episode
@@ -79,5 +94,5 @@ def _again(
         return before
     scans = scanner.scan_all(source.episodes, workers, before.scans)
     return Validation(
-        source, scans, before.statistics, [*before.repairs, *repairs], before.unrepaired or before.source
+        source, scans, before.statistics, [*before.repairs, *repairs], before.unrepaired or before
     )

@@ -5,40 +5,49 @@ from collections.abc import Callable, Iterable
 
 from eva_pipeline.base import wording
 from eva_pipeline.base.errors import DatasetError, SettingsError
-from eva_pipeline.curation.split import requiring_review, subset_of
+from eva_pipeline.curation.split import SplitRule
+from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.row import EpisodeRow, Quality, Subset
 from eva_pipeline.model.source import Source
 
 Selection = str | int | Iterable[int]
 
-WORDS: dict[str, Callable[[EpisodeRow], bool]] = {
-    "all": lambda row: True,
-    "unreviewed": lambda row: row.verdict is None,
-    "red": lambda row: row.quality is Quality.RED,
-    "accepted": lambda row: subset_of(row) is Subset.ACCEPTED,
-    "rejected": lambda row: subset_of(row) is Subset.REJECTED,
+WORDS: dict[str, Callable[[EpisodeRow, SplitRule], bool]] = {
+    "all": lambda row, rule: True,
+    "unreviewed": lambda row, rule: row.verdict is None,
+    "red": lambda row, rule: row.quality is Quality.RED,
+    "doubtful": lambda row, rule: row.is_doubtful,
+    "accepted": lambda row, rule: rule.subset(row) is Subset.ACCEPTED,
+    "rejected": lambda row, rule: rule.subset(row) is Subset.REJECTED,
 }
 MAX_RANGE = 10**6
 
 
-def select(source: Source, selection: Selection, *, require_review: bool) -> list[int]:
+def select(source: Source, selection: Selection, rule: SplitRule) -> list[Episode]:
     """A number that does not exist, or a word that fits no episode, is refused."""
-    if isinstance(selection, str) and (fits := WORDS.get(selection.strip().lower())):
-        indices = [row.index for row in source.rows if fits(requiring_review(row) if require_review else row)]
-    elif isinstance(selection, str):
-        indices = numbers_in(selection)
-    else:
-        indices = list(selection) if isinstance(selection, Iterable) else [selection]
-    known = {episode.index for episode in source.episodes}
-    if not indices or not known.issuperset(indices):
-        missing = wording.name_episodes(set(indices) - known) if indices else f"episode that is {selection}"
+    if (indices := numbers_of(selection)) is None:
+        fits = WORDS[str(selection).strip().lower()]
+        indices = [row.index for row in source.rows if fits(row, rule)]
+    episodes = {episode.index: episode for episode in source.episodes}
+    if not indices or not episodes.keys() >= set(indices):
+        known = [*episodes, *source.unread]
+        missing = (
+            wording.name_episodes(set(indices) - set(known)) if indices else f"episode that is {selection}"
+        )
         raise DatasetError(
             f"{source.name} has no {missing}. It has {wording.name_episodes(known) if known else 'none'}."
         )
-    return list(dict.fromkeys(map(int, indices)))
+    return [episodes[index] for index in dict.fromkeys(indices)]
 
 
-def numbers_in(text: str) -> list[int]:
+def numbers_of(selection: Selection) -> list[int] | None:
+    """None for a word, which only the dataset can tell the meaning of."""
+    if isinstance(selection, str):
+        return None if selection.strip().lower() in WORDS else _numbers_in(selection)
+    return list(selection) if isinstance(selection, Iterable) else [selection]
+
+
+def _numbers_in(text: str) -> list[int]:
     numbers: list[int] = []
     for part in text.split(","):
         match = re.fullmatch(r"\s*(\d{1,9})\s*(?:-\s*(\d{1,9})\s*)?", part)

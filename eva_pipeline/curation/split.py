@@ -1,10 +1,33 @@
 """The rule that sends an episode to one subset or the other."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
+from eva_pipeline.model.options import ExportOptions
 from eva_pipeline.model.row import REVIEW_REQUIRED, EpisodeRow, Quality, Subset, Verdict, normal_word
 
 RULE = "qc_verdict pass is accepted and fail is rejected; without a verdict, only quality red is rejected"
+
+
+@dataclass(frozen=True)
+class SplitRule:
+    """Where the planner puts an episode. Whoever shows or checks that asks here."""
+
+    options: ExportOptions
+
+    def holds_back(self, verdict: str | None) -> bool:
+        return verdict is None and self.options.require_review
+
+    def planned_row(self, row: EpisodeRow) -> EpisodeRow:
+        """As an export has it, which says by itself where it belongs."""
+        if self.holds_back(normal_word(row.fields.get("qc_verdict"))):
+            return replace(row, fields=row.fields | {REVIEW_REQUIRED: True})
+        return row
+
+    def subset(self, row: EpisodeRow) -> Subset:
+        return subset_of(self.planned_row(row))
+
+    def reasons(self, row: EpisodeRow) -> list[str]:
+        return reasons(self.planned_row(row)) + (["its match is doubtful"] if row.is_doubtful else [])
 
 
 def subset_of(episode: EpisodeRow) -> Subset:
@@ -24,12 +47,6 @@ def reasons(episode: EpisodeRow) -> list[str]:
         codes = [str(issue["code"]) for issue in episode.issues if issue.get("code")]
         return (list(dict.fromkeys(codes)) or ["flagged red"]) + unreviewed
     return unreviewed or ["not flagged"]
-
-
-def requiring_review(episode: EpisodeRow) -> EpisodeRow:
-    """The row as it counts where only what a person has passed is accepted."""
-    has_verdict = normal_word(episode.fields.get("qc_verdict")) is not None
-    return episode if has_verdict else replace(episode, fields=episode.fields | {REVIEW_REQUIRED: True})
 
 
 def is_overridden(episode: EpisodeRow) -> bool:

@@ -7,15 +7,22 @@ import zlib
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 from pathlib import Path
+from typing import NamedTuple
 
+from eva_pipeline.base.batch import batch
 from eva_pipeline.base.documents import Row, read_text
 from eva_pipeline.base.errors import ConflictError, FileError
+from eva_pipeline.catalog.decisions.changes import Change, as_typed
+from eva_pipeline.catalog.decisions.saving import Update, save
+from eva_pipeline.catalog.keys import keys_of, refs_of
+from eva_pipeline.catalog.matching import Finder, Found
 from eva_pipeline.catalog.snapshot import locked_snapshot
-from eva_pipeline.catalog.verdicts import Change, save_changes
-from eva_pipeline.curation.listing import described
+from eva_pipeline.curation.carrying import Carried
 from eva_pipeline.model import layout
 from eva_pipeline.model.episode import Episode
+from eva_pipeline.model.key import EpisodeRef
 from eva_pipeline.model.row import UNREVIEWED, Decision
+from eva_pipeline.model.source import Source
 
 LISTED = (
     "episode_index",
@@ -32,43 +39,90 @@ LISTED = (
 ORIGIN = ("source_dataset", "source_episode_index")
 EDITABLE = ("task", "qc_verdict", "qc_note", "trim", "split")
 AS_LISTED = "as_listed"
-"""A checksum of each editable cell and of the episode, which tells an edited cell from an old one."""
+"""The episode's key, and a checksum of each editable cell, which tells an edited cell from an old one."""
 # A spreadsheet would take these for a formula, a number, a date or a truth value.
 NOT_PLAIN_TEXT = re.compile(r"[\W\d_]|(true|false)$|[a-z]{3,9}\W+\d[\d\W]*$", re.IGNORECASE)
 MIN_LIKENESS = 0.8
 
 
-def to_csv(table: Sequence[Row], episodes: Sequence[Episode]) -> str:
+class SheetRow(NamedTuple):
+    line: int
+    episode_index: int
+    cells: dict[str, str]
+    listed_as: str
+    """What `as_listed` says of the episode. Empty if the row has only its number to go by."""
+    checksums: dict[str, str]
+
+    @property
+    def edited(self) -> dict[str, str]:
+        cells = {name: _normal(name, self.cells[name]) for name in EDITABLE if name in self.cells}
+        return {name: cell for name, cell in cells.items() if self.checksums.get(name) != _checksum(cell)}
+
+
+def to_csv(table: Sequence[Row], source: Source) -> str:
     """Excel needs the byte-order mark to read more than ASCII."""
     text, columns = io.StringIO(), [*LISTED, *(name for name in ORIGIN if table and name in table[0])]
     writer = csv.writer(text)
     writer.writerow([*columns, AS_LISTED])
-    for row, episode in zip(table, episodes, strict=True):
+    refs = refs_of(source, source.episodes, keys_of(source, source.episodes))
+    for row, ref in zip(table, refs, strict=True):
         cells = row | {"findings": " ".join(row["findings"])}
         checksums = [_checksum(row[name] or "") for name in EDITABLE]
         writer.writerow(
-            [*(_as_text(cells[name]) for name in columns), "x".join(["", _identity(episode), *checksums])]
+            [
+                *(_as_text(cells[name]) for name in columns),
+                "x".join(["", ref._replace(source=None).to_text(), *checksums]),
+            ]
         )
     return text.getvalue() if text.getvalue().isascii() else f"\ufeff{text.getvalue()}"
 
 
-def apply_csv(raw: Path, path: Path, reviewer: str | None) -> list[int]:
-    """Make all of the file's changes or none. Returns the episodes that changed."""
-    rows = list(_rows(path))
-    with locked_snapshot(layout.raw_root(raw), changing=True) as source:
-        episodes, changes = {episode.index: episode for episode in source.episodes}, dict[int, Change]()
-        for line, cells in rows:
-            match = re.fullmatch(r"\s*(\d{1,9})([.,]0*)?\s*", cells["episode_index"])
-            if match is None or (index := int(match[1])) not in episodes:
-                raise FileError(
-                    path, f"{source.name} has no episode {cells['episode_index']!r}.", f"line {line}"
-                )
-            if index in changes:
-                raise FileError(path, f"episode {index} is there a second time.", f"line {line}")
-            changes[index] = _change(episodes[index], cells, path, line)
-        changed = [change for change in changes.values() if not change.is_empty]
-        save_changes(source, changed, reviewer)
-    return [change.index for change in changed]
+def apply_csv(raw: Path, path: Path, reviewer: str | None) -> Carried:
+    """Make all of the file's changes or none. A row follows its take, whatever number that has now."""
+    rows, done, updates, seen = [_parsed(path, *each) for each in _rows(path)], Carried(), [], set[int]()
+    with locked_snapshot(layout.raw_root(raw), changing=True) as source, batch():
+        episodes, finder = {episode.index: episode for episode in source.episodes}, Finder.of(source)
+        places = [_find(row, source.name, episodes, finder, path) for row in rows]
+        if rows and not any(found.candidates for found in places):
+            raise FileError(path, f"it lists none of the takes of {source.name}. It is another dataset's.")
+        for row, found in zip(rows, places, strict=True):
+            if found.same in seen:
+                raise FileError(path, f"episode {found.same} is there a second time.", f"line {row.line}")
+            seen |= {found.same} if found.same is not None and (row.edited or not row.listed_as) else set()
+            if row.edited and not found.candidates:
+                done.unmatched.append(row.episode_index)
+            for episode in map(episodes.__getitem__, found.candidates if row.edited else ()):
+                if fields := _change(episode, row, path).fields(episode):
+                    updates.append(Update(episode, fields, reviewer, is_guess=found.same is None))
+                    (done.doubtful if found.same is None else done.changed).append(episode.index)
+        save(source, updates)
+    return done
+
+
+def _parsed(path: Path, line: int, cells: dict[str, str]) -> SheetRow:
+    match = re.fullmatch(r"\s*(\d{1,9})([.,]0*)?\s*", cells["episode_index"])
+    if match is None:
+        raise FileError(path, f"there is no episode {cells['episode_index']!r}.", f"line {line}")
+    _, listed_as, *checksums = *cells.get(AS_LISTED, "").strip().split("x"), ""
+    return SheetRow(line, int(match[1]), cells, listed_as, dict(zip(EDITABLE, checksums[:-1], strict=False)))
+
+
+def _find(row: SheetRow, name: str, episodes: dict[int, Episode], finder: Finder, path: Path) -> Found:
+    if ref := EpisodeRef.parse(row.listed_as):
+        return finder.find(ref._replace(source=row.cells.get(ORIGIN[0]) or None))
+    if (episode := episodes.get(row.episode_index)) is None:
+        raise FileError(path, f"{name} has no episode {row.episode_index}.", f"line {row.line}")
+    origin = zip(ORIGIN, (episode.origin, episode.source_index), strict=True)
+    is_another = any(row.cells.get(column, "").strip() not in ("", str(now)) for column, now in origin)
+    # Earlier releases listed an episode by its number and length.
+    by_number = _checksum(f"{episode.origin} {episode.source_index} {episode.row.length}")
+    if is_another or row.listed_as not in ("", by_number):
+        raise FileError(
+            path,
+            f"episode {row.episode_index} is another one now. List the episodes again.",
+            f"line {row.line}",
+        )
+    return Found(row.episode_index)
 
 
 def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
@@ -106,28 +160,25 @@ def _columns(path: Path, headings: list[str]) -> list[str]:
     return columns
 
 
-def _change(episode: Episode, cells: dict[str, str], path: Path, line: int) -> Change:
-    now, (_, *listed) = described(episode), cells.get(AS_LISTED, "").strip().split("x")
-    is_another = any(cells.get(name, "").strip() not in ("", str(now.get(name))) for name in ORIGIN)
-    if is_another or listed[:1] not in ([], [_identity(episode)]):
-        raise FileError(
-            path, f"episode {episode.index} is another one now. List the episodes again.", f"line {line}"
-        )
-    checksums, typed = dict(zip(EDITABLE, listed[1:], strict=False)), {}
-    for name in (name for name in EDITABLE if name in cells):
-        cell, current = _normal(name, cells[name]), now[name] or ""
-        if _normal(name, current) == cell or checksums.get(name) == _checksum(cell):
+def _change(episode: Episode, row: SheetRow, path: Path) -> Change:
+    now, typed = (
+        as_typed(episode.row) | {"task": " / ".join(episode.row.tasks), "split": episode.row.split},
+        {},
+    )
+    for name, cell in row.edited.items():
+        if _normal(name, now[name]) == cell:
             continue
-        if name in checksums and checksums[name] != _checksum(current):
+        if name in row.checksums and row.checksums[name] != _checksum(now[name]):
             raise ConflictError(
-                f"{path}, line {line}: the {name} of episode {episode.index} has been changed to {current!r} "
-                f"since it was listed. Nothing was saved. To overrule that, empty the row's {AS_LISTED}."
+                f"{path}, line {row.line}: the {name} of episode {episode.index} has been changed to "
+                f"{now[name]!r} since it was listed. Nothing was saved. "
+                f"To overrule that, empty the row's {AS_LISTED}."
             )
         typed[name] = cell
     verdict = typed.get("qc_verdict")
     if verdict not in (None, "", "pass", "fail"):
         raise FileError(
-            path, f"qc_verdict is {cells['qc_verdict']!r}, not pass, fail or empty.", f"line {line}"
+            path, f"qc_verdict is {row.cells['qc_verdict']!r}, not pass, fail or empty.", f"line {row.line}"
         )
     decision = None if verdict is None else Decision(verdict or Decision.CLEAR)
     return Change(
@@ -154,10 +205,6 @@ def _as_text(cell: object) -> object:
 
 def _typed(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and NOT_PLAIN_TEXT.match(cell[1:]) else cell
-
-
-def _identity(episode: Episode) -> str:
-    return _checksum(f"{episode.origin} {episode.unedited.index} {episode.unedited.row.length}")
 
 
 def _checksum(text: str) -> str:

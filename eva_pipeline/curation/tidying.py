@@ -20,7 +20,6 @@ from eva_pipeline.model import forms
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.forms import Form
 from eva_pipeline.model.info import INDEX_COLUMNS, Info
-from eva_pipeline.model.row import EpisodeRow
 from eva_pipeline.model.scan import Scan
 from eva_pipeline.model.source import Source
 from eva_pipeline.model.statistics import Summary, summarise
@@ -102,7 +101,7 @@ def _derived_tasks(source: Source, trials: Sequence[TidyResult]) -> dict[int, st
 
 
 def _task_index(episode: Episode, tasks: dict[int, str]) -> int | None:
-    stated = EpisodeRow(0, episode.unedited.row.fields).tasks
+    stated = episode.unedited.row.stated_tasks
     named = (index for text in stated for index, known in tasks.items() if known == text)
     return next(named, whole_number(episode.row.fields.get("task_index")))
 

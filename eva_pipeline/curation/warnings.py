@@ -25,6 +25,7 @@ WORTH_SAYING = (
     Code.READ_WITH_CAVEAT,
     Code.FLAGGED_RED,
 )
+OF_DECISIONS = (Code.DOUBTFUL_MATCH, Code.OUTDATED_VERDICT)
 
 
 def warnings(validation: Validation) -> list[str]:
@@ -33,6 +34,8 @@ def warnings(validation: Validation) -> list[str]:
         subject = wording.name_episodes(finding.episodes) if finding.episodes else finding.place
         if finding.code is Code.UNLISTED_FILE:
             said.append(f"left out, {finding.detail}")
+        elif finding.code in OF_DECISIONS:
+            said.append(f"{subject}: {finding.detail}. {finding.remedy.rstrip('.')}")
         elif finding.code in WORTH_SAYING and not (finding.is_error and finding.episodes):
             said.append(f"{subject}: {finding.detail}")
     affected: dict[str, list[int]] = defaultdict(list)

@@ -11,14 +11,20 @@ from eva_pipeline.base import wording
 from eva_pipeline.base.errors import DeliveryError, EvaError
 from eva_pipeline.base.progress import Progress, silent
 from eva_pipeline.catalog.snapshot import read_raw
+from eva_pipeline.curation.split import SplitRule
 from eva_pipeline.export.changes import Changes
 from eva_pipeline.export.marker import marker_faults
 from eva_pipeline.export.pair import Pair
 from eva_pipeline.export.record import RECORD, Record, SubsetRecord
+from eva_pipeline.export.status import unmet_requirements
 from eva_pipeline.export.verify.report import REPORT, Report
+from eva_pipeline.export.versions.log import VersionLog
+from eva_pipeline.export.versions.recording import complete_log
+from eva_pipeline.export.versions.rejections import Rejections
 from eva_pipeline.model import layout
 from eva_pipeline.model.manifest import audit
-from eva_pipeline.model.row import Subset, Verdict
+from eva_pipeline.model.options import ExportOptions
+from eva_pipeline.model.row import Subset
 
 EXPORT_AGAIN = "Export it again."
 
@@ -31,6 +37,7 @@ class Permit:
     record: Record
     files: dict[str, str]
     warnings: list[str]
+    required: ExportOptions
 
     @property
     def accepted(self) -> SubsetRecord:
@@ -58,20 +65,20 @@ class Permit:
 
 def authorize(
     pair: Pair,
+    required: ExportOptions,
     progress: Progress = silent,
     sha256: Callable[[Path], str] | None = None,
-    *,
-    require_review: bool = False,
-    strict: bool = False,
 ) -> Permit:
     """Refuse, or say what may be sent. The answer holds while the caller holds the pair."""
     root = pair.path / Subset.ACCEPTED
     if link := next((path for path in (pair.path, root) if path.is_symlink()), None):
         raise _refusal(pair, f"{link} is a symlink.")
     record = _record(pair)
+    if record.format != pair.format:
+        raise _refusal(pair, f"its dataset_format is {record.format!r}.")
     accepted = record.subsets[Subset.ACCEPTED]
-    _require_marker(pair, root, accepted)
-    _require_verification(pair, record)
+    _require_marker(pair, root, record)
+    report = _passed_verification(pair, record)
     found = audit(root, accepted.manifest_sha256, progress, sha256 or accepted.quick_sha256())
     if found.links:
         raise _refusal(pair, f"it holds a symlink or other special file:\n{wording.listing(found.links)}")
@@ -79,20 +86,31 @@ def authorize(
         raise _refusal(pair, f"its files are not the ones that were verified:\n{wording.listing(faults)}")
     if not accepted.episodes:
         raise _refusal(pair, "the accepted subset is empty.", "Record or pass an episode, and export again.")
-    changes = require_current(pair, record)
-    if strict and (obstacles := Report.read(pair.path / REPORT).doubts_of_training):
-        raise _refusal(pair, f"strict is set, and LeRobot may trip on it:\n{wording.listing(obstacles)}")
-    if require_review:
-        _require_passes(pair, accepted)
-    warnings = [f"{addition}, and this delivery does not have that" for addition in changes.additions()]
-    return Permit(root, record, found.listed | {layout.MANIFEST: accepted.manifest_sha256}, warnings)
+    additions = require_current(pair, record, required)
+    if unmet := unmet_requirements(record, report, required):
+        raise _refusal(pair, f"{'; '.join(unmet)}.", "Export it again under these settings.")
+    warnings = [f"{addition}, and this delivery does not have that" for addition in additions]
+    return Permit(
+        root, record, found.listed | {layout.MANIFEST: accepted.manifest_sha256}, warnings, required
+    )
 
 
-def require_current(pair: Pair, record: Record) -> Changes:
-    changes = Changes.since(record, read_raw(pair.raw))
+def require_current(pair: Pair, record: Record, required: ExportOptions) -> list[str]:
+    """Returns what the dataset has gained since. A tag may be old, but must hold no rejected take."""
+    dataset = read_raw(pair.raw)
+    if pair.tag:
+        version = VersionLog.read(pair.raw).get(record.version_id)
+        if rejected := Rejections(dataset, SplitRule(required)).in_version(version):
+            raise _refusal(
+                pair, f"it holds {rejected}, since rejected.", "Export the dataset under a new tag."
+            )
+        return []
+    changes = Changes.since(record, dataset)
     if contradictions := changes.contradictions():
         raise _refusal(pair, f"since the export, {'; '.join(contradictions)}.")
-    return changes
+    if record.version is None:
+        complete_log(dataset)
+    return changes.additions()
 
 
 def _record(pair: Pair) -> Record:
@@ -102,16 +120,16 @@ def _record(pair: Pair) -> Record:
         raise _refusal(pair, f"it is not a completed export: {error}") from error
 
 
-def _require_marker(pair: Pair, root: Path, accepted: SubsetRecord) -> None:
+def _require_marker(pair: Pair, root: Path, record: Record) -> None:
     try:
-        faults = list(marker_faults(root, pair.raw, Subset.ACCEPTED, pair.format, accepted.source_indices))
+        faults = list(marker_faults(root, pair.raw, Subset.ACCEPTED, record))
     except EvaError as error:
         raise _refusal(pair, f"{layout.MARKER} is unreadable: {error}") from error
     if faults:
         raise _refusal(pair, f"in {layout.MARKER}, {faults[0]}.")
 
 
-def _require_verification(pair: Pair, record: Record) -> None:
+def _passed_verification(pair: Pair, record: Record) -> Report:
     remedy = "Run eva-pipeline verify."
     try:
         report = Report.read(pair.path / REPORT)
@@ -121,16 +139,7 @@ def _require_verification(pair: Pair, record: Record) -> None:
         raise _refusal(pair, f"its last verification failed:\n{wording.listing(report.faults)}")
     if report.export_id != record.export_id:
         raise _refusal(pair, f"its {REPORT} is that of another export.", remedy)
-
-
-def _require_passes(pair: Pair, accepted: SubsetRecord) -> None:
-    """The pair may be older than the setting, or have been made without it."""
-    if unreviewed := [episode.index for episode in accepted.episodes if episode.verdict != Verdict.PASS]:
-        raise _refusal(
-            pair,
-            f"require_review is set, and nobody has passed {wording.name_episodes(unreviewed)}.",
-            "Export it again with --require-review, which accepts only what has been passed.",
-        )
+    return report
 
 
 def _refusal(pair: Pair, cause: str, remedy: str = EXPORT_AGAIN) -> DeliveryError:

@@ -12,6 +12,7 @@ from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import ExportError
 from eva_pipeline.base.sealed import Sealed
 from eva_pipeline.delivery.inventory import Inventory
+from eva_pipeline.export.record import SubsetRecord
 from eva_pipeline.model.layout import export_root
 
 log = logging.getLogger(__name__)
@@ -48,7 +49,12 @@ class Delivery(Sealed):
     source_episode_indices: list[int]
     source_episode_origins: list[tuple[str, int]] = []
     """For a mix, whose numbers shift as its sources grow: each episode's own dataset, and its index there."""
+    version: str | None = None
+    tag: str | None = None
+    episode_keys: list[str] = []
+    """For a delivery of an earlier release whose export or source files were gone by the upgrade."""
     manifest_sha256: str
+    content_sha256: str | None = None
     files: int
     size_bytes: int
     bytes_sent: int | None = None
@@ -73,11 +79,18 @@ class Delivery(Sealed):
     def remote_path(self) -> str:
         return posixpath.join(self.remote_dir, self.target or self.name)
 
+    def has_files_of(self, accepted: SubsetRecord) -> bool:
+        """The marker aside, which names another version even if only rejected episodes have changed."""
+        is_alike = accepted.content_sha256 is not None and self.content_sha256 == accepted.content_sha256
+        return is_alike or self.manifest_sha256 == accepted.manifest_sha256
+
     def changed(self, **fields: object) -> Self:
         return self.model_copy(update=fields)
 
     def to_json(self) -> Row:
-        return self.model_dump(mode="json") | {"remote_path": self.remote_path}
+        return self.model_dump(mode="json", exclude={"episode_keys", "content_sha256"}) | {
+            "remote_path": self.remote_path
+        }
 
 
 class Ledger:
@@ -92,7 +105,7 @@ class Ledger:
     def unfinished(self) -> list[Delivery]:
         return [delivery for delivery in self._all() if not delivery.delivered_at]
 
-    def current(self, place: Place, manifest_sha256: str) -> Delivery | None:
+    def current(self, place: Place, accepted: SubsetRecord) -> Delivery | None:
         """The last upload to that place, if it went to its end and was of these very files.
 
         An older one does not count: whoever takes the latest would get episodes that have since failed.
@@ -100,7 +113,7 @@ class Ledger:
         there = [each for each in self._all() if each.place == place and each.target]
         if not there or there[-1].delivered_at is None or there[-1].was_interrupted:
             return None
-        return there[-1] if there[-1].manifest_sha256 == manifest_sha256 else None
+        return there[-1] if there[-1].has_files_of(accepted) else None
 
     def inventories(self, place: Place) -> Iterator[tuple[str, Inventory]]:
         """The folder and the inventory of each delivery to that server that has one, the newest first."""

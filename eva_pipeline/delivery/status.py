@@ -1,15 +1,16 @@
 """Which of a dataset's deliveries are current, by the ledger and today's verdicts. It asks no server."""
 
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import groupby
+from functools import cache
 
-from eva_pipeline.base import wording
 from eva_pipeline.base.documents import Row
-from eva_pipeline.base.errors import DatasetError
-from eva_pipeline.curation.split import requiring_review, subset_of
-from eva_pipeline.delivery.ledger import Delivery, Ledger
-from eva_pipeline.model.episode import Episode
-from eva_pipeline.model.row import EpisodeRow, Subset
+from eva_pipeline.base.errors import ExportError
+from eva_pipeline.curation.split import SplitRule
+from eva_pipeline.delivery.ledger import Delivery
+from eva_pipeline.delivery.migration import delivered_refs, migrated_deliveries
+from eva_pipeline.export.versions.recording import complete_log
+from eva_pipeline.export.versions.rejections import Rejected, Rejections
 from eva_pipeline.model.source import Source
 
 
@@ -18,13 +19,12 @@ class DeliveryStatus:
     delivery: Delivery
     is_latest: bool
     """Of those under its name at its destination. Any other is superseded."""
-    rejected: list[Episode]
-    """The source episodes that it holds, and that are rejected now."""
+    rejected: Rejected
 
     @property
     def rejected_since(self) -> list[int]:
-        """Their numbers, which in a mix are today's."""
-        return [episode.index for episode in self.rejected]
+        """Today's numbers of the episodes that it holds, and that are rejected now."""
+        return [episode.index for episode in self.rejected.episodes]
 
     @property
     def summary(self) -> str:
@@ -32,7 +32,7 @@ class DeliveryStatus:
             return "superseded"
         warnings = []
         if self.rejected:
-            warnings.append(f"it holds {_named(self.rejected)}, since rejected")
+            warnings.append(f"it holds {self.rejected}, since rejected")
         if self.delivery.latest_path is None:
             warnings.append("nothing on the server is known to point to it")
         return f"latest, but {', and '.join(warnings)}" if warnings else "latest"
@@ -45,29 +45,23 @@ class DeliveryStatus:
         }
 
 
-def delivery_statuses(dataset: Source, *, require_review: bool = False) -> list[DeliveryStatus]:
+def delivery_statuses(dataset: Source, rule: SplitRule) -> list[DeliveryStatus]:
     """The oldest first."""
-    deliveries = Ledger(dataset.root).delivered()
-    rejected = [episode for episode in dataset.episodes if _is_rejected(episode.row, require_review)]
+    deliveries = migrated_deliveries(dataset)
+    rejections = Rejections(dataset, rule) if deliveries else None
+    log = complete_log(dataset) if rejections else None
+
+    @cache
+    def in_version(id: str) -> Rejected | None:
+        with suppress(ExportError):
+            return rejections.in_version(log.get(id)) if rejections and log else None
+        return None
+
+    def rejected(delivery: Delivery) -> Rejected:
+        if not rejections:
+            return Rejected([], [])
+        found = in_version(delivery.version) if delivery.version and not delivery.episode_keys else None
+        return rejections.among(delivered_refs(delivery, dataset)) if found is None else found
+
     latest = {delivery.place: delivery for delivery in deliveries}
-    return [DeliveryStatus(each, latest[each.place] is each, _held_by(each, rejected)) for each in deliveries]
-
-
-def _is_rejected(row: EpisodeRow, require_review: bool) -> bool:
-    try:
-        return subset_of(requiring_review(row) if require_review else row) is Subset.REJECTED
-    except DatasetError:  # A verdict in doubt is no rejection. The gate and `check` name it.
-        return False
-
-
-def _held_by(delivery: Delivery, episodes: list[Episode]) -> list[Episode]:
-    held: set[tuple[str | None, int]] = set(delivery.source_episode_origins)
-    held = held or {(None, index) for index in delivery.source_episode_indices}
-    return [episode for episode in episodes if (episode.origin, episode.unedited.index) in held]
-
-
-def _named(episodes: list[Episode]) -> str:
-    return " and ".join(
-        wording.name_episodes([each.unedited.index for each in own]) + (f" of {origin}" if origin else "")
-        for origin, own in groupby(episodes, lambda episode: episode.origin)
-    )
+    return [DeliveryStatus(each, latest[each.place] is each, rejected(each)) for each in deliveries]

@@ -17,7 +17,9 @@ from eva_pipeline.delivery.registry import load_destination
 from eva_pipeline.delivery.transfer import Transfer
 from eva_pipeline.export.pair import Pair
 from eva_pipeline.export.record import RECORD, Record
+from eva_pipeline.export.versions.tags import checked_tag
 from eva_pipeline.model.layout import raw_root
+from eva_pipeline.model.options import ExportOptions
 from eva_pipeline.model.row import Subset
 from eva_pipeline.settings import Settings
 
@@ -33,19 +35,19 @@ def upload(
     settings: Settings,
     *,
     to: str | None = None,
+    tag: str | None = None,
+    required: ExportOptions | None = None,
     read_back: bool = False,
     once: bool = False,
     progress: Progress = silent,
 ) -> Delivery:
     """Deliver a pair's accepted subset. With `once`, return an earlier delivery of it if there is one."""
-    pair = Pair(raw_root(raw), name)
+    pair = Pair(raw_root(raw), name, None if tag is None else checked_tag(tag))
     destination = load_destination(pair, settings, to)
     pair.require()
     # Holding the pair keeps a re-export from replacing it halfway.
     with pair.held():
-        permit = gate.authorize(
-            pair, progress, require_review=settings.pipeline.require_review, strict=settings.pipeline.strict
-        )
+        permit = gate.authorize(pair, required or settings.export_options, progress)
         for warning in permit.warnings + destination.notices:
             log.warning("%s.", warning)
         return _Upload(pair, destination, permit, read_back, progress).run(once)
@@ -54,7 +56,7 @@ def upload(
 def current_delivery(pair: Pair, settings: Settings, to: str | None = None) -> Delivery | None:
     """The latest delivery to that destination, if it is of the pair's very files. It asks no server."""
     accepted = Record.read(pair.path / RECORD).subsets[Subset.ACCEPTED]
-    return Ledger(pair.raw).current(load_destination(pair, settings, to).place, accepted.manifest_sha256)
+    return Ledger(pair.raw).current(load_destination(pair, settings, to).place, accepted)
 
 
 def why_not_automatic(pair: Pair, settings: Settings, to: str | None = None) -> str | None:
@@ -77,7 +79,10 @@ class _Upload:
             started_at=datetime.now(UTC),
             source_episode_indices=permit.accepted.source_indices,
             source_episode_origins=[each.origin for each in permit.accepted.episodes if each.origin],
+            version=permit.record.version_id,
+            tag=pair.tag,
             manifest_sha256=permit.accepted.manifest_sha256,
+            content_sha256=permit.accepted.content_sha256,
             files=len(permit.files),
             size_bytes=permit.accepted.size_bytes,
             read_back=read_back,
@@ -111,16 +116,16 @@ class _Upload:
                 time.sleep(pause_sec)
 
     def _attempt(self, remote: Remote, once: bool) -> Delivery:
+        permit = self._transfer.permit
         if not self._has_begun:
             self._settle_earlier_uploads(remote)
-            place, manifest_sha256 = self._delivery.place, self._delivery.manifest_sha256
-            if once and (earlier := self._ledger.current(place, manifest_sha256)):
+            if once and (earlier := self._ledger.current(self._delivery.place, permit.accepted)):
                 return earlier
             self._delivery = self._ledger.begin(self._delivery)
             self._has_begun = True
         if not remote.was_published(self._delivery):
             self._delivery = remote.stage(self._delivery, self._transfer)
-            gate.require_current(self._pair, self._transfer.permit.record)  # A transfer can take hours.
+            gate.require_current(self._pair, permit.record, permit.required)  # A transfer can take hours.
             self._delivery = remote.commit(self._delivery, self._save)
         return self._record(remote.point(self._delivery))
 
@@ -130,18 +135,20 @@ class _Upload:
 
     def _settle_earlier_uploads(self, remote: Remote) -> None:
         """Deal with what this dataset's dead uploads left on this server, and with nothing else."""
-        for name in {earlier.format for earlier in self._ledger.unfinished()}:
-            if name == self._pair.format:
-                self._settle_dead_uploads(remote, name)
+        for pair in {Pair(self._pair.raw, each.format, each.tag) for each in self._ledger.unfinished()}:
+            if pair == self._pair or not pair.path.parent.exists():
+                self._settle_dead_uploads(remote, pair)
                 continue
-            with Pair(self._pair.raw, name).lock.attempt() as is_free:
+            with pair.lock.attempt() as is_free:
                 if is_free:
-                    self._settle_dead_uploads(remote, name)
+                    self._settle_dead_uploads(remote, pair)
 
-    def _settle_dead_uploads(self, remote: Remote, name: str) -> None:
-        """Hold that format's pair. The records are read under it, since an upload may have just ended."""
+    def _settle_dead_uploads(self, remote: Remote, pair: Pair) -> None:
+        """Hold that pair. The records are read under it, since an upload may have just ended."""
         for earlier in self._ledger.unfinished():
-            if earlier.format != name or not earlier.place.shares_server(self._delivery.place):
+            if Pair(pair.raw, earlier.format, earlier.tag) != pair or not earlier.place.shares_server(
+                self._delivery.place
+            ):
                 continue
             try:
                 if remote.was_published(earlier):

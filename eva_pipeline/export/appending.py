@@ -3,30 +3,28 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-import numpy as np
-from PIL import Image
-
 from eva_pipeline.base import wording
-from eva_pipeline.base.arrays import Array
 from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.editing import edited, kept_length
-from eva_pipeline.catalog.identity import signals_digest
+from eva_pipeline.catalog.keys import keys_of, read_key, read_thorough_key
+from eva_pipeline.catalog.matching import Found, Matcher, find_ids, with_ids
+from eva_pipeline.catalog.snapshot import locked_snapshot
+from eva_pipeline.curation.carrying import Carried, carry
 from eva_pipeline.formats.foreign.recording import Recording
 from eva_pipeline.model import forms
+from eva_pipeline.model.decisions import ROW_FIELDS
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.info import Info
+from eva_pipeline.model.key import EpisodeKey, Match, match_keys
 from eva_pipeline.model.roles import channel_names
 from eva_pipeline.model.row import CONTENT_SHA256
 from eva_pipeline.model.scan import Scan
 from eva_pipeline.model.source import Source
 
-# Averaged over a block of pixels, a codec's noise stays far below this, and a moved object does not.
-BLOCK, MAX_DIFFERENCE = 8, 32
-
 
 def new_recordings(recordings: Sequence[Recording], raw: Source | None) -> list[Recording]:
-    """Each content once, and none that was imported before."""
+    """Each content once, and none that was imported before. It spares opening those to take their keys."""
     known, found = {row.fields.get(CONTENT_SHA256) for row in raw.rows} if raw else set(), []
     for recording in recordings:
         if recording.fault or recording.sha256 not in known:
@@ -35,32 +33,52 @@ def new_recordings(recordings: Sequence[Recording], raw: Source | None) -> list[
     return found
 
 
-def new_scans(scans: Sequence[Scan], raw: Source, workers: Workers) -> list[Scan]:
-    """Where one side has no digest of its recording, the same signals and pictures make the same episode."""
-    known = {row.fields.get(CONTENT_SHA256) for row in raw.rows}
-    scans = [scan for scan in scans if not _sha256(scan.episode) or _sha256(scan.episode) not in known]
-    forms_of = _possible_forms(scans, raw)
-    candidates = [episode for own in forms_of for episode in own]
-    lengths = {*(scan.length for scan in scans), *map(kept_length, candidates)}
-    all_have_digests = all(_sha256(scan.episode) for scan in scans)
-    old = [
-        episode.unedited
-        for episode in raw.episodes
-        if episode.row.length in lengths and not (all_have_digests and _sha256(episode))
-    ]
-    if not old:
-        return list(scans)
-    digests = workers.map("Comparing signals", signals_digest, [*candidates, *old])
-    alike = defaultdict(list)
-    for episode, digest in zip(old, digests[len(candidates) :], strict=True):
-        alike[digest].append(episode)
+def known_takes(scans: Sequence[Scan], raw: Source, workers: Workers) -> dict[int, int]:
+    """For each of the episodes that the dataset surely has, its index there. A doubtful one is added."""
+    matcher, ours = Matcher.of(raw), {episode.index: episode.unedited for episode in raw.episodes}
+    lengths = {key.length for key in keys_of(raw, raw.episodes)}
+    possible = [each for own in _possible_forms(scans, raw) for each in own if _length(each) in lengths]
     pairs = [
-        (each, alike[digest] if digest else []) for each, digest in zip(candidates, digests, strict=False)
+        (episode, key, ours[index], raw.keys[index])
+        for episode, key in zip(possible, workers.map("Comparing signals", read_key, possible), strict=True)
+        for index in matcher.with_same_motion(key)
     ]
-    is_there = dict(
-        zip(candidates, workers.map("Comparing pictures", _shows_the_same_as_any, pairs), strict=True)
-    )
-    return [scan for scan, own in zip(scans, forms_of, strict=True) if not any(map(is_there.get, own))]
+    found: dict[int, int] = {}
+    for (episode, _, known, _), is_same in zip(
+        pairs, workers.map("Comparing pictures", _is_same_take, pairs), strict=True
+    ):
+        # Of identical episodes, the one under the same number is the likeliest.
+        if is_same and (episode.index not in found or known.index == episode.index):
+            found[episode.index] = known.index
+    return found
+
+
+def carry_verdicts(source: Source, known: dict[int, int], raw: Source) -> Carried:
+    """What the source has decided since about the episodes that it gave, but for their edits."""
+    decided = [(source.decided(each), known[each.index]) for each in source.episodes if each.index in known]
+    if not any(theirs.events for theirs, _ in decided):
+        return Carried()
+    with locked_snapshot(raw.root, changing=True, known=raw) as now:
+        ids = {episode.index: episode.row.id for episode in with_ids(raw).episodes}
+        placed = find_ids(with_ids(now), ids.values())
+        matches = [
+            (theirs, Found(placed[ids[index]].index)) for theirs, index in decided if ids[index] in placed
+        ]
+        return carry(now, matches, ROW_FIELDS)
+
+
+def _length(episode: Episode) -> int:
+    return kept_length(episode) if episode.unedited.row.length else len(episode.table())
+
+
+def _is_same_take(pair: tuple[Episode, EpisodeKey, Episode, EpisodeKey]) -> bool:
+    """Dropping a new take would lose it, so this looks at more pictures than a key has."""
+    new, new_key, known, known_key = pair
+    # Pictures that are only alike, under another task, are those of a replay.
+    has_other_task = known.row.stated_tasks not in (new.row.stated_tasks, new.row.tasks)
+    if has_other_task and set(new_key.cameras) != set(known_key.cameras):
+        return False
+    return match_keys(read_thorough_key(new), read_thorough_key(known)) is Match.SAME
 
 
 def _possible_forms(scans: Sequence[Scan], raw: Source) -> list[list[Episode]]:
@@ -74,9 +92,7 @@ def _possible_forms(scans: Sequence[Scan], raw: Source) -> list[list[Episode]]:
     for scan in scans:
         episode = scan.episode
         fitting = (
-            trim
-            for trim in trims[str(episode.unedited.index)]
-            if 0 <= trim[0] < trim[1] <= scan.stored_length
+            trim for trim in trims[str(episode.source_index)] if 0 <= trim[0] < trim[1] <= scan.stored_length
         )
         others = {None, *fitting} - {episode.edits.trim}
         found.append([episode, *(edited(episode, trim=trim) for trim in others)])
@@ -89,32 +105,6 @@ def require_fit(new: Info, raw: Source) -> None:
             f"The new episodes do not fit {raw.root}:\n{wording.listing(differences)}\nNothing was added. "
             "Give the map and the options that it was imported with, or import into a new dataset."
         )
-
-
-def _sha256(episode: Episode) -> object:
-    return episode.row.fields.get(CONTENT_SHA256)
-
-
-def _shows_the_same_as_any(pair: tuple[Episode, list[Episode]]) -> bool:
-    new, others = pair
-    if not others:
-        return False
-    last, ours = len(new.table()) - 1, new.cameras()
-    for theirs in (other.cameras() for other in others):
-        if ours.keys() == theirs.keys() and all(
-            _is_close(ours[camera].frame(frame), theirs[camera].frame(frame))
-            for camera in ours
-            for frame in (0, last // 2, last)
-        ):
-            return True
-    return False
-
-
-def _is_close(first: Array, second: Array) -> bool:
-    if first.shape != second.shape or first.shape[2] != 3:
-        return bool(np.array_equal(first, second, equal_nan=True))
-    small = [np.asarray(Image.fromarray(each).reduce(BLOCK), np.int16) for each in (first, second)]
-    return bool(np.abs(small[0] - small[1]).max() <= MAX_DIFFERENCE)
 
 
 def _differences(new: Info, old: Info) -> Iterator[str]:

@@ -10,19 +10,21 @@ from eva_pipeline.base.errors import ExportError
 from eva_pipeline.base.fingerprint import Compare
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog import scan_cache
-from eva_pipeline.catalog.scanning import Scanner
-from eva_pipeline.catalog.snapshot import locked_snapshot, read_raw
-from eva_pipeline.catalog.validation import Validation, validate
+from eva_pipeline.catalog.snapshot import is_current, locked_snapshot, read_raw
+from eva_pipeline.catalog.validation import Validation
 from eva_pipeline.curation.planning import is_up_to_date, make_plan
-from eva_pipeline.curation.repairs import repaired, retimed
+from eva_pipeline.curation.repairs import validated_for_export
 from eva_pipeline.export.changes import Changes
 from eva_pipeline.export.freshness import current_pair, require_no_lost_rows
 from eva_pipeline.export.pair import Pair
-from eva_pipeline.export.qa_report import qa_report
+from eva_pipeline.export.qa_report import qa_report, restate_qa_report
 from eva_pipeline.export.record import Record
 from eva_pipeline.export.reuse import EarlierWork
 from eva_pipeline.export.staging import stage
 from eva_pipeline.export.verify.report import Report
+from eva_pipeline.export.versions.log import VersionLog
+from eva_pipeline.export.versions.recording import add_version, complete_log, version_of
+from eva_pipeline.export.versions.version import Version
 from eva_pipeline.model.options import ExportOptions
 from eva_pipeline.model.plan import Plan
 from eva_pipeline.model.row import Subset
@@ -55,6 +57,10 @@ class Export:
     def rejected(self) -> Path:
         return self.path / Subset.REJECTED
 
+    @property
+    def version(self) -> str:
+        return self.record.version_id
+
     def contradictions(self) -> list[str]:
         """The changes to the dataset's metadata that have made the pair wrong since."""
         return Changes.since(self.record, read_raw(self.pair.raw), compare=Compare.NOTHING).contradictions()
@@ -72,14 +78,8 @@ class Exporter:
 
     def validation(self) -> Validation:
         """Of the dataset as it stands now."""
-        # Episodes are numbered before they are converted, so those to skip must all be found first.
-        scanner = Scanner(decode=self.options.skip_broken)
-        validation = validate(read_raw(self.raw), self.workers, scanner, self._scans)
-        self._scans = validation.scans
-        if self.options.repair:
-            validation = repaired(validation, self.workers, scanner)
-        if self.options.retime or validation.source.wants_retime:
-            validation = retimed(validation, self.workers, scanner)
+        validation = validated_for_export(read_raw(self.raw), self.options, self.workers, self._scans)
+        self._scans = (validation.unrepaired or validation).scans
         return validation
 
     def plan(self) -> Plan:
@@ -98,8 +98,11 @@ class Exporter:
                     outcome = self._current(pair) or self._stage_and_publish(self.plan(), pair, folder)
                     if isinstance(outcome, Export):
                         shutil.rmtree(pair.unpublished, ignore_errors=True)
-                        scan_cache.remember(self._scans)
-                        return outcome
+                if isinstance(outcome, Export):
+                    scan_cache.remember(self._scans)
+                    if outcome.was_current:
+                        restate_qa_report(pair, [])
+                    return outcome
                 log.warning("While %s was written, %s. It is planned again.", pair.label, "; ".join(outcome))
                 self._plan = None
         raise ExportError(
@@ -108,27 +111,37 @@ class Exporter:
         )
 
     def _current(self, pair: Pair) -> Export | None:
-        found = current_pair(pair, self.options, self.workers.progress)
+        if not pair.path.exists():
+            return None
+        dataset = read_raw(self.raw)
+        complete_log(dataset, self.workers)
+        found = current_pair(pair, dataset, self.options, self.workers.progress)
         export = Export(pair, *found, was_current=True) if found else None
         # Hashing takes long enough for a verdict to come.
-        return None if export is None or export.contradictions() else export
+        return export if export and (is_current(dataset) or not export.contradictions()) else None
 
     def _stage_and_publish(self, plan: Plan, pair: Pair, folder: Path) -> Export | list[str]:
         """The published pair, or the changes to the dataset that have made it wrong."""
-        require_no_lost_rows(pair, plan.source, self.options)
+        require_no_lost_rows(pair, pair.record(), plan.source, self.options)
         with EarlierWork.of(pair) as earlier, self.workers.sharing(folder):
-            record, report = stage(plan, pair, folder, self.options, earlier, self.workers)
-            page = qa_report(pair, folder, record, report, self.workers, plan)
-        return _publish(pair, folder, record, page) or Export(pair, record, report)
+            record, report = stage(plan, pair, folder, earlier, self.workers)
+            page = qa_report(pair, folder, record, report, plan.source, self.workers, plan)
+            version = version_of(record, folder, plan.source, self.workers)
+        return _publish(plan, pair, folder, record, version, page) or Export(pair, record, report)
 
 
-def _publish(pair: Pair, folder: Path, record: Record, qa_page: bytes) -> list[str]:
+def _publish(
+    plan: Plan, pair: Pair, folder: Path, record: Record, version: Version, qa_page: bytes
+) -> list[str]:
     """Swap the staged pair in, or return the changes to the dataset that forbid it."""
     sync_tree(folder)
-    with locked_snapshot(pair.raw) as now:
+    versions = VersionLog.read(pair.raw)
+    with locked_snapshot(pair.raw, known=plan.source) as now:
         if contradictions := Changes.since(record, now).contradictions():
             return contradictions
-        pair.withdraw_qa_report()  # First, so that no kill leaves the old report beside the new pair.
+        # Both come first, so that no kill leaves a pair without its version, or beside the old report.
+        add_version(versions, version, record)
+        pair.withdraw_qa_report()
         pair.swap_in(folder)
     try:
         replace_file(pair.qa_report, qa_page)

@@ -7,8 +7,7 @@ from eva_pipeline.base.documents import whole_number
 from eva_pipeline.base.errors import ExportError
 from eva_pipeline.base.fingerprint import Compare
 from eva_pipeline.base.progress import Progress
-from eva_pipeline.catalog.snapshot import read_raw
-from eva_pipeline.export import record as records
+from eva_pipeline.catalog.cache import code_digest
 from eva_pipeline.export.pair import Pair
 from eva_pipeline.export.record import Record, SourceEpisode
 from eva_pipeline.export.status import State, export_status
@@ -18,31 +17,36 @@ from eva_pipeline.model.options import ExportOptions
 from eva_pipeline.model.source import Source
 
 
-def current_pair(pair: Pair, options: ExportOptions, progress: Progress) -> tuple[Record, Report] | None:
+def current_pair(
+    pair: Pair, dataset: Source, options: ExportOptions, progress: Progress
+) -> tuple[Record, Report] | None:
     """The published pair, if it is what this export would make, was verified as closely, and is whole."""
     if not pair.qa_report.exists():
         return None
-    status = export_status(read_raw(pair.raw), pair.format, compare=Compare.TIMES)
+    status = export_status(dataset, pair.format, options, compare=Compare.TIMES)
     if status.state is not State.CURRENT or status.record is None:
         return None
     record, report = status.record, Report.read(pair.path / REPORT)
     made_with = replace(record.made_with, deep=options.deep, skip_broken=options.skip_broken)
-    if made_with != options or record.writers_version != records.WRITERS_VERSION:
+    if made_with != options or record.code_digest != code_digest():
         return None
     if record.skipped and not options.skip_broken:
         return None
     # --skip-broken decodes everything, and so may find what a verification by samples did not.
     if (options.deep or options.skip_broken) and not report.deep:
         return None
-    for subset, own in record.subsets.items():
-        if audit(pair.path / subset, own.manifest_sha256, progress, own.quick_sha256()).faults():
-            return None
-    return record, report
+    return (record, report.model_copy(update={"stale": []})) if is_whole(pair, record, progress) else None
 
 
-def require_no_lost_rows(pair: Pair, source: Source, options: ExportOptions) -> None:
+def is_whole(pair: Pair, record: Record, progress: Progress) -> bool:
+    return not any(
+        audit(pair.path / subset, own.manifest_sha256, progress, own.quick_sha256()).faults()
+        for subset, own in record.subsets.items()
+    )
+
+
+def require_no_lost_rows(pair: Pair, record: Record | None, source: Source, options: ExportOptions) -> None:
     """A list of episodes that was cut short must not take the place of a good pair."""
-    record = export_status(source, pair.format, compare=Compare.NOTHING).record
     if record is None or (options.skip_broken and source.episodes):
         return
     gone = _lost_from_the_list(record, source) if source.episodes else record.episodes
@@ -57,7 +61,7 @@ def require_no_lost_rows(pair: Pair, source: Source, options: ExportOptions) -> 
 def _lost_from_the_list(record: Record, source: Source) -> list[SourceEpisode]:
     """Those that their dataset still counts and has the files of. In a mix, that is one of the sources."""
     datasets = {episode.origin: source.dataset_of(episode) for episode in source.episodes}
-    listed = {(episode.origin, episode.unedited.index) for episode in source.episodes}
+    listed = {(episode.origin, episode.source_index) for episode in source.episodes}
     lost = []
     for then in record.episodes:
         name, index = then.origin or (None, then.index)

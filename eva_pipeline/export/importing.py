@@ -12,7 +12,7 @@ from tempfile import TemporaryFile
 from typing import Any
 from uuid import uuid4
 
-from eva_pipeline.base import durable
+from eva_pipeline.base import durable, wording
 from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.base.workers import Workers
@@ -20,6 +20,7 @@ from eva_pipeline.catalog.editing import edited
 from eva_pipeline.catalog.scanning import Scanner
 from eva_pipeline.catalog.snapshot import read_any, read_raw
 from eva_pipeline.catalog.validation import Validation, require_no_map
+from eva_pipeline.curation.carrying import Carried
 from eva_pipeline.curation.planning import in_splits, partition_broken, plan_dataset
 from eva_pipeline.curation.repairs import repaired, retimed
 from eva_pipeline.curation.tidying import tidied
@@ -123,7 +124,7 @@ def _found(source: Path, target: Path, options: ImportOptions, workers: Workers)
         raise DatasetError(f"{error} Nor are there HDF5 files or ROS bags.") from None
     require_no_map(root, options.map)
     dataset = read_any(root)
-    _require_outside(target, {root, *(episode.unedited.root for episode in dataset.episodes)})
+    _require_outside(target, {root, *(stored.root for stored in dataset.stored_datasets)})
     if not dataset.episodes:
         raise DatasetError(f"{root} has no episodes. Run eva-pipeline check on it.")
     return dataset
@@ -173,19 +174,33 @@ def _import(
     if sound or not (raw and options.skip_broken):
         validation.require_valid("imported", skip_broken=options.skip_broken)
     tidy = _as_raw(validation.source)
-    new = appending.new_scans(sound, raw, workers) if raw else sound
+    known = appending.known_takes(sound, raw, workers) if raw else {}
+    new = [scan for scan in sound if scan.episode.index not in known]
+    carried = appending.carry_verdicts(dataset, known, raw) if raw else Carried()
     said = [
         f"left out as broken, episode {scan.episode.index}: {'; '.join(causes)}" for scan, causes in skipped
     ]
+    if carried.still_rejected:
+        said.append(
+            f"{wording.name_episodes(carried.still_rejected)}: the source's pass lifts no fail given here"
+        )
+    taken_over = [*carried.changed, *carried.doubtful]
+    repairs = (
+        [f"took over the source's later verdict, note or flag ({wording.name_episodes(taken_over)})"]
+        if taken_over
+        else []
+    )
     left_out = [scan.episode.index for scan, _ in skipped]
-    done = Import(target, warnings=said, skipped=left_out, already_there=len(sound) - len(new))
+    done = Import(
+        target, repairs=repairs, warnings=said, skipped=left_out, already_there=len(sound) - len(new)
+    )
     if not new:
         return done
     if raw:
         appending.require_fit(tidy.info, raw)
     plan, folder = _plan(replace(validation, source=tidy), new), work / "dataset"
     report = _write_and_verify(tidy, plan, folder, workers)
-    repairs, said = [*validation.repairs, *encodings(plan.episodes)], [*said, *warnings(validation)]
+    repairs, said = [*repairs, *validation.repairs, *encodings(plan.episodes)], [*said, *warnings(validation)]
     said += (warning.rstrip(".") for warning in report.warnings)
     if raw:
         load_import_format().append_dataset(read_any(folder), target)

@@ -13,6 +13,7 @@ from uuid import uuid4
 from eva_pipeline.base import durable
 from eva_pipeline.base.errors import ExportError
 from eva_pipeline.export.ownership import set_aside, stray_files, why_not_ours
+from eva_pipeline.export.record import RECORD, Record
 from eva_pipeline.model import layout
 from eva_pipeline.model.locks import Lock
 
@@ -23,10 +24,16 @@ log = logging.getLogger(__name__)
 class Pair:
     raw: Path
     format: str
+    tag: str | None = None
+    """None for the current export."""
 
     @property
     def path(self) -> Path:
-        return layout.export_root(self.raw) / self.format
+        return (tags_root(self.raw) / self.tag if self.tag else layout.export_root(self.raw)) / self.format
+
+    @property
+    def resolved_path(self) -> Path:
+        return self.path.parent.resolve() / self.format
 
     @property
     def qa_report(self) -> Path:
@@ -43,17 +50,25 @@ class Pair:
 
     @property
     def label(self) -> str:
-        return f"the {self.format} export of {layout.dataset_name(self.raw)}"
+        tagged = f" tagged {self.tag}" if self.tag else ""
+        return f"the {self.format} export of {layout.dataset_name(self.raw)}{tagged}"
 
     @property
     def previous(self) -> Path:
         """Where the old pair waits while the new one is renamed, on a system that cannot exchange them."""
         return self._sibling("previous")
 
+    def record(self) -> Record | None:
+        """None if there is none that can be read."""
+        with suppress(ExportError):
+            return Record.read(self.path / RECORD)
+        return None
+
     def require(self) -> None:
         self._tidy()
         if not self.path.exists():
-            command = shlex.join(["eva-pipeline", "export", str(self.raw), "--format", self.format])
+            tagged = ["--as-of", self.tag, "--tag", self.tag] if self.tag else []
+            command = shlex.join(["eva-pipeline", "export", str(self.raw), *tagged, "--format", self.format])
             raise ExportError(f"There is no completed {self.format} export at {self.path}.\nRun: {command}")
 
     @contextmanager
@@ -105,11 +120,22 @@ class Pair:
             self._swapping.rename(self.path)
         durable.sync(self.path.parent)
 
+    def remove(self) -> None:
+        """Hold the pair. Files of someone else's in it are set aside."""
+        self.withdraw_qa_report()
+        if self.path.exists():
+            self.path.rename(self._swapping)
+        self._recover()
+        shutil.rmtree(self.unpublished, ignore_errors=True)
+
+    def is_our_report(self, page: bytes) -> bool:
+        return f": QA report ({self.format})</title>".encode() in page
+
     def withdraw_qa_report(self) -> None:
         """Free the QA report's place. A file there that is no report of ours is set aside."""
         if not self.qa_report.exists():
             return
-        if f": QA report ({self.format})</title>".encode() in self.qa_report.read_bytes():
+        if self.is_our_report(self.qa_report.read_bytes()):
             self.qa_report.unlink()
         else:
             set_aside(self.qa_report.parent, [self.qa_report.name], self.qa_report.parent)
@@ -154,6 +180,10 @@ class Pair:
 
     def _sibling(self, role: str) -> Path:
         return self.path.with_name(f".{self.format}.{role}")
+
+
+def tags_root(raw: Path) -> Path:
+    return layout.export_root(raw) / "versions"
 
 
 def make_export_root(raw: Path) -> None:

@@ -1,11 +1,11 @@
-"""Makes the `Record` of a pair that has just been written."""
+"""Makes the `Record` of a pair that is being written."""
 
 from datetime import UTC, datetime
 from uuid import uuid4
 
 from eva_pipeline.base.fingerprint import Fingerprint
+from eva_pipeline.catalog.cache import code_digest
 from eva_pipeline.curation.warnings import encodings
-from eva_pipeline.export import record
 from eva_pipeline.export.record import (
     Record,
     SkippedEpisode,
@@ -13,29 +13,35 @@ from eva_pipeline.export.record import (
     SubsetRecord,
     description_sha256,
     metadata_sha256,
+    version_id,
 )
-from eva_pipeline.model import layout
 from eva_pipeline.model.edits import NO_EDITS
-from eva_pipeline.model.options import ExportOptions
 from eva_pipeline.model.plan import Plan, PlannedDataset
-from eva_pipeline.model.row import Subset
 from eva_pipeline.model.source import Source
 
 
-def make_record(plan: Plan, name: str, options: ExportOptions, subsets: dict[Subset, SubsetRecord]) -> Record:
-    source = plan.source
+def make_record(plan: Plan, name: str) -> Record:
+    """Its subsets do not describe their files yet."""
+    source, options = plan.source, plan.options
     stored = {episode.index: episode for episode in source.episodes}
+    episodes = {subset: _source_episodes(source, own) for subset, own in plan.subsets.items()}
+    description = description_sha256(source)
+    side_files = {file: Fingerprint.of(source.root / file) for file in source.side_files.whole}
+    subsets = {
+        subset: SubsetRecord(manifest_sha256="", size_bytes=0, episodes=own, recipes={})
+        for subset, own in episodes.items()
+    }
     return Record(
         export_id=uuid4().hex,
         format=name,
         source_dir=str(source.root.resolve()),
-        pair_dir=str(layout.export_root(source.root).resolve() / name),
         exported_at=datetime.now(UTC),
         compression=options.compression,
         options=options,
-        writers_version=record.WRITERS_VERSION,
-        description_sha256=description_sha256(source),
-        side_files={file: Fingerprint.of(source.root / file) for file in source.side_files.whole},
+        version=plan.version or version_id(description, side_files, episodes),
+        code_digest=code_digest(),
+        description_sha256=description,
+        side_files=side_files,
         statistics_files=plan.statistics_files,
         subsets=subsets,
         skipped=[
@@ -51,7 +57,11 @@ def make_record(plan: Plan, name: str, options: ExportOptions, subsets: dict[Sub
     )
 
 
-def source_episodes(source: Source, plan: PlannedDataset) -> list[SourceEpisode]:
+def planned_version(plan: Plan) -> str:
+    return make_record(plan, "").version_id
+
+
+def _source_episodes(source: Source, plan: PlannedDataset) -> list[SourceEpisode]:
     unrepaired, found = {episode.index: episode for episode in source.episodes}, []
     for planned in plan.episodes:
         episode, task_indices = unrepaired[planned.source.index], list(planned.new_task_index)
@@ -67,7 +77,7 @@ def source_episodes(source: Source, plan: PlannedDataset) -> list[SourceEpisode]
                 packet_digests=planned.packet_digests,
                 edits=None if planned.source.edits == NO_EDITS else planned.source.edits,
                 split=episode.row.split,
-                origin=(episode.origin, episode.unedited.index) if episode.origin else None,
+                origin=(episode.origin, episode.source_index) if episode.origin else None,
             )
         )
     return found

@@ -1,7 +1,9 @@
 """The QA report: one self-contained HTML page for whoever receives the data."""
 
+import re
 from base64 import b64encode
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,16 +11,17 @@ import jinja2
 import numpy as np
 
 from eva_pipeline.base import wording
+from eva_pipeline.base.durable import replace_file
 from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.cache import cache_path, cached
-from eva_pipeline.catalog.snapshot import read_any, read_raw
 from eva_pipeline.curation import split, tally
 from eva_pipeline.curation.inspection.recalling import recall_inspection, was_inspected
 from eva_pipeline.export.changes import Changes
 from eva_pipeline.export.pair import Pair
 from eva_pipeline.export.record import Record, SourceEpisode
 from eva_pipeline.export.verify.report import CLAIMS, Report
+from eva_pipeline.formats.opening import open_source
 from eva_pipeline.formats.registry import load_format
 from eva_pipeline.media.pictures import overview_camera, to_jpeg
 from eva_pipeline.model import layout
@@ -27,6 +30,7 @@ from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.finding import Finding
 from eva_pipeline.model.plan import Plan
 from eva_pipeline.model.row import EpisodeRow, Subset
+from eva_pipeline.model.source import Source
 
 THUMBNAIL_SIDE = 192
 # With few keyframes, reaching every last frame takes several times as long as the export itself.
@@ -34,6 +38,7 @@ QUICK_TAIL_FRAMES = 16
 # Of each subset. With more, the page is too large for a browser.
 MAX_THUMBNAILS = 2000
 MAX_BARS = 24
+STALE_NOTICE = re.compile(rb'<div class="notice"><b>This export is stale\.</b>.*?</div>', re.DOTALL)
 TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
 
 
@@ -53,10 +58,16 @@ class Card:
 
 
 def qa_report(
-    pair: Pair, folder: Path, record: Record, report: Report, workers: Workers, plan: Plan | None = None
+    pair: Pair,
+    folder: Path,
+    record: Record,
+    report: Report,
+    dataset: Source,
+    workers: Workers,
+    plan: Plan | None = None,
 ) -> bytes:
     """The export of a `plan` draws no last frame that is slow to reach and not cached. The page says so."""
-    inspected = _inspected(pair, record, report, plan) if was_inspected(pair.raw) else {}
+    inspected = _inspected(dataset, record, is_new=plan is not None) if was_inspected(pair.raw) else {}
     slow = _slow_to_draw(plan, pair.format) if plan and not report.deep else set()
     cards = {
         subset: _cards(pair, folder / subset, record.subsets[subset].episodes, inspected, workers, slow)
@@ -67,6 +78,7 @@ def qa_report(
         dataset=layout.dataset_name(pair.raw),
         record=record,
         report=report,
+        tag=pair.tag,
         claims=CLAIMS,
         cards=cards,
         unreviewed=[card for card in cards[Subset.ACCEPTED] if card.episode.verdict is None],
@@ -78,7 +90,22 @@ def qa_report(
         split=split,
         wording=wording,
     )
-    return page.encode()
+    return _with_staleness(page.encode(), report.stale)
+
+
+def restate_qa_report(pair: Pair, stale: list[str]) -> None:
+    """Have the page say what `staleness` does, unless a command is at work on the pair."""
+    with suppress(OSError):
+        page = pair.qa_report.read_bytes()
+        if pair.is_our_report(page) and (restated := _with_staleness(page, stale)) != page:
+            with pair.lock.attempt() as is_free:
+                if is_free and pair.qa_report.read_bytes() == page:
+                    replace_file(pair.qa_report, restated)
+
+
+def _with_staleness(page: bytes, stale: list[str]) -> bytes:
+    notice = TEMPLATES.get_template("stale_notice.html").render(reasons=stale).encode() if stale else b""
+    return STALE_NOTICE.sub(b"", page, count=1).replace(b"<h1>", notice + b"<h1>", 1)
 
 
 def _slow_to_draw(plan: Plan, name: str) -> set[int]:
@@ -93,14 +120,10 @@ def _slow_to_draw(plan: Plan, name: str) -> set[int]:
     }
 
 
-def _inspected(pair: Pair, record: Record, report: Report, plan: Plan | None) -> dict[int, list[Finding]]:
+def _inspected(dataset: Source, record: Record, *, is_new: bool) -> dict[int, list[Finding]]:
     """By source episode. What was found in other files than those exported says nothing of the pair."""
-    try:
-        dataset = plan.source if plan else read_raw(pair.raw)
-        inspected = recall_inspection(dataset)
-    except DatasetError:
-        return {}
-    replaced = set(Changes.since(record, dataset).files) if report.stale and inspected else set()
+    inspected = recall_inspection(dataset)
+    replaced = set(Changes.since(record, dataset).files) if inspected and not is_new else set()
     return {
         index: [finding for finding in each.findings if finding.severity is not Severity.NOTE]
         for index, each in inspected.items()
@@ -116,7 +139,7 @@ def _cards(
     workers: Workers,
     slow: Collection[int],
 ) -> list[Card]:
-    subset, wanted = read_any(root), {}
+    subset, wanted = open_source(root), {}
     for episode, source in zip(subset.episodes[:MAX_THUMBNAILS], sources, strict=False):
         content = [*(file.digest for file in source.files.values()), *source.spans]
         content += [repr(source.edits)] if source.edits else []

@@ -1,5 +1,6 @@
 """`export.json`: what a pair was made from, so that later commands can tell what has changed since."""
 
+import hashlib
 from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
@@ -14,8 +15,7 @@ from eva_pipeline.model.row import TRAIN, Subset
 from eva_pipeline.model.source import Source
 
 RECORD = layout.PAIR_RECORD
-# Raise it with every change to what a writer puts in a file, so that nothing older is reused.
-WRITERS_VERSION = 4
+VERSION_DIGITS = 12
 
 
 class SourceEpisode(Model):
@@ -51,6 +51,8 @@ class SubsetRecord(Model):
     """For each data file, the recipe of the whole and of its pictures."""
     digests: dict[str, str] = {}
     """The data files' digests, by their SHA-256."""
+    content_sha256: str | None = None
+    """Of the manifest without the marker, whose version changes with the other subset too."""
 
     def quick_sha256(self) -> Callable[[Path], str]:
         """Gives a file's SHA-256, without working it out again if its digest is one of these."""
@@ -75,7 +77,12 @@ class Record(Sealed):
     exported_at: datetime
     compression: Compression
     options: ExportOptions | None = None
-    writers_version: int
+    version: str | None = None
+    """None if an earlier release wrote it."""
+    code_digest: str | None = None
+    """Of the code that wrote it. No other reuses its files."""
+    writers_version: int | None = None
+    """What earlier releases had in place of that."""
     description_sha256: str
     side_files: dict[str, Fingerprint]
     statistics_files: dict[str, Fingerprint | None] = {}
@@ -94,8 +101,23 @@ class Record(Sealed):
         return [episode for subset in self.subsets.values() for episode in subset.episodes]
 
     @property
-    def accepted_unreviewed(self) -> list[int]:
-        return [each.index for each in self.subsets[Subset.ACCEPTED].episodes if each.verdict is None]
+    def version_id(self) -> str:
+        episodes = {subset: own.episodes for subset, own in self.subsets.items()}
+        return self.version or version_id(self.description_sha256, self.side_files, episodes)
+
+
+def version_id(
+    description: str, side_files: dict[str, Fingerprint], subsets: dict[Subset, list[SourceEpisode]]
+) -> str:
+    """A digest of all that decides a pair in any format. It is current while none of that changes."""
+    whole = hashlib.sha256(
+        value_sha256([description, {n: own.digest for n, own in side_files.items()}]).encode()
+    )
+    for subset, episodes in subsets.items():
+        for each in episodes:
+            files = [fingerprint.digest for fingerprint in each.files.values()]
+            whole.update(f"{subset} {each.metadata_sha256} {files} {each.edits}".encode())
+    return whole.hexdigest()[:VERSION_DIGITS]
 
 
 def metadata_sha256(source: Source, episode: Episode, task_indices: list[int]) -> str:

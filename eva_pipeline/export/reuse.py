@@ -5,12 +5,14 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from eva_pipeline.base.durable import start_sync
 from eva_pipeline.base.errors import DatasetError, ExportError
 from eva_pipeline.base.fingerprint import Checksums, file_digest
+from eva_pipeline.catalog.cache import code_digest
 from eva_pipeline.export import record as records
 from eva_pipeline.export.pair import Pair
 from eva_pipeline.model.finding import Finding
@@ -50,7 +52,7 @@ class NewFile:
         target.parent.mkdir(parents=True, exist_ok=True)
         target.unlink(missing_ok=True)  # A first try may have left a link, which must not be written through.
         if self.earlier and self.is_same:
-            _link_or_copy(self.earlier.path, target)
+            link_or_copy(self.earlier.path, target)
             return self.earlier.checksums
         try:
             if self.earlier and self.job.rewrite and self.earlier.is_whole():
@@ -62,7 +64,7 @@ class NewFile:
         start_sync(target)
         checksums = Checksums.of(target)
         if self.job.pictures and self.unpublished:
-            name = f"{records.WRITERS_VERSION}.{self.job.recipe}.{self.job.pictures}.{'.'.join(checksums)}"
+            name = f"{code_digest()}.{self.job.recipe}.{self.job.pictures}.{'.'.join(checksums)}"
             with suppress(OSError):
                 self.unpublished.mkdir(exist_ok=True)
                 os.link(target, self.unpublished / name)
@@ -78,10 +80,10 @@ class EarlierWork:
 
     @classmethod
     @contextmanager
-    def of(cls, pair: Pair) -> Iterator[Self]:
+    def of(cls, pair: Pair, *others: Pair) -> Iterator[Self]:
         """If the block fails, what it converted is dropped. After a kill or Ctrl-C it is kept."""
         files: dict[str, EarlierFile] = {}
-        for recipes, file in [*_published(pair), *_unpublished(pair)]:
+        for recipes, file in chain(*map(_published, (*others, pair)), _unpublished(pair)):
             if file.path.is_file() and not file.path.is_symlink():
                 files |= {recipe: file for recipe in recipes if recipe}
         try:
@@ -104,7 +106,7 @@ class EarlierWork:
 def _published(pair: Pair) -> Iterator[tuple[tuple[str, str], EarlierFile]]:
     with suppress(ExportError):
         record = records.Record.read(pair.path / records.RECORD)
-        if record.writers_version != records.WRITERS_VERSION:
+        if record.code_digest != code_digest():
             return
         for subset, own in record.subsets.items():
             listed = read_manifest(pair.path / subset, own.manifest_sha256)
@@ -118,12 +120,12 @@ def _published(pair: Pair) -> Iterator[tuple[tuple[str, str], EarlierFile]]:
 
 
 def _unpublished(pair: Pair) -> Iterator[tuple[tuple[str, str], EarlierFile]]:
-    for path in pair.unpublished.glob(f"{records.WRITERS_VERSION}.*.*.*.*"):
+    for path in pair.unpublished.glob(f"{code_digest()}.*.*.*.*"):
         _, recipe, pictures, sha256, digest = path.name.split(".", 4)
         yield (recipe, pictures), EarlierFile(path, Checksums(sha256, digest))
 
 
-def _link_or_copy(source: Path, target: Path) -> None:
+def link_or_copy(source: Path, target: Path) -> None:
     """Published files are never written to, so the old pair and the new can share one until the swap."""
     try:
         os.link(source, target)

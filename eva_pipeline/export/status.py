@@ -1,16 +1,19 @@
 """Whether a dataset's exports are missing, current or stale. It reads metadata, not the exported data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from eva_pipeline.base import wording
 from eva_pipeline.base.errors import ExportError
 from eva_pipeline.base.fingerprint import Compare
+from eva_pipeline.curation.split import SplitRule
 from eva_pipeline.export.changes import Changes
 from eva_pipeline.export.ownership import why_not_ours
 from eva_pipeline.export.pair import Pair
 from eva_pipeline.export.record import RECORD, Record
 from eva_pipeline.export.verify.report import REPORT, Report
+from eva_pipeline.model.options import ExportOptions
+from eva_pipeline.model.row import Subset
 from eva_pipeline.model.source import Source
 
 
@@ -26,6 +29,8 @@ class ExportStatus:
     state: State
     reasons: list[str]
     record: Record | None = None
+    staleness: list[str] = field(default_factory=list)
+    """Those of the reasons that are no damage."""
 
     @property
     def skipped(self) -> list[int]:
@@ -33,7 +38,7 @@ class ExportStatus:
 
 
 def export_status(
-    dataset: Source, name: str, *, compare: Compare = Compare.CONTENT, require_review: bool = False
+    dataset: Source, name: str, required: ExportOptions, *, compare: Compare = Compare.CONTENT
 ) -> ExportStatus:
     pair = Pair(dataset.root, name)
     if conflict := why_not_ours(pair.path, dataset.root):
@@ -46,22 +51,40 @@ def export_status(
         report = Report.read(pair.path / REPORT)
     except ExportError as error:
         return ExportStatus(pair, State.STALE, [str(error)])
-    reasons = staleness(record, dataset, compare=compare)
-    if require_review and (unreviewed := record.accepted_unreviewed):
-        reasons.append(f"it accepts {wording.name_episodes(unreviewed)}, which nobody has passed")
+    stale = staleness(record, report, dataset, required, compare=compare)
+    reasons = [*stale]
     if not report.passed:
         reasons.append(f"its last verification failed ({report.faults[0]})")
     elif report.export_id != record.export_id:
         reasons.append(f"{REPORT} is that of another export")
-    return ExportStatus(pair, State.STALE if reasons else State.CURRENT, reasons, record)
+    return ExportStatus(pair, State.STALE if reasons else State.CURRENT, reasons, record, stale)
 
 
-def staleness(record: Record, dataset: Source, *, compare: Compare = Compare.CONTENT) -> list[str]:
-    """How the dataset differs from what the pair was made from."""
+def staleness(
+    record: Record,
+    report: Report,
+    dataset: Source,
+    required: ExportOptions,
+    *,
+    compare: Compare = Compare.CONTENT,
+) -> list[str]:
+    """Why an export now would be of another version. Whoever says whether a pair is current asks here."""
     changes = Changes.since(record, dataset, compare=compare)
     reasons = changes.contradictions() + changes.additions()
     if gone := changes.without_files(dataset):
         reasons.append(f"the source lacks files of {wording.name_episodes(gone)}")
     if record.source_dir != str(dataset.root.resolve()):
         reasons.append(f"it was made from {record.source_dir}")
-    return reasons
+    return reasons + unmet_requirements(record, report, required)
+
+
+def unmet_requirements(record: Record, report: Report, required: ExportOptions) -> list[str]:
+    """The pair may be older than the settings, or have been made without them."""
+    unmet, rule = [], SplitRule(required)
+    if held_back := [
+        each.index for each in record.subsets[Subset.ACCEPTED].episodes if rule.holds_back(each.verdict)
+    ]:
+        unmet.append(f"require_review is set, and nobody has passed {wording.name_episodes(held_back)}")
+    if required.strict and (obstacles := report.training_obstacles):
+        unmet.append(f"strict is set, and LeRobot may trip on it: {' '.join(obstacles).rstrip('.')}")
+    return unmet

@@ -1,15 +1,24 @@
 """`episodes.jsonl` and `tasks.jsonl`, which every format of ours has."""
 
+from collections.abc import Collection
 from pathlib import Path
 
-from eva_pipeline.base.documents import each_line, each_optional_line
+from eva_pipeline.base.documents import each_optional_line, episode_lines, plain_episode_index, read_text
 from eva_pipeline.model import layout
 from eva_pipeline.model.row import EpisodeRow
 
 
-def read_rows(root: Path) -> list[EpisodeRow]:
-    lines = each_line(root / layout.EPISODES)
+def read_rows(root: Path, only: Collection[int] | None = None) -> list[EpisodeRow]:
+    lines = episode_lines(root / layout.EPISODES, only)
     return [EpisodeRow(line.whole_number("episode_index"), line.row) for line in lines]
+
+
+def unread_indices(root: Path, only: Collection[int] | None) -> list[int]:
+    """Of the rows that `read_rows` leaves out."""
+    if only is None:
+        return []
+    indices = map(plain_episode_index, read_text(root / layout.EPISODES).split("\n"))
+    return [index for index in indices if index is not None and index not in only]
 
 
 def read_tasks(root: Path) -> dict[int, str]:

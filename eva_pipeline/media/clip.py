@@ -29,7 +29,7 @@ from eva_pipeline.media.decoding import (
     to_small_grey,
     without_leading_frames,
 )
-from eva_pipeline.media.demuxing import Coded, Span, read_codec, read_stream, shown_frames
+from eva_pipeline.media.demuxing import Coded, Span, first_packet, read_codec, read_stream, shown_frames
 from eva_pipeline.media.packets import Packets
 from eva_pipeline.media.scan import Codec, PacketList, VideoScan
 
@@ -61,6 +61,9 @@ class Clip:
     def coded_run(self) -> Coded:
         with read_stream(self.path, self.span_sec) as stream:
             return stream.coded_run()
+
+    def first_packet(self) -> bytes:
+        return first_packet(self.path, self.span_sec)
 
     def codec(self) -> Codec:
         return read_codec(self.path)

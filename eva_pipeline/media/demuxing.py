@@ -93,6 +93,15 @@ def read_stream(path: Path, span_sec: Span | None, *, by_ffmpeg: bool = False) -
         )
 
 
+def first_packet(path: Path, span_sec: Span | None) -> bytes:
+    """Empty if the video or the span has none."""
+    if index := plain_index(path):
+        own = np.flatnonzero(_is_within(index.times, span_sec, 1 / index.ticks_per_second))[:1].tolist()
+        return b"".join(packets.data for at in own for packets in from_index(path, index, range(at, at + 1)))
+    with read_stream(path, span_sec) as stream:
+        return bytes(next((packet for packets in stream.own_packets() for packet in packets.each()), b""))
+
+
 def shown_frames(path: Path, span_sec: Span | None) -> list[tuple[int, bool]]:
     """Each frame's time in ticks, and whether it is a keyframe. An index tells that without the packets."""
     if index := plain_index(path):

@@ -93,6 +93,11 @@ class Code(Enum):
     )
     NOT_LOADABLE = "warning", IMPORT
     LOST_REVIEW = "warning", "If the episode was only rewritten, review it again."
+    DOUBTFUL_MATCH = (
+        "warning",
+        "Decide again, or confirm what was decided with eva-pipeline qc RAW doubtful --confirm.",
+    )
+    OUTDATED_VERDICT = "warning", "To change the verdict, or to correct the row, use eva-pipeline qc."
     UNSTATED = (
         "warning",
         "eva-pipeline import needs them from --fps, --task or --map, and prints the map to fill in.",

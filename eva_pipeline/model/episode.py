@@ -63,6 +63,16 @@ class Episode(ABC):
         return None if self.root == self.unedited.root else str(self.row.fields["source_dataset"])
 
     @property
+    def source_index(self) -> int:
+        """Its index in the dataset that stores it."""
+        return self.unedited.index
+
+    @property
+    def label(self) -> str:
+        """`3`, or in a mix `3 (1 of tuesday)`."""
+        return f"{self.index} ({self.source_index} of {self.origin})" if self.origin else str(self.index)
+
+    @property
     def unedited(self) -> "Episode":
         """As it lies in its own dataset."""
         return self

@@ -3,16 +3,30 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Any, Self
 
 from eva_pipeline.base import wording
 from eva_pipeline.base.errors import DatasetError, FileError
 from eva_pipeline.model.codes import Code, Severity
+from eva_pipeline.model.row import Subset
+
+
+class ByName:
+    """How pydantic stores a code."""
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, *_: object) -> Any:
+        from pydantic_core import core_schema
+
+        return core_schema.no_info_plain_validator_function(
+            lambda code: code if isinstance(code, Code) else Code[code],
+            serialization=core_schema.plain_serializer_function_ser_schema(lambda code: code.name),
+        )
 
 
 @dataclass(frozen=True)
 class Finding:
-    code: Code
+    code: Annotated[Code, ByName]
     place: str
     """A file, relative to the dataset."""
     detail: str
@@ -24,6 +38,8 @@ class Finding:
     """Whether this case is less severe than its code's usual error."""
     advice: str = ""
     """A remedy that fits this case better than the code's."""
+    subset: Subset | None = None
+    """Where it is of an export, whose episodes are then numbered as in that subset."""
 
     @classmethod
     def of_error(
@@ -58,7 +74,8 @@ class Finding:
 
     def __str__(self) -> str:
         episodes = wording.name_episodes(self.episodes) if self.episodes else ""
-        return ": ".join(filter(None, [episodes, self.place, self.detail]))
+        text = ": ".join(filter(None, [episodes, self.place, self.detail]))
+        return f"in rejected/, {text}" if self.subset is Subset.REJECTED else text
 
 
 class FindingError(DatasetError):

@@ -1,6 +1,6 @@
 """What a format's module provides."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -70,6 +70,11 @@ class Format(Protocol):
         """Write the metadata that only this format has, and return `info.json` as this format has it."""
 
     def open_source(self, root: Path, info: Info) -> Source: ...
+
+
+class RawFormat(Format, Protocol):
+    def open_source(self, root: Path, info: Info, only: Collection[int] | None = None) -> Source:
+        """With `only`, it may leave other episodes unread, so that one verdict costs the same at any size."""
 
 
 class GrowingFormat(Format, Protocol):

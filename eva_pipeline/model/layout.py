@@ -19,11 +19,13 @@ MARKER = "meta/quality_split.json"
 MANIFEST = "meta/SHA256SUMS"
 APPEND_INTENT = "meta/.appending.json"
 PAIR_RECORD = "export.json"
-OUR_REVIEWS = "meta/eva_reviews.jsonl"
-EDITS = "meta/edits.jsonl"
+DECISIONS = "meta/eva_decisions.jsonl"
 MIX = "mix.toml"
-# Hidden, so that it is not exported: undoing a verdict must leave an export current.
-HISTORY = "meta/.review_history.jsonl"
+
+# Earlier releases kept decisions in these. They are read into the log once, and left as they are.
+OLD_REVIEWS = "meta/eva_reviews.jsonl"
+OLD_EDITS = "meta/edits.jsonl"
+OLD_HISTORY = "meta/.review_history.jsonl"
 
 EPISODE_STEM = "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}"
 V2_DATA_PATH = EPISODE_STEM + ".parquet"
@@ -93,7 +95,17 @@ def episode_tables(root: Path) -> list[str]:
 
 def describing_files(root: Path) -> list[str]:
     """One of these changes whenever an episode or a verdict does."""
-    return [INFO, EPISODES, TASKS, REVIEWS, OUR_REVIEWS, EDITS, V3_TASKS, *episode_tables(root)]
+    return [
+        INFO,
+        EPISODES,
+        TASKS,
+        REVIEWS,
+        DECISIONS,
+        OLD_REVIEWS,
+        OLD_EDITS,
+        V3_TASKS,
+        *episode_tables(root),
+    ]
 
 
 def dataset_name(root: Path) -> str:

@@ -11,7 +11,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from eva_pipeline.base.errors import DatasetError
-from eva_pipeline.model import transaction
+from eva_pipeline.model import history, transaction
 from eva_pipeline.model.layout import export_root, is_published
 
 METADATA_LOCK = ".eva.lock"
@@ -22,6 +22,7 @@ POLL_SEC = 0.05
 
 class Lock:
     def __init__(self, path: Path) -> None:
+        self.path = path
         self._file = FileLock(path, thread_local=False)
 
     @contextmanager
@@ -51,13 +52,13 @@ def run_lock(root: Path) -> Lock:
     return Lock(export_root(root) / ".run.lock")
 
 
-def can_change(root: Path) -> bool:
-    return not is_published(root) and os.access(root, os.W_OK)
+def metadata_lock_file(root: Path) -> Path:
+    return (root if history.is_writable(root) else history.history_dirs(root)[0]) / METADATA_LOCK
 
 
 @contextmanager
 def metadata_lock(root: Path, *, reading: bool = False) -> Iterator[None]:
-    """Shared by the recorder, verdicts and snapshots. A reader of a read-only dataset goes on without."""
+    """Shared by the recorder, decisions and snapshots. A reader who may not take it goes on without."""
     if is_published(root):
         if not reading:
             raise DatasetError(f"{root} is an export, which is never changed. Change its source, and export.")
@@ -67,7 +68,7 @@ def metadata_lock(root: Path, *, reading: bool = False) -> Iterator[None]:
         try:
             if not reading and (root / EVA_CLIENT_LOCK).exists():
                 stack.enter_context(_borrowed(root / EVA_CLIENT_LOCK))
-            stack.enter_context(FileLock(root / METADATA_LOCK, timeout=PATIENCE_SEC))
+            stack.enter_context(FileLock(metadata_lock_file(root), timeout=PATIENCE_SEC))
             transaction.finish(root)
         except Timeout as error:
             raise DatasetError(f"Another program has held {error.lock_file} for {PATIENCE_SEC} s.") from None

@@ -1,6 +1,6 @@
 """How to export and import. It imports nothing heavy, since the command line's help needs it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 
@@ -24,6 +24,14 @@ class ExportOptions:
     state: str | None = None
     action: str | None = None
     """The columns that hold these, for a format that has a place for them. None leaves it to their names."""
+
+    def with_requirements(self, settings: "ExportOptions") -> "ExportOptions":
+        """What the settings require cannot be switched off."""
+        return replace(
+            self,
+            strict=self.strict or settings.strict,
+            require_review=self.require_review or settings.require_review,
+        )
 
 
 @dataclass(frozen=True)

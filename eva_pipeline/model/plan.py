@@ -179,6 +179,8 @@ class Plan:
     """Where the cameras' statistics were taken from. None for a file that was missing."""
     camera_statistics: CameraStatistics
     """What those state of each source episode."""
+    version: str | None = None
+    """The earlier version that it rebuilds, if it does."""
 
     @property
     def episodes(self) -> list[PlannedEpisode]:

@@ -62,14 +62,13 @@ class EpisodeRow:
     """Its latest row of `qc.jsonl`."""
     side_rows: dict[str, list[Row]] = field(default_factory=dict)
     """Its rows in each of the other per-episode files of `meta/`."""
-    review_id: str | None = None
-    """Names its entry among our own reviews, which follows it when episodes are renumbered."""
-    may_be_rejected: bool = False
-    """Whether a rejection that has lost its episode may have been meant for this one."""
     edit: Row = field(default_factory=dict)
-    """Its `trim`, `task` and `split` in `edits.jsonl`."""
-    edit_id: str | None = None
+    """The `trim`, `task` and `split` that have been decided for it."""
+    is_doubtful: bool = False
+    """Whether something was decided of a take that it may or may not be."""
     split: str = TRAIN
+    id: str = ""
+    """The console's name for it, from its key."""
 
     @property
     def length(self) -> int | None:
@@ -90,7 +89,12 @@ class EpisodeRow:
 
     @property
     def tasks(self) -> list[str]:
-        tasks = self.edit.get("task") or self.fields.get("tasks") or []
+        return [self.edit["task"]] if self.edit.get("task") else self.stated_tasks
+
+    @property
+    def stated_tasks(self) -> list[str]:
+        """Whatever has been decided."""
+        tasks = self.fields.get("tasks") or []
         return [str(task) for task in tasks] if isinstance(tasks, list) else [str(tasks)]
 
     @property
@@ -116,8 +120,6 @@ class EpisodeRow:
             return f"the key {key!r} is not {name!r}; correct it, or if it is your own, rename it"
         if name == "quality" and normal_word(self.review.get(name)) not in (None, word):
             return "the key 'quality' of its review differs from its row's; give a qc_verdict there instead"
-        if name == "qc_verdict" and word is None and self.may_be_rejected:
-            return "the dataset was rewritten, and a rejection may have been of this episode; pass or fail it"
         return None
 
     def _word(self, name: str, kind: type[Word]) -> Word | None:

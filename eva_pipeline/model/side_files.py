@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from eva_pipeline.base import wording
-from eva_pipeline.base.documents import Line, read_json, read_lines
+from eva_pipeline.base.documents import Line, episode_lines, read_json
 from eva_pipeline.base.errors import FileError
 from eva_pipeline.model import layout
 from eva_pipeline.model.codes import Code
@@ -17,7 +17,8 @@ from eva_pipeline.model.spelling import is_misnamed_reviews
 STANDARD = {
     *("data", "videos", "meta"),
     *(layout.INFO, layout.EPISODES, layout.EPISODE_STATS, layout.TASKS, layout.STATS),
-    *(layout.MARKER, layout.MANIFEST, layout.OUR_REVIEWS, layout.EDITS, layout.V3_TASKS, layout.V3_EPISODES),
+    *(layout.MARKER, layout.MANIFEST, layout.V3_TASKS, layout.V3_EPISODES),
+    *(layout.DECISIONS, layout.OLD_REVIEWS, layout.OLD_EDITS),
 }
 CREDITS = ("README", "LICENSE", "LICENCE", "NOTICE", "CITATION")
 LEFTOVERS = ("~", ".bak", ".lock", ".orig", ".tmp")
@@ -33,7 +34,8 @@ class SideFiles:
     """They may hold rejected episodes in a form we cannot split, so they stay behind with a warning."""
 
     @classmethod
-    def read(cls, root: Path, data_files: Collection[str] = ()) -> Self:
+    def read(cls, root: Path, data_files: Collection[str] = (), only: Collection[int] | None = None) -> Self:
+        """With `only`, the rows of other episodes may be left out."""
         found = cls()
         for path in sorted([*root.iterdir(), *(root / "meta").iterdir()]):
             name = path.relative_to(root).as_posix()
@@ -48,8 +50,8 @@ class SideFiles:
             if not _travels(name) or not path.is_file():
                 found.left_out.append(wording.printable(name))
             elif name == layout.REVIEWS:
-                found.per_episode[name] = read_lines(path)
-            elif path.suffix == ".jsonl" and _names_episodes(lines := read_lines(path)):
+                found.per_episode[name] = list(episode_lines(path, only))
+            elif path.suffix == ".jsonl" and _names_episodes(lines := list(episode_lines(path, only))):
                 found.per_episode[name] = lines
             else:
                 found.whole[name] = name

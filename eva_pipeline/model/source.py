@@ -1,15 +1,17 @@
 """A dataset as its metadata describes it at one moment, in whatever format it lies."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
 
 from eva_pipeline.base.documents import Row
 from eva_pipeline.model import layout
+from eva_pipeline.model.decisions import Decided, Decisions
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.finding import Finding
 from eva_pipeline.model.info import TOTALS, Info
+from eva_pipeline.model.key import EpisodeKey
 from eva_pipeline.model.row import EpisodeRow
 from eva_pipeline.model.side_files import SideFiles
 
@@ -41,6 +43,11 @@ class Source:
     has_lost_list: bool = False
     """Whether its episodes had to be found from its tables."""
     wants_retime: bool = False
+    unread: Sequence[int] = ()
+    """The episodes that it lists besides, if it was opened for only some."""
+    decisions: Decisions = field(default_factory=Decisions)
+    keys: dict[int, EpisodeKey] = field(default_factory=dict, compare=False)
+    """Those of its episodes that have been worked out so far."""
 
     @property
     def name(self) -> str:
@@ -51,6 +58,10 @@ class Source:
         return [episode.row for episode in self.episodes]
 
     @property
+    def episode_count(self) -> int:
+        return len(self.episodes) + len(self.unread)
+
+    @property
     def description(self) -> object:
         """What it says of itself as a whole, without the totals that every new episode moves."""
         return {name: value for name, value in self.info.fields.items() if name not in TOTALS}
@@ -58,6 +69,14 @@ class Source:
     def dataset_of(self, episode: Episode) -> "Source":
         """The dataset that stores the episode, and its tasks and verdicts."""
         return self
+
+    @property
+    def stored_datasets(self) -> list["Source"]:
+        """Itself, or a mix's sources."""
+        return [self]
+
+    def decided(self, episode: Episode) -> Decided:
+        return self.dataset_of(episode).decisions.of(episode.source_index)
 
     @property
     def list_file(self) -> str:

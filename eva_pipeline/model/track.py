@@ -28,6 +28,10 @@ class Track(ABC):
     @abstractmethod
     def frame(self, index: int) -> Array: ...
 
+    def first_bytes(self) -> bytes:
+        """Its first picture as it is stored."""
+        return self.frame(0).tobytes()
+
     def sample(self, among: range, count: int, also: Iterable[int] = ()) -> dict[int, Array]:
         """Up to `count` pictures from all over that are cheap to reach, and those named, by index."""
         spread = [among[int(at)] for at in np.linspace(0, len(among) - 1, count)]
@@ -54,6 +58,9 @@ class VideoTrack(Track):
 
     def sample(self, among: range, count: int, also: Iterable[int] = ()) -> dict[int, Array]:
         return self.video.sample(also, keyframes=count, among=among)
+
+    def first_bytes(self) -> bytes:
+        return self.video.first_packet()
 
     def scan(self) -> VideoScan:
         return self.video.scan()

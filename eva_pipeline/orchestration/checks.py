@@ -23,7 +23,7 @@ from eva_pipeline.orchestration.resources import Context, DatasetRun, Datasets
 Evaluations = Iterator[dg.AssetCheckEvaluation]
 
 CHECKS = {
-    CURRENT_CHECK: "The dataset's episodes, verdicts and files are those that the export was made from.",
+    CURRENT_CHECK: "An export of the dataset as it stands, under the settings, would be of the same version.",
     **{point.value: claim for point, claim in CLAIMS.items()},
 }
 
@@ -55,6 +55,15 @@ def checklist(name: str) -> dg.AssetChecksDefinition:
     return checks
 
 
+def shown_as_stale(instance: dg.DagsterInstance, dataset: str) -> list[str]:
+    """The formats whose `current` failed when it was last checked."""
+    names_of = {dg.AssetCheckKey(names.verified_key(name), CURRENT_CHECK): name for name in FORMATS}
+    latest = instance.event_log_storage.get_asset_check_partition_info(
+        list(names_of), partition_keys=[dataset]
+    )
+    return [names_of[each.check_key] for each in latest if each.latest_execution_status.value == "FAILED"]
+
+
 def evaluations(context: dg.AssetExecutionContext, report: Report) -> Evaluations:
     """For the asset's own step, after whose failure the checks' step does not run."""
     return _evaluations(context, context.asset_key, context.partition_key, _results(report))
@@ -84,7 +93,11 @@ def _report(context: dg.AssetCheckExecutionContext, run: DatasetRun, pair: Pair)
     if not pair.path.exists() and not pair.previous.exists():
         context.log.info(f"{layout.dataset_name(run.raw)} has no {pair.format} export to check.")
         return None
-    return restate(pair, run.workers) if _only_restates(context) else run.verification(pair)
+    return (
+        restate(pair, run.settings.export_options, run.workers)
+        if _only_restates(context)
+        else run.verification(pair)
+    )
 
 
 def _only_restates(context: dg.AssetCheckExecutionContext) -> bool:

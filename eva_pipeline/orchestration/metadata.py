@@ -68,7 +68,11 @@ def of_record(record: Record) -> Metadata:
             ("manifest_sha256", own.manifest_sha256),
         )
     }
-    return counts | {"skipped_episodes": len(record.skipped), "options": _spelt(record.made_with)}
+    return counts | {
+        "version": record.version_id,
+        "skipped_episodes": len(record.skipped),
+        "options": _spelt(record.made_with),
+    }
 
 
 def of_report(report: Report) -> Metadata:
@@ -111,6 +115,7 @@ def of_delivery(delivery: Delivery) -> Metadata:
     return (
         latest
         | {
+            "version": delivery.version,
             "server": delivery.server,
             "remote_path": delivery.remote_path,
             "episodes": len(delivery.source_episode_indices),
@@ -141,7 +146,7 @@ def tables(**named: tuple[Sequence[str], Sequence[Sequence[str | int]]]) -> Meta
 
 def _named(episode: Episode) -> int | str:
     """One of a mix is reviewed under another number."""
-    return f"{episode.index} ({episode.origin} {episode.unedited.index})" if episode.origin else episode.index
+    return episode.label if episode.origin else episode.index
 
 
 def _spelt(options: ExportOptions) -> str:

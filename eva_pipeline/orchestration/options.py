@@ -7,11 +7,7 @@ from typing import Literal
 import dagster as dg
 from pydantic import Field
 
-from eva_pipeline.base import wording
-from eva_pipeline.base.errors import ExportError
 from eva_pipeline.export.pair import Pair
-from eva_pipeline.export.record import RECORD, Record
-from eva_pipeline.export.verify.report import REPORT, Report
 from eva_pipeline.model.options import Compression, ExportOptions
 from eva_pipeline.settings import Settings
 
@@ -48,30 +44,19 @@ class Options(dg.ConfigurableResource["Options"]):
         kept = kept or defaults
         switches = {name: getattr(kept, name) or getattr(defaults, name) for name in SWITCHES}
         switches |= {name: getattr(self, name) for name in SWITCHES if getattr(self, name) is not None}
-        switches |= {name: True for name in DEMANDING if getattr(defaults, name)}
         compression = kept.compression if self.compression == "as_before" else Compression(self.compression)
         state, action = (
             self.state or defaults.state or kept.state,
             self.action or defaults.action or kept.action,
         )
-        return replace(kept, compression=compression, state=state, action=action, **switches)
+        return replace(
+            kept, compression=compression, state=state, action=action, **switches
+        ).with_requirements(defaults)
 
 
 def made_with(pair: Pair) -> ExportOptions | None:
-    try:
-        return Record.read(pair.path / RECORD).made_with
-    except ExportError:
-        return None
-
-
-def unmet_demands(pair: Pair, options: ExportOptions) -> list[str]:
-    """Why a pair that was made without `require_review` or `strict` will not do where they are on."""
-    unmet = []
-    if options.require_review and (unreviewed := Record.read(pair.path / RECORD).accepted_unreviewed):
-        unmet.append(f"require_review is on, and nobody has passed {wording.name_episodes(unreviewed)}")
-    if options.strict and Report.read(pair.path / REPORT).doubts_of_training:
-        unmet.append("strict is on, and LeRobot could not train on it")
-    return unmet
+    record = pair.record()
+    return record.made_with if record else None
 
 
 def common_to(pairs: Iterable[Pair], settings: Settings) -> ExportOptions | None:

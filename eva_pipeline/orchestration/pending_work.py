@@ -1,6 +1,7 @@
 """What a dataset needs to be up to date, as a request for a run."""
 
 import logging
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -16,7 +17,6 @@ from eva_pipeline.export.status import ExportStatus, State, export_status
 from eva_pipeline.formats.registry import FORMATS
 from eva_pipeline.model import layout
 from eva_pipeline.orchestration import checks, lanes, names, source_assets
-from eva_pipeline.orchestration.options import unmet_demands
 from eva_pipeline.settings import Settings
 
 
@@ -28,8 +28,10 @@ class PendingWork:
     verify: list[str] = field(default_factory=list)
     upload: list[tuple[str, str]] = field(default_factory=list)
     """Each with its destination."""
-    mark_stale: list[str] = field(default_factory=list)
-    """They wait for the schedule. Until then, `current` and the QA report must say so."""
+    restate: list[str] = field(default_factory=list)
+    """Stale until the schedule, or current again. `current` and the QA report must say so."""
+    skipped_files: list[Path] = field(default_factory=list)
+    """Of the episodes that exports left out as broken. Restoring one makes those stale."""
 
     @classmethod
     def of(
@@ -40,6 +42,7 @@ class PendingWork:
         log: logging.Logger,
         *,
         thorough: bool,
+        shown_as_stale: Collection[str] = (),
     ) -> Self:
         """`thorough` also looks at the files, and takes in every format that is published."""
         wanted = settings.pipeline.formats
@@ -48,9 +51,11 @@ class PendingWork:
             if not dataset.episodes:
                 return cls()
             compare = Compare.TIMES if thorough else Compare.NOTHING
-            statuses = [export_status(dataset, name, compare=compare) for name in FORMATS]
+            statuses = [
+                export_status(dataset, name, settings.export_options, compare=compare) for name in FORMATS
+            ]
             kept = [each for each in statuses if each.pair.format in wanted or _is_published(each)]
-            behind = [each.pair.format for each in kept if _is_behind(each, settings)]
+            behind = [each.pair.format for each in kept if each.state is not State.CURRENT]
             export = [name for name in behind if thorough or name in wanted]
             return cls(
                 export=export,
@@ -60,25 +65,36 @@ class PendingWork:
                     for name, to in uploads
                     if name in export or _is_undelivered(Pair(raw, name), settings, to)
                 ],
-                mark_stale=[name for name in behind if name not in export],
+                restate=[name for name in dict.fromkeys([*behind, *shown_as_stale]) if name not in export],
+                skipped_files=sorted(
+                    {
+                        raw / file
+                        for each in kept
+                        if each.record
+                        for skipped in each.record.skipped
+                        for file in skipped.files
+                    }
+                ),
             )
         except (EvaError, OSError) as error:
             # The run fails for the same reason, which puts it on show under the dataset's own partition.
             log.warning(f"{layout.dataset_name(raw)}: {error}")
             others = [name for name in FORMATS if name not in wanted and Pair(raw, name).path.exists()]
-            return cls(export=wanted, mark_stale=others)
+            return cls(export=wanted, restate=others)
 
     def __bool__(self) -> bool:
-        return bool(self.export or self.verify or self.upload or self.mark_stale)
+        return bool(self.export or self.verify or self.upload or self.restate)
 
-    def request(self, dataset: str, run_key: str, tags: dict[str, str] | None = None) -> dg.RunRequest:
+    def request(
+        self, dataset: str, run_key: str | None = None, tags: dict[str, str] | None = None
+    ) -> dg.RunRequest:
         uploads = [names.upload_key(name, to) for name, to in self.upload]
         return dg.RunRequest(
             run_key,
             job_name=names.JOB,
             partition_key=dataset,
             asset_selection=names.selection(export=self.export, verify=self.verify) + uploads,
-            asset_check_keys=self._checks() if self.mark_stale else None,
+            asset_check_keys=self._checks() if self.restate else None,
             tags={names.AUTOMATIC_TAG: "true"} | (tags or {}),
         )
 
@@ -87,7 +103,7 @@ class PendingWork:
         by_asset = {
             names.VALIDATED: list(source_assets.CHECKS) if self.export else [],
             **{names.export_key(name): [lanes.STAGED_CHECK] for name in self.export},
-            **{names.verified_key(name): [names.CURRENT_CHECK] for name in self.mark_stale},
+            **{names.verified_key(name): [names.CURRENT_CHECK] for name in self.restate},
             **{names.verified_key(name): list(checks.CHECKS) for name in self.export + self.verify},
         }
         return [dg.AssetCheckKey(key, check) for key, own in by_asset.items() for check in own]
@@ -95,12 +111,6 @@ class PendingWork:
 
 def _is_published(status: ExportStatus) -> bool:
     return status.state is not State.MISSING or status.pair.previous.exists()
-
-
-def _is_behind(status: ExportStatus, settings: Settings) -> bool:
-    return status.state is not State.CURRENT or bool(
-        unmet_demands(status.pair, settings.pipeline.export_options)
-    )
 
 
 def _is_undelivered(pair: Pair, settings: Settings, to: str) -> bool:

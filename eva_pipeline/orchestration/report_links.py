@@ -10,6 +10,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from eva_pipeline.base import loopback
 from eva_pipeline.base.web import local_app
 from eva_pipeline.export.pair import Pair
+from eva_pipeline.export.reverifying import restated_qa_report
 from eva_pipeline.formats.registry import format_name
 from eva_pipeline.settings import Settings
 
@@ -22,8 +23,8 @@ def report_url(settings: Settings, dataset: str, name: str) -> str:
 def with_report_links(console: ASGIApp, settings: Settings) -> ASGIApp:
     def report(request: Request) -> Response:
         name, dataset = format_name(request.query_params["report"]), request.query_params.get("of", "")
-        path = Pair(settings.raw(dataset), name).qa_report
-        if not path.is_file() or path.is_symlink():
+        path = restated_qa_report(Pair(settings.raw(dataset), name), settings.export_options)
+        if path is None:
             return PlainTextResponse(
                 f"{dataset} has no {name} export that passed its last verification.", 404
             )

@@ -60,9 +60,11 @@ class DatasetRun:
         if pair not in self._reports:
             saved, deep = saved_report(pair), self.options.over(None, self.settings).deep
             if saved and saved.verified_at >= self._began_at and saved.deep >= deep:
-                self._reports[pair] = restate(pair, self.workers, redraw=True)
+                self._reports[pair] = restate(pair, self.settings.export_options, self.workers, redraw=True)
             else:
-                self._reports[pair] = verify_published(self.raw, pair.format, self.workers, deep=deep)
+                self._reports[pair] = verify_published(
+                    pair, self.settings.export_options, self.workers, deep=deep
+                )
         return self._reports[pair]
 
 

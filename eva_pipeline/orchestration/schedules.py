@@ -40,8 +40,8 @@ def nightly_schedule(defined: DefinitionSettings) -> dg.ScheduleDefinition:
         uploads = defined.automatic_uploads(settings)
         context.instance.add_dynamic_partitions(names.PARTITIONS, datasets)
         for dataset in datasets:
-            if needs := PendingWork.of(settings.raw(dataset), settings, uploads, context.log, thorough=True):
-                yield needs.request(dataset, dataset)
+            if work := PendingWork.of(settings.raw(dataset), settings, uploads, context.log, thorough=True):
+                yield work.request(dataset, dataset)
 
     return look_everything_over
 

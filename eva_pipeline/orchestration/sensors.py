@@ -3,7 +3,7 @@
 import json
 import random
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from eva_pipeline.base.errors import EvaError
 from eva_pipeline.base.fingerprint import stamps, value_sha256
 from eva_pipeline.catalog.snapshot import describing_paths, metadata_stamp, read_raw
 from eva_pipeline.model import layout
-from eva_pipeline.orchestration import names
+from eva_pipeline.orchestration import checks, names
 from eva_pipeline.orchestration.definition_settings import DefinitionSettings
 from eva_pipeline.orchestration.partitions import partition_requests, usable_datasets
 from eva_pipeline.orchestration.pending_work import PendingWork
@@ -24,6 +24,9 @@ TICK_BUDGET_SEC = 3
 # A take in progress writes every half second, even when the robot is silent.
 RECORDER_PULSE_SEC = 3
 MAX_NOTES = 10
+# No dataset can have these names.
+SEEN, SKIPPED = ".seen", ".skipped"
+DIGEST_DIGITS = 16
 
 
 def dataset_sensor(defined: DefinitionSettings) -> dg.SensorDefinition:
@@ -44,6 +47,7 @@ class _Tick:
     """The cursor has a signature of each dataset's metadata.
 
     While an export is owed, one of its files follows, so that a failed run is tried again when they change.
+    It also has the files of skipped episodes, which count as metadata.
     """
 
     def __init__(self, context: dg.SensorEvaluationContext, defined: DefinitionSettings) -> None:
@@ -52,7 +56,9 @@ class _Tick:
         self._deadline = time.monotonic() + TICK_BUDGET_SEC
         self._datasets, self._notes = usable_datasets(self._settings)
         self._notes += defined.notes_on(self._settings)
-        self._seen: dict[str, str] = json.loads(context.cursor or "{}")
+        cursor = json.loads(context.cursor or "{}")
+        self._seen: dict[str, str] = cursor.get(SEEN, {})
+        self._skipped: dict[str, list[str]] = cursor.get(SKIPPED, {})
 
     def result(self) -> dg.SensorResult:
         signatures = self._signatures()
@@ -71,9 +77,14 @@ class _Tick:
         return dg.SensorResult(
             run_requests=requests,
             skip_reason=None if requests else " ".join(self._notes[:MAX_NOTES]) or "Nothing has changed.",
-            cursor=json.dumps({each: self._seen[each] for each in self._datasets if each in self._seen}),
+            cursor=json.dumps(
+                {SEEN: self._still_there(self._seen), SKIPPED: self._still_there(self._skipped)}
+            ),
             dynamic_partitions_requests=partition_requests(self._context.instance, self._datasets),
         )
+
+    def _still_there(self, by_dataset: Mapping[str, object]) -> dict[str, object]:
+        return {each: by_dataset[each] for each in self._datasets if by_dataset.get(each)}
 
     def _signatures(self) -> dict[str, str]:
         settings, pipeline = self._settings, self._settings.pipeline
@@ -88,24 +99,33 @@ class _Tick:
         ]
         return {
             dataset: _digest([metadata_stamp(settings.raw(dataset)), wishes, last_orphan.get(dataset)])
+            + self._skipped_signature(dataset)
             for dataset in self._datasets
         }
 
+    def _skipped_signature(self, dataset: str) -> str:
+        return _digest(stamps(Path(), self._skipped.get(dataset, [])))
+
     def _request(self, dataset: str, signature: str) -> dg.RunRequest | None:
+        """It has no run key, since Dagster would then drop it whenever an earlier state came back."""
         raw, seen = self._settings.raw(dataset), self._seen.get(dataset, "")
         was_asked_for = seen.startswith(signature)
         if not self._is_quiet(dataset, describing_paths(raw)):
             return None
-        needs = PendingWork.of(raw, self._settings, self._uploads, self._context.log, thorough=False)
-        if not needs.export:
-            self._seen[dataset] = signature
-            return needs.request(dataset, f"{dataset}:{signature}") if needs and not was_asked_for else None
+        stale = checks.shown_as_stale(self._context.instance, dataset) if seen else []
+        work = PendingWork.of(
+            raw, self._settings, self._uploads, self._context.log, thorough=False, shown_as_stale=stale
+        )
+        if not work.export:
+            self._skipped[dataset] = list(map(str, work.skipped_files))
+            self._seen[dataset] = signature[:DIGEST_DIGITS] + self._skipped_signature(dataset)
+            return work.request(dataset) if work and not was_asked_for else None
         files = _files(raw)
         signature += f":{_digest(stamps(raw, list(map(str, files))))}"
         if seen == signature or not self._is_quiet(dataset, files):
             return None
         self._seen[dataset] = signature
-        return needs.request(dataset, f"{dataset}:{signature}")
+        return work.request(dataset)
 
     def _is_quiet(self, dataset: str, files: Iterable[Path]) -> bool:
         quiet_sec = self._settings.pipeline.quiet_sec
@@ -117,7 +137,7 @@ class _Tick:
 
 
 def _digest(value: object) -> str:
-    return value_sha256(value)[:16]
+    return value_sha256(value)[:DIGEST_DIGITS]
 
 
 def _files(raw: Path) -> list[Path]:

@@ -132,7 +132,7 @@ def _inspect(run: DatasetRun) -> list[str]:
     if settings.pipeline.apply_inspection and isinstance(source, Mix):
         _flag_sources(source, run)
     elif settings.pipeline.apply_inspection:
-        apply_findings(run.raw, inspected)
+        apply_findings(source, inspected)
     return [line for each in inspected for line in each.lines(notes=False)]
 
 

@@ -6,12 +6,10 @@ from collections.abc import Iterator
 import dagster as dg
 
 from eva_pipeline.base.errors import DeliveryError
-from eva_pipeline.delivery import gate
 from eva_pipeline.delivery.registry import DESTINATIONS, choose
 from eva_pipeline.delivery.upload import upload, why_not_automatic
 from eva_pipeline.export.pair import Pair
 from eva_pipeline.orchestration import metadata, names
-from eva_pipeline.orchestration.options import unmet_demands
 from eva_pipeline.orchestration.resources import Datasets, say_skipped
 from eva_pipeline.settings import Settings
 
@@ -34,16 +32,12 @@ def upload_asset(name: str, to: str) -> dg.AssetsDefinition:
             if reason := _why_skipped(pair, run.settings, to, is_automatic=is_automatic):
                 say_skipped(context, reason)
                 return
-            pair.require()
-            if unmet := unmet_demands(pair, run.options.over(None, run.settings)):
-                raise DeliveryError(
-                    f"Refusing to upload {pair.label}: {'; '.join(unmet)}.\n{gate.EXPORT_AGAIN}"
-                )
             delivery = upload(
                 run.raw,
                 name,
                 run.settings,
                 to=to,
+                required=run.options.over(None, run.settings),
                 read_back=run.options.read_back,
                 once=is_automatic,
                 progress=run.workers.progress,

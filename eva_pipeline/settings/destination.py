@@ -23,8 +23,8 @@ class FolderDestination(Destination):
 
     remote_name: str = "{dataset}_{format}"
 
-    def target_name(self, dataset: str, format: str) -> str:
-        name = self.remote_name.format(dataset=dataset, format=format)
+    def target_name(self, dataset: str, format: str, tag: str | None = None) -> str:
+        name = filled(self.remote_name, dataset, format, tag)
         if fault := _name_fault(name):
             raise SettingsError(
                 f"The folder on the server cannot be called {name!r}: it {fault}. "
@@ -38,6 +38,11 @@ class FolderDestination(Destination):
         if fault := _name_fault(sample_of(template)):
             raise ValueError(fault)
         return template
+
+
+def filled(template: str, dataset: str, format: str, tag: str | None) -> str:
+    """A tag has a name of its own, so that it never becomes the latest under the usual one."""
+    return template.format(dataset=dataset, format=format) + (f"-{tag}" if tag else "")
 
 
 def sample_of(template: str) -> str:

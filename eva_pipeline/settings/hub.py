@@ -5,7 +5,7 @@ import re
 from pydantic import Field, field_validator
 
 from eva_pipeline.base.errors import SettingsError
-from eva_pipeline.settings.destination import Destination, sample_of
+from eva_pipeline.settings.destination import Destination, filled, sample_of
 
 NAME = r"\w(?:[\w.-]{0,94}\w)?"
 RULE = "must be owner/name, each of at most 96 ASCII letters, digits and . _ -, with no -- or .."
@@ -17,8 +17,8 @@ class Hub(Destination):
     # The Hub is silent while it makes a commit, which takes a minute for thousands of files.
     timeout_sec: float = Field(120, gt=0)
 
-    def repository(self, dataset: str, format: str) -> str:
-        repo_id = self.repo_id.format(dataset=dataset, format=format)
+    def repository(self, dataset: str, format: str, tag: str | None = None) -> str:
+        repo_id = filled(self.repo_id, dataset, format, tag)
         if not _is_valid(repo_id):
             raise SettingsError(
                 f"The repository cannot be called {repo_id!r}: it {RULE}. "

@@ -16,7 +16,8 @@ MAX_SIDE = 8192
 
 
 class MixDefinition(Section):
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 1
+    """They differ only in how the first episodes are drawn for `validation`."""
     sources: list[str] = Field(min_length=1)
     drop: list[str] = []
     size: str | None = None

@@ -2,17 +2,19 @@
 
 import pytest
 
+from eva_pipeline import EvaError
 from eva_pipeline.base.errors import ConflictError
-from eva_pipeline.catalog import live, snapshot
-from eva_pipeline.catalog.decisions import decided
+from eva_pipeline.catalog import snapshot
+from eva_pipeline.catalog.decisions.changes import Change, as_typed
 from eva_pipeline.catalog.live import LiveDataset
 from eva_pipeline.catalog.snapshot import read_raw
-from eva_pipeline.catalog.verdicts import Change, review_all
+from eva_pipeline.curation.listing import history_of
 from eva_pipeline.curation.merging import merge
 from eva_pipeline.curation.split import subset_of
 from eva_pipeline.model import transaction
 from eva_pipeline.model.row import Decision
 from tests.support.datasets import make_dataset, read_rows, write_rows
+from tests.support.decisions import decide
 from tests.support.v3 import make_v3
 
 EPISODES = [{"qc_note": "as recorded"}, {"qc_verdict": "fail"}, {"quality": "red"}]
@@ -37,7 +39,9 @@ def in_a_mix(folder):
 
 
 def known(source):
-    return [(decided(row), subset_of(row), row.review_id, row.tasks) for row in source.rows]
+    return [(as_typed(row), subset_of(row), row.tasks) for row in source.rows], [
+        history_of(source, each) for each in source.episodes
+    ]
 
 
 @pytest.mark.parametrize("make", [in_rows, in_qc_file, in_v3, in_a_mix])
@@ -52,9 +56,7 @@ def test_verdicts_need_no_new_reading_and_agree_with_one(tmp_path, monkeypatch, 
         Change(2, Decision.CLEAR, note=""),
     ):
         with monkeypatch.context() as patch:
-            for module in (live, snapshot):
-                patch.delattr(module, "read_locked")
-            patch.delattr(live, "read_raw")
+            patch.delattr(snapshot, "open_dataset")
             dataset.review(lambda _, change=change: [change], "ana")
             kept = dataset.current()
         assert known(kept) == known(read_raw(raw))
@@ -66,7 +68,7 @@ def test_verdicts_need_no_new_reading_and_agree_with_one(tmp_path, monkeypatch, 
 def test_anothers_change_is_seen_and_kept(tmp_path, make):
     dataset = LiveDataset(raw := make(tmp_path))
     dataset.review(lambda _: [Change(0, Decision.PASS)], "ana")
-    review_all(raw, [Change(0, Decision.FAIL)], "ben")
+    decide(raw, [Change(0, Decision.FAIL)], "ben")
     with pytest.raises(ConflictError):
         dataset.review(lambda _: [Change(0, Decision.CLEAR, expected={"qc_verdict": "pass"})], "ana")
     dataset.review(lambda _: [Change(2, Decision.PASS)], "ana")
@@ -79,7 +81,7 @@ def test_a_verdict_that_could_not_be_saved_does_not_come_with_the_next(tmp_path,
 
     dataset = LiveDataset(raw := in_v3(tmp_path))
     dataset.review(lambda _: [Change(0, Decision.FAIL)], "ana")
-    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+    with monkeypatch.context() as patch, pytest.raises(EvaError, match="No space"):
         patch.setattr(transaction, "commit", full_disk)
         dataset.review(lambda _: [Change(1, Decision.PASS)], "ana")
     dataset.review(lambda _: [Change(2, Decision.FAIL)], "ana")
@@ -95,5 +97,5 @@ def test_a_row_is_found_however_its_index_is_typed(tmp_path):
         '{"episode_index":2}',
     ]
     (raw / "meta/episodes.jsonl").write_text("\n".join(typed))
-    review_all(raw, [Change(index, Decision.FAIL) for index in range(3)])
+    decide(raw, [Change(index, Decision.FAIL) for index in range(3)])
     assert [row["qc_verdict"] for row in read_rows(raw / "meta/episodes.jsonl")] == ["fail"] * 3

@@ -5,15 +5,16 @@ import json
 import pytest
 
 from eva_pipeline import EvaError, open_export, upload_accepted, verify_export
-from eva_pipeline.catalog.identity import Identities
+from eva_pipeline.catalog.decisions.changes import Change
 from eva_pipeline.catalog.snapshot import read_raw
-from eva_pipeline.catalog.verdicts import Change, Decision, history, review, review_all
 from eva_pipeline.formats.registry import FORMATS
-from tests.support.datasets import CAMERAS, export, label, picture, read_rows, snapshot, sources, write_video
+from eva_pipeline.model.row import Decision
+from tests.support.datasets import CAMERAS, export, label, picture, snapshot, sources, write_video
+from tests.support.decisions import decide, history, review
 from tests.support.processes import run
 from tests.support.v3 import KEYFRAME_EVERY_OTHER, VIDEO, into_hub_cache, make_v3
 
-OURS = {"meta/eva_reviews.jsonl", "meta/.review_history.jsonl"}
+OURS = {"meta/eva_decisions.jsonl"}
 
 
 @pytest.fixture
@@ -67,7 +68,7 @@ def test_every_command_takes_the_hub_caches_links_and_changes_no_blob(v3, tmp_pa
     blobs = snapshot(root.parents[1] / "blobs")
     run("qc", root, 2, "fail", check=True)
     run("inspect", root, "--apply", check=True)
-    review_all(root, [Change(index, Decision.PASS) for index in (0, 1, 3)])
+    decide(root, [Change(index, Decision.PASS) for index in (0, 1, 3)])
     done = export(root)
     assert verify_export(root, "v3", workers=1, deep=True).passed
     [status] = json.loads(run("status", root, "--json").stdout)["datasets"]
@@ -79,7 +80,7 @@ def test_every_command_takes_the_hub_caches_links_and_changes_no_blob(v3, tmp_pa
 
 
 def test_new_episodes_are_unreviewed_and_old_verdicts_stand(v3):
-    review_all(v3, [Change(1, Decision.FAIL), Change(3, Decision.PASS)])
+    decide(v3, [Change(1, Decision.FAIL), Change(3, Decision.PASS)])
     export(v3)
     make_v3(v3, range(6), per_shard=4)
     assert verdicts(v3) == [None, "fail", None, "pass", None, None]
@@ -87,25 +88,29 @@ def test_new_episodes_are_unreviewed_and_old_verdicts_stand(v3):
 
 
 def test_verdicts_and_their_history_follow_renumbered_episodes(v3):
-    review_all(v3, [Change(1, Decision.PASS), Change(2, Decision.FAIL)])
+    decide(v3, [Change(1, Decision.PASS), Change(2, Decision.FAIL)])
     make_v3(v3, [0, 2, 3])
     assert verdicts(v3) == [None, "fail", None]
-    assert [[entry["qc_verdict"] for entry in history(v3, row)] for row in read_raw(v3).rows] == [
+    assert [[entry["qc_verdict"] for entry in history(v3, row.index)] for row in read_raw(v3).rows] == [
         [],
         ["fail"],
         [],
     ]
     done = export(v3)
     assert takes_in(done.accepted) == [0, 3]
-    assert any("what were episodes 1 fit no one episode" in warning for warning in done.record.warnings)
+    assert any("the takes that were episode 1 are gone" in warning for warning in done.record.warnings)
 
 
 def test_a_rejection_that_fits_two_episodes_lets_neither_ship_unreviewed(v3):
     review(v3, 1, Decision.FAIL)
     make_v3(v3, [1, 0, 1])
-    with pytest.raises(EvaError, match=r"(?s)episode 0: .*a rejection may have been.*episode 2: "):
-        export(v3, skip_broken=True)
-    review_all(v3, [Change(0, Decision.FAIL), Change(2, Decision.PASS)])
+    done = export(v3)
+    assert sources(done.accepted) == [1]
+    assert any(
+        warning.startswith("episodes 0, 2: its data has changed or it has a duplicate")
+        for warning in done.record.warnings
+    )
+    decide(v3, [Change(0, Decision.FAIL), Change(2, Decision.PASS)])
     assert sources(export(v3).accepted) == [1, 2]
 
 
@@ -127,22 +132,8 @@ def test_inspection_flags_the_one_episode_of_a_shard_that_is_black(v3):
 
 
 def test_two_changes_to_one_episode_both_count(v3, tmp_path):
-    [row] = review_all(v3, [Change(1, Decision.FAIL), Change(1, note="slow")])
+    decide(v3, [Change(1, Decision.FAIL), Change(1, note="slow")])
+    row = read_raw(v3).rows[1]
     assert (row.verdict, row.note) == ("fail", "slow")
-    assert review(v3, 1, Decision.CLEAR).note == "slow" and verdicts(v3) == [None] * 4
-
-
-@pytest.mark.parametrize("has_cameras", [True, False])
-def test_reviewing_episodes_of_one_length_does_not_compare_each_with_each(tmp_path, monkeypatch, has_cameras):
-    raw, looks = make_v3(tmp_path / "raw", range(30)), []
-
-    class Counted(dict):
-        def get(self, *arguments):
-            looks.append(arguments)
-            return super().get(*arguments)
-
-    stated = Counted({index: {CAMERAS[0]: str(index)} for index in range(30)} if has_cameras else {})
-    monkeypatch.setattr(Identities, "_cameras", stated)
-    review_all(raw, [Change(index, Decision.FAIL) for index in range(30)])
-    assert 30 <= len(looks) <= 5 * 30
-    assert all(line["identity"]["is_unique"] for line in read_rows(raw / "meta/eva_reviews.jsonl"))
+    review(v3, 1, Decision.CLEAR)
+    assert read_raw(v3).rows[1].note == "slow" and verdicts(v3) == [None] * 4

@@ -49,7 +49,8 @@ def test_a_refusal_is_one_message_and_status_1(raw):
 
 
 @pytest.mark.parametrize(
-    "arguments", [["export", "x"], ["export", "x", "--format", "zip"], ["qc", "x", "0", "maybe"]]
+    "arguments",
+    [["export", "x", "--as-of", "3f9a"], ["export", "x", "--format", "zip"], ["qc", "x", "0", "maybe"]],
 )
 def test_wrong_usage_is_status_2(arguments):
     assert run(*arguments).returncode == 2

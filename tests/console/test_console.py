@@ -5,10 +5,9 @@ import re
 from selenium.webdriver import Keys
 
 from eva_pipeline.base import loopback
-from eva_pipeline.catalog.snapshot import read_raw
-from eva_pipeline.catalog.verdicts import history
 from tests.support.console import comes_to
 from tests.support.datasets import read_rows, sources, video_of
+from tests.support.decisions import history
 from tests.support.processes import command, eventually, robot_settings, running, up
 
 PROMPT = "<img src=x> 叠杯子"
@@ -41,7 +40,7 @@ def test_record_review_export_and_upload(tmp_path, browser, server):
         browser.press("n", "<b>slow</b>", Keys.ENTER, "f", "p")
         comes_to(raw, ["fail", "pass"])
         assert read_rows(raw / "meta/episodes.jsonl")[0]["qc_note"] == "<b>slow</b>"
-        assert history(raw, read_raw(raw).rows[0])[-1]["reviewer"] == "<i>ana"
+        assert history(raw, 0)[-1]["reviewer"] == "<i>ana"
         browser.click("//a[.='DELIVER']")
         browser.sees("no completed lerobot_v3 export")
         assert not browser.find_element("id", "upload").is_enabled()

@@ -5,10 +5,10 @@ import time
 import pytest
 
 from eva_pipeline import upload_accepted
-from eva_pipeline.catalog.verdicts import review
 from eva_pipeline.model.row import Decision
 from tests.support.console import serving_console
 from tests.support.datasets import export, video_of
+from tests.support.decisions import review
 from tests.support.processes import eventually
 
 UPLOAD = "//button[@id='upload']"

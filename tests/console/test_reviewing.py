@@ -6,13 +6,13 @@ from selenium.webdriver import Keys
 
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.snapshot import read_raw
-from eva_pipeline.catalog.verdicts import history
 from eva_pipeline.console import inspecting
 from eva_pipeline.curation.inspection.run import inspect_dataset
 from eva_pipeline.settings.inspection import Inspection
 from tests.curation.takes import Robot
 from tests.support.console import comes_to, stored
 from tests.support.datasets import edit_row, make_dataset
+from tests.support.decisions import history
 from tests.support.processes import eventually
 
 ARM = Robot(joints=2, fps=5)
@@ -72,7 +72,7 @@ def test_the_suggested_trim_the_task_and_the_split_are_edited_and_undone(takes, 
     eventually(
         lambda: read_raw(takes).rows[7].edit == {"trim": [start, end], "task": "<b>tip</b>", "split": "val"}
     )
-    assert {each["reviewer"] for each in history(takes, read_raw(takes).rows[7])} == {"ana"}
+    assert {each["reviewer"] for each in history(takes, 7)} == {"ana"}
     browser.press("u", "u", "u")
     browser.sees("Episode 7 · pour")
     eventually(lambda: read_raw(takes).rows[7].edit == {})

@@ -12,8 +12,8 @@ import pytest
 
 from eva_pipeline.base import loopback
 from eva_pipeline.base.workers import Workers
+from eva_pipeline.catalog.decisions.changes import Change
 from eva_pipeline.catalog.snapshot import read_raw
-from eva_pipeline.catalog.verdicts import Change, history, review_all
 from eva_pipeline.console import reviewing
 from eva_pipeline.curation.inspection.run import Inspector, inspect_dataset
 from eva_pipeline.curation.merging import merge
@@ -21,6 +21,7 @@ from eva_pipeline.settings.inspection import Inspection
 from tests.curation.takes import Robot
 from tests.support.console import serving_console, stored
 from tests.support.datasets import CAMERAS, make_dataset, table_of, video_of
+from tests.support.decisions import decide, history
 from tests.support.processes import command, eventually, run, running
 
 ARM = Robot(fps=10)
@@ -74,7 +75,7 @@ def test_two_changes_to_one_episode_in_one_request_are_both_saved(raw, console):
     changes = [{"index": 0, "decision": "fail"}, {"index": 0, "note": "slow"}]
     answer = ask(console.url, "/cups/verdicts", {"changes": changes, "reviewer": "ben"})
     assert {(row["verdict"], row["note"], row["subset"]) for row in answer} == {("fail", "slow", "rejected")}
-    [entry] = history(raw, read_raw(raw).rows[0])
+    [entry] = history(raw, 0)
     assert (entry["qc_verdict"], entry["qc_note"], entry["reviewer"]) == ("fail", "slow", "ben")
 
 
@@ -96,7 +97,7 @@ def test_a_verdict_follows_its_episode_when_a_mix_is_renumbered(tmp_path, consol
 def test_a_page_is_sent_only_the_episodes_that_have_changed(raw, console):
     revision = ask(console.url, "/cups/episodes/since/0")["revision"]
     assert ask(console.url, f"/cups/episodes/since/{revision}")["episodes"] == []
-    review_all(raw, [Change(4, task="wipe")])
+    decide(raw, [Change(4, task="wipe")])
     news = ask(console.url, f"/cups/episodes/since/{revision}")
     assert (news["whole"], [(row["index"], row["task"]) for row in news["episodes"]]) == (
         False,
@@ -119,7 +120,7 @@ def test_a_large_queue_opens_with_the_last_scores_and_then_checks_them(tmp_path,
     monkeypatch.setattr(reviewing, "RECALLED_AT_ONCE", 1)
     raw = ARM.dataset(tmp_path / "data/cups", [ARM.take(seed) for seed in range(3)])
     scores = [each.score for each in inspect_dataset(read_raw(raw), Inspection(), Workers(1))]
-    table_of(raw, 1).write_bytes(b"broken")
+    table_of(raw, 1).touch()
     first = ask(console.url, "/cups/episodes/since/0")
     assert [row["score"] for row in first["episodes"]] == scores
     news = eventually(lambda: ask(console.url, f"/cups/episodes/since/{first['revision']}")["episodes"])
@@ -133,7 +134,7 @@ def test_findings_of_a_trimmed_episode_count_stored_frames_and_a_new_task_keeps_
     ask(console.url, "/cups/verdicts", {"changes": [{"index": 0, "trim": "20:"}]})
     [found] = eventually(lambda: ask(console.url, "/cups/episodes/since/0")["episodes"][0]["findings"])
     assert (found["code"], found["frames"]) == ("non_finite_value", [50, 50])
-    review_all(raw, [Change(0, task="wipe")])
+    decide(raw, [Change(0, task="wipe")])
     source = read_raw(raw)
     assert Inspector(source.info, Inspection()).recall(source.episodes[0]).length == len(state) - 20
 

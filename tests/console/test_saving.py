@@ -3,11 +3,12 @@
 import pytest
 from selenium.webdriver import Keys
 
+from eva_pipeline.catalog.decisions.changes import Change
 from eva_pipeline.catalog.snapshot import read_raw
-from eva_pipeline.catalog.verdicts import Change, history, review_all
 from eva_pipeline.model.row import Decision
 from tests.support.console import comes_to, stored
 from tests.support.datasets import make_dataset
+from tests.support.decisions import decide, history
 from tests.support.processes import eventually
 
 WOULD_ASK_BEFORE_LEAVING = "return !dispatchEvent(new Event('beforeunload', { cancelable: true }))"
@@ -27,7 +28,7 @@ def page(raw, browser, console):
 
 
 def ben_fails(raw, index):
-    review_all(raw, [Change(index, Decision.FAIL)], "ben")
+    decide(raw, [Change(index, Decision.FAIL)], "ben")
 
 
 @pytest.mark.parametrize("fault", ["holding", "dropping"])
@@ -43,7 +44,7 @@ def test_ten_quick_verdicts_survive_a_reload(raw, page, console, fault):
     page.loses("Saving")
     assert "ot saved" not in page.text
     assert not page.execute_script(WOULD_ASK_BEFORE_LEAVING)
-    assert [len(history(raw, row)) for row in read_raw(raw).rows] == [1] * 10
+    assert [len(history(raw, row.index)) for row in read_raw(raw).rows] == [1] * 10
 
 
 def test_a_verdict_whose_answer_is_lost_is_saved_once_and_can_be_undone(raw, page, console):
@@ -54,7 +55,7 @@ def test_a_verdict_whose_answer_is_lost_is_saved_once_and_can_be_undone(raw, pag
     assert "not saved" not in page.text
     page.press("u")
     page.sees("Took back fail for episode 0")
-    eventually(lambda: [each["qc_verdict"] for each in history(raw, read_raw(raw).rows[0])] == ["fail", None])
+    eventually(lambda: [each["qc_verdict"] for each in history(raw, 0)] == ["fail", None])
 
 
 def test_after_a_refused_save_undo_leaves_the_earlier_verdict_and_trying_again_works(raw, page):
@@ -92,7 +93,7 @@ def test_a_stale_page_does_not_overwrite_another_reviewer_unless_it_is_told_to(r
         comes_to(raw, ["fail", "fail", "pass", *[""] * 7])
     page.press("u")
     comes_to(raw, ["fail", "fail", "fail", *[""] * 7])
-    assert [each["reviewer"] for each in history(raw, read_raw(raw).rows[2])] == ["ben", "ana", "ana"]
+    assert [each["reviewer"] for each in history(raw, 2)] == ["ben", "ana", "ana"]
 
 
 def test_an_undo_that_waits_behind_a_verdict_does_not_erase_anothers_equal_one(raw, page, console):
@@ -119,7 +120,7 @@ def test_others_changes_appear_and_an_undo_does_not_erase_them(raw, page):
 def test_one_conflict_does_not_keep_the_rest_of_a_selection_from_being_saved(raw, page, console):
     with console.holding("/since/"):
         console.hindered.wait()
-        review_all(raw, [Change(4, task="pour")], "ben")
+        decide(raw, [Change(4, task="pour")], "ben")
         page.click("//input[@aria-label='Select all that are listed']")
         page.press("e", "wipe", Keys.ENTER)
         page.sees("ben has meanwhile given episode 4: task “pour”")
@@ -134,7 +135,7 @@ def test_enter_and_leaving_save_a_note_escape_does_not_and_typing_outlasts_anoth
     comes_to(raw, ["", "slow", "fast", *[""] * 7], "qc_note")
     page.press("n", "half")
     assert page.execute_script(WOULD_ASK_BEFORE_LEAVING)
-    review_all(raw, [Change(3, note="mine")], "ben")
+    decide(raw, [Change(3, note="mine")], "ben")
     page.sees("ben: note “mine”")
     page.press(" typed", Keys.ENTER)
     page.sees("Not saved: note “half typed” for episode 3")

@@ -64,7 +64,7 @@ def test_each_bad_take_gets_its_warning_and_a_lower_score_than_any_good_one(robo
     assert inspected[-2].findings[-1].detail == "its motion is almost that of episode 3"
     scores = [each.score for each in inspected]
     assert max(scores[GOOD:]) < min(scores[:GOOD])
-    assert apply_findings(tmp_path / "raw", inspected) == []
+    assert apply_findings(read_raw(tmp_path / "raw"), inspected) == []
 
 
 def test_takes_are_compared_only_within_a_task_that_has_enough(tmp_path):
@@ -180,7 +180,7 @@ def test_the_recorders_flag_lowers_the_score_and_our_own_does_not_count_twice(tm
     for _ in range(2):
         inspected = inspect_dataset(read_raw(raw), Inspection(), Workers(1))
         assert [each.score_parts["recording"] for each in inspected] == [20, 20]
-        apply_findings(raw, inspected)
+        apply_findings(read_raw(raw), inspected)
 
 
 def test_the_command_shows_the_score_its_parts_and_the_trim(tmp_path):

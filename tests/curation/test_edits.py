@@ -22,6 +22,7 @@ from tests.support.datasets import (
     sources,
     state,
 )
+from tests.support.decisions import history
 from tests.support.processes import dies_at_step
 from tests.support.shown import shown_labels, table
 from tests.support.v3 import make_v3
@@ -94,9 +95,9 @@ def test_edits_have_history_and_undo_and_make_an_export_stale(long):
     assert (column(long, "trim")[1], column(long, "task")[1]) == ("3:9", "stack")
     done("edit", long, 1, "--clear")
     assert export(long).was_current
-    history = read_rows(long / "meta/.review_history.jsonl")
-    assert [entry["trim"] for entry in history] == [[3, 9], [4, 8], [3, 9], None]
-    assert history[0]["reviewer"] == "night shift"
+    entries = history(long, 1)
+    assert [entry["trim"] for entry in entries] == [[3, 9], [4, 8], [3, 9], None]
+    assert entries[0]["reviewer"] == "night shift"
 
 
 def test_an_edit_follows_its_episode_when_lerobot_renumbers(tmp_path):
@@ -122,7 +123,7 @@ def test_v3_trims_without_encoding_and_says_what_streaming_will_show(long, encod
     edit_episodes(long, "all", trim="13:25")
     exported = export(long, deep=True)
     assert encoded == [] and "--strict" in exported.report.warnings[0]
-    assert not (exported.accepted / "meta/edits.jsonl").exists()
+    assert not (exported.accepted / "meta/eva_decisions.jsonl").exists()
     statistics = read_json(exported.accepted / "meta/stats.json")["observation.state"]
     kept = np.concatenate([state(episode, 30)[13:25] for episode in range(3)])
     assert statistics["count"] == [36] and np.allclose(statistics["mean"], kept.mean(axis=0), atol=1e-6)
@@ -236,7 +237,7 @@ def test_a_verdict_counts_where_reviews_came_along_from_v3(tmp_path):
     old = make_v3(tmp_path / "old", [0, 1])
     set_verdict(old, 1, "pass")
     done("import", old, raw := tmp_path / "raw")
-    (raw / "meta/eva_reviews.jsonl").write_bytes((old / "meta/eva_reviews.jsonl").read_bytes())
+    (raw / "meta/eva_decisions.jsonl").write_bytes((old / "meta/eva_decisions.jsonl").read_bytes())
     set_verdict(raw, 1, "fail")
     assert sources(export(raw).accepted) == [0]
 

@@ -176,7 +176,7 @@ def test_only_apply_changes_the_flag_and_never_the_verdict(raw):
     [episode] = json.loads(run("inspect", raw, "--json").stdout)["episodes"]
     assert list(episode["findings"][0]) == ["code", "severity", "frames", "detail"]
     assert snapshot(raw) == before
-    assert [apply_findings(raw, inspect(raw)) for _ in range(2)] == [[0], []]
+    assert [apply_findings(read_raw(raw), inspect(raw)) for _ in range(2)] == [[0], []]
     [row] = read_rows(raw / "meta/episodes.jsonl")
     assert (row["quality"], row["qc_verdict"], row["quality_issues"][0]["code"]) == (
         "red",
@@ -184,5 +184,5 @@ def test_only_apply_changes_the_flag_and_never_the_verdict(raw):
         "missing_video",
     )
     (raw.parent / "away").rename(video_of(raw, 0, HIGH))
-    apply_findings(raw, inspect(raw))
+    apply_findings(read_raw(raw), inspect(raw))
     assert read_rows(raw / "meta/episodes.jsonl")[0]["quality"] == "green"

@@ -100,7 +100,7 @@ def test_a_mix_of_mixes_names_the_datasets_that_store_its_episodes(tmp_path, mix
         ('sources = ["../monday"]\nsize = "big"', "320x240"),
         ('sources = ["../monday"]\nvalidaton = 0.1', "validaton"),
         ('sources = ["../monday"]\n[tasks]\nstak = "x"', "'stack'"),
-        ('format_version = 2\nsources = ["../monday"]', "format_version"),
+        ('format_version = 3\nsources = ["../monday"]', "format_version"),
     ],
 )
 def test_a_wrong_definition_is_refused_by_name(mix, definition, said):

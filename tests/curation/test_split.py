@@ -1,8 +1,9 @@
 import pytest
 
 from eva_pipeline import EvaError
-from eva_pipeline.catalog.verdicts import Decision, review
+from eva_pipeline.model.row import Decision
 from tests.support.datasets import edit_row, export, make_dataset, read_rows, snapshot, sources, write_rows
+from tests.support.decisions import review
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import pytest
 from eva_pipeline import edit_episodes, list_episodes, set_verdict
 from tests.support.commands import answer, done, refusal
 from tests.support.datasets import snapshot
+from tests.support.tools import change_columns, make_v21
 
 
 def listed(raw):
@@ -79,3 +80,30 @@ def test_one_bad_row_refuses_the_whole_file(raw, tmp_path, text, said):
     before = snapshot(raw)
     assert said in refusal("qc", raw, "--from", tmp_path / "bad.csv")
     assert snapshot(raw) == before
+
+
+def test_a_row_follows_its_take_and_one_whose_take_is_gone_is_named(tmp_path):
+    raw = make_v21(tmp_path / "cups", range(4))
+    rows = listed(raw)
+    rows[0]["qc_verdict"] = rows[2]["qc_verdict"] = "fail"
+    make_v21(raw, [1, 2, 3])
+    assert answer("qc", raw, "--from", saved(tmp_path / "old.csv", rows)) == {
+        "changed": [1],
+        "unmatched": [0],
+    }
+    assert [episode["qc_verdict"] for episode in list_episodes(raw)] == [None, "fail", None]
+
+
+def test_another_datasets_sheet_is_refused(tmp_path):
+    rows = [row | {"qc_verdict": "pass"} for row in listed(make_v21(tmp_path / "cups", range(2)))]
+    other = make_v21(tmp_path / "bowls", [5, 6])
+    assert "It is another dataset's" in refusal("qc", other, "--from", saved(tmp_path / "cups.csv", rows))
+
+
+def test_of_a_sheet_from_before_a_column_changed_only_the_rejections_hold(tmp_path):
+    raw = make_v21(tmp_path / "cups", range(2))
+    rows = listed(raw)
+    rows[0]["qc_verdict"], rows[1]["qc_verdict"] = "fail", "pass"
+    change_columns(raw, action=lambda values: -values)
+    assert answer("qc", raw, "--from", saved(tmp_path / "old.csv", rows))["doubtful"] == [0, 1]
+    assert [episode["qc_verdict"] for episode in list_episodes(raw)] == ["fail", None]

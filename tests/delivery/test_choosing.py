@@ -6,10 +6,12 @@ import pytest
 
 from eva_pipeline import EvaError, upload_accepted
 from eva_pipeline.catalog.snapshot import read_raw
+from eva_pipeline.curation.split import SplitRule
 from eva_pipeline.delivery.registry import choose, configured
 from eva_pipeline.delivery.status import delivery_statuses
 from eva_pipeline.delivery.upload import why_not_automatic
 from eva_pipeline.export.pair import Pair
+from eva_pipeline.model.options import ExportOptions
 from eva_pipeline.settings import load_settings
 from tests.support.datasets import export
 from tests.support.processes import run
@@ -80,7 +82,10 @@ def test_each_destination_has_its_own_latest(tables, tmp_path, server, bucket, h
         assert why_not_automatic(pair, settings, to) is None
         upload_accepted(tables, "v3", to=to)
         assert "delivered before" in why_not_automatic(pair, settings, to)
-    assert [(each.delivery.destination, each.summary) for each in delivery_statuses(read_raw(tables))] == [
+    assert [
+        (each.delivery.destination, each.summary)
+        for each in delivery_statuses(read_raw(tables), SplitRule(ExportOptions()))
+    ] == [
         ("sftp", "latest"),
         ("s3", "latest"),
         ("hub", "latest"),

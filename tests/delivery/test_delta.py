@@ -8,8 +8,9 @@ import asyncssh
 import pytest
 
 from eva_pipeline import upload_accepted
-from eva_pipeline.catalog.verdicts import Decision, review
+from eva_pipeline.model.row import Decision
 from tests.support.datasets import CAMERAS, export, flip_byte, snapshot, video_of
+from tests.support.decisions import review
 from tests.support.sftp import Relay, async_ssh, openssh
 
 LARGE = "meta/calibration.bin"

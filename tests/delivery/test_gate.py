@@ -3,8 +3,9 @@ import shutil
 import pytest
 
 from eva_pipeline import EvaError, upload_accepted, verify_export
-from eva_pipeline.catalog.verdicts import Decision, review
+from eva_pipeline.model.row import Decision
 from tests.support.datasets import edit_json, export, flip_byte, make_dataset, read_rows, video_of, write_rows
+from tests.support.decisions import review
 from tests.support.processes import run
 from tests.support.sftp import Relay
 
@@ -92,7 +93,7 @@ def test_where_review_is_required_only_what_was_passed_is_sent_and_counts(tables
     upload_accepted(tables, "v3", config=server.config())
     (strict := tmp_path / "eva.toml").write_text(server.section() + "[pipeline]\nrequire_review = true\n")
     with pytest.raises(
-        EvaError, match=r"nobody has passed episodes 0, 4.\nExport it again with --require-review"
+        EvaError, match=r"nobody has passed episodes 0, 4.\nExport it again under these settings"
     ):
         upload_accepted(tables, "v3", config=strict)
     assert "(latest, but it holds episodes 0, 4, since rejected)" in run("status", tables).stdout

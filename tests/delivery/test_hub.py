@@ -9,12 +9,13 @@ import pytest
 from huggingface_hub import DatasetCard, snapshot_download
 
 from eva_pipeline import EvaError, open_export, upload_accepted
-from eva_pipeline.catalog.verdicts import Decision, review
 from eva_pipeline.delivery import upload
 from eva_pipeline.delivery.ledger import Ledger
 from eva_pipeline.export.pair import Pair
+from eva_pipeline.model.row import Decision
 from eva_pipeline.settings import load_settings
 from tests.support.datasets import edit_json, export, flip_byte, make_dataset, snapshot, sources, video_of
+from tests.support.decisions import review
 from tests.support.hub import SIGNATURE, TOKEN, Refusal
 from tests.support.processes import run
 

@@ -9,12 +9,15 @@ import pytest
 
 from eva_pipeline import EvaError, upload_accepted
 from eva_pipeline.catalog.snapshot import read_raw
-from eva_pipeline.catalog.verdicts import Decision, review
+from eva_pipeline.curation.split import SplitRule
 from eva_pipeline.delivery.status import delivery_statuses
 from eva_pipeline.delivery.upload import current_delivery, upload
 from eva_pipeline.export.pair import Pair
+from eva_pipeline.model.options import ExportOptions
+from eva_pipeline.model.row import Decision
 from eva_pipeline.settings import load_settings
 from tests.support.datasets import export, snapshot, sources
+from tests.support.decisions import review
 from tests.support.processes import run
 from tests.support.sftp import async_ssh, openssh
 
@@ -73,7 +76,10 @@ def test_someone_elses_file_of_that_name_stays(tables, server, make):
     assert (server.remote_dir / POINTER).lstat()[1:7] == before[1:7]
     assert delivery.latest_path is None
     assert "is not ours" in delivery.warnings[0]
-    assert "nothing on the server is known to point to it" in delivery_statuses(read_raw(tables))[0].summary
+    assert (
+        "nothing on the server is known to point to it"
+        in delivery_statuses(read_raw(tables), SplitRule(ExportOptions()))[0].summary
+    )
 
 
 @pytest.mark.parametrize("has_failed_since", [False, True])

@@ -8,10 +8,11 @@ import traceback
 import pytest
 
 from eva_pipeline import EvaError, upload_accepted
-from eva_pipeline.catalog.verdicts import Decision, review
 from eva_pipeline.delivery.destinations.s3 import client, store
 from eva_pipeline.delivery.ledger import Ledger
+from eva_pipeline.model.row import Decision
 from tests.support.datasets import export, flip_byte, make_dataset, snapshot
+from tests.support.decisions import review
 from tests.support.processes import command, eventually, run, running
 from tests.support.s3 import ACCESS_KEY, SECRET_KEY
 from tests.support.sftp import Relay

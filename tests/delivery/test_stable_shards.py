@@ -8,10 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from eva_pipeline import edit_episodes, merge_datasets
-from eva_pipeline.catalog.verdicts import Decision, review
 from eva_pipeline.formats.lerobot_v3 import shards
 from eva_pipeline.model.edits import NO_EDITS
+from eva_pipeline.model.row import Decision
 from tests.support.datasets import CAMERAS, export, make_dataset, snapshot
+from tests.support.decisions import review
 
 LIMIT = 1_000
 
@@ -59,7 +60,7 @@ class Planned:
     @property
     def source(self):
         stored = SimpleNamespace(index=self.index, row=SimpleNamespace(length=self.untrimmed))
-        return SimpleNamespace(origin=None, unedited=stored, edits=NO_EDITS)
+        return SimpleNamespace(origin=None, source_index=self.index, unedited=stored, edits=NO_EDITS)
 
     def sizes(self):
         return shards._as_if_untrimmed(self, [self.length], self.length)

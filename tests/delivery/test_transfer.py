@@ -9,11 +9,12 @@ import pytest
 from paramiko.packet import Packetizer
 
 from eva_pipeline import EvaError, upload_accepted
-from eva_pipeline.catalog.verdicts import Decision, review
 from eva_pipeline.delivery import upload
 from eva_pipeline.delivery.ledger import Ledger
+from eva_pipeline.model.row import Decision
 from eva_pipeline.settings import load_settings
 from tests.support.datasets import export, make_dataset, read_rows, snapshot, sources, write_rows
+from tests.support.decisions import review
 from tests.support.processes import eventually
 from tests.support.sftp import Relay, async_ssh, openssh
 

@@ -3,15 +3,16 @@
 import shutil
 from itertools import count
 
+import h5py
 import numpy as np
 import pytest
 
-from eva_pipeline import EvaError, edit_episodes, open_export, set_verdict
+from eva_pipeline import EvaError, edit_episodes, list_episodes, open_export, set_verdict
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.snapshot import read_any
 from eva_pipeline.catalog.validation import check_dataset
 from eva_pipeline.formats.registry import load_import_format
-from tests.support.datasets import export, label, make_dataset, read_json, snapshot
+from tests.support.datasets import edit_row, export, label, make_dataset, read_json, snapshot
 from tests.support.processes import dies_at_step
 from tests.support.recordings import (
     JOINT_STATE,
@@ -26,6 +27,7 @@ from tests.support.recordings import (
     write_robomimic,
     write_sqlite,
 )
+from tests.support.tools import change_pictures, darker, make_v21, takes_in
 
 CAMERA = "observation.images.cam_high"
 
@@ -129,3 +131,35 @@ def test_a_kill_at_any_step_leaves_the_dataset_sound_and_the_next_run_completes_
         assert [shown(target, row["episode_index"], "cam_high")[0][0] for row in rows(target)] == [0, 1]
         assert check_dataset(target, Workers(1)) == [] and not (target / ".incoming/import").exists()
     assert step > 6
+
+
+def test_a_failed_take_whose_file_gains_an_unused_array_is_not_added_again(tmp_path, target):
+    path = write_aloha(tmp_path / "aloha/episode_1.hdf5", 1)
+    appended(path.parent, target)
+    set_verdict(target, 0, "fail")
+    with h5py.File(path, "a") as file:
+        file["/notes/seed"] = np.arange(99)
+    assert appended(path.parent, target) == (0, 1)
+    assert [each["subset"] for each in list_episodes(target)] == ["rejected"]
+
+
+@pytest.mark.parametrize("how", ["qc", "typed"])
+def test_a_take_that_is_failed_in_the_source_afterwards_is_failed_here_once(tmp_path, target, how):
+    source, options = make_v21(tmp_path / "robot", range(3)), {"fps": None, "task": None}
+    appended(source, target, **options)
+    set_verdict(target, 1, "pass")
+    set_verdict(source, 1, "fail") if how == "qc" else edit_row(source, 1, qc_verdict="fail")
+    assert appended(source, target, **options) == (0, 3)
+    assert takes_in(export(target).accepted) == [0, 2]
+    set_verdict(target, 1, "pass")
+    appended(source, target, **options)
+    assert takes_in(export(target).accepted) == [0, 1, 2]
+
+
+@pytest.mark.parametrize(("change", "task"), [(darker, "stack"), (lambda picture: picture + 2, "pour")])
+def test_a_replay_with_other_pictures_is_added(tmp_path, target, change, task):
+    options = {"fps": None, "task": None}
+    appended(make_v21(tmp_path / "monday", [0]), target, **options)
+    replay = make_dataset(tmp_path / "tuesday", [{"length": 6, "task": task}])
+    change_pictures(replay, 0, change)
+    assert [appended(replay, target, **options) for _ in range(2)] == [(1, 0), (0, 1)]

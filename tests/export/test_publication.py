@@ -14,11 +14,13 @@ from eva_pipeline import EvaError, verify_export
 from eva_pipeline.base import durable
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.snapshot import read_raw
-from eva_pipeline.catalog.verdicts import Decision, review
 from eva_pipeline.export.exporting import Exporter
 from eva_pipeline.export.status import export_status
 from eva_pipeline.formats.registry import FORMATS
+from eva_pipeline.model.options import ExportOptions
+from eva_pipeline.model.row import Decision
 from tests.support.datasets import edit_row, export, flip_byte, make_dataset, snapshot, sources, video_of
+from tests.support.decisions import review
 from tests.support.processes import command, dies_at_step, eventually, has_ended, run, running
 
 FULL = partial(OSError, errno.ENOSPC, "No space left on device")
@@ -137,7 +139,7 @@ def test_an_interrupted_command_leaves_no_worker_and_no_part(tmp_path, how):
         process.send_signal(how)
         assert b"Traceback" not in process.communicate()[1]
         eventually(lambda: all(map(has_ended, workers)))
-    assert export_status(read_raw(raw), "hdf5").state == "missing"
+    assert export_status(read_raw(raw), "hdf5", ExportOptions()).state == "missing"
     assert "no completed hdf5 export" in run("verify", raw, "--format", "hdf5").stderr
     assert not leftovers(raw)
 
@@ -180,7 +182,7 @@ def test_an_export_folder_that_leads_into_raw_is_refused(raw):
 def test_status_says_why_an_export_is_stale(raw, change, reasons):
     export(raw)
     change(raw)
-    status = export_status(read_raw(raw), "lerobot_v3")
+    status = export_status(read_raw(raw), "lerobot_v3", ExportOptions())
     assert (status.state, status.reasons) == ("stale" if reasons else "current", reasons)
 
 

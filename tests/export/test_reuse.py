@@ -7,11 +7,12 @@ import signal
 import pytest
 
 from eva_pipeline import EvaError, edit_episodes, verify_export
-from eva_pipeline.catalog.verdicts import Decision, review
+from eva_pipeline.catalog.cache import code_digest
 from eva_pipeline.export import building as writing
-from eva_pipeline.export import record
+from eva_pipeline.export import freshness, provenance, record, reuse
 from eva_pipeline.formats.registry import ALL, FORMATS
 from eva_pipeline.model.plan import PlannedEpisode
+from eva_pipeline.model.row import Decision
 from tests.support.datasets import (
     CAMERAS,
     export,
@@ -24,6 +25,7 @@ from tests.support.datasets import (
     write_rows,
     write_video,
 )
+from tests.support.decisions import review
 
 EMBEDDED = ["hdf5", "mcap"]
 
@@ -102,9 +104,10 @@ def test_a_verdict_converts_no_frame_and_a_changed_source_only_its_own(raw, name
 @pytest.mark.parametrize("name", EMBEDDED)
 def test_other_options_or_writers_reuse_nothing(raw, name, converted, monkeypatch):
     export(raw, name)
-    for version in (record.WRITERS_VERSION, record.WRITERS_VERSION + 1):
+    for digest in (code_digest(), "of other code"):
         converted.clear()
-        monkeypatch.setattr(record, "WRITERS_VERSION", version)
+        for module in (freshness, provenance, reuse):
+            monkeypatch.setattr(module, "code_digest", lambda digest=digest: digest)
         export(raw, name, compression="none")
         assert len(converted) == 5
 

@@ -5,7 +5,6 @@ import pyarrow as pa
 import pytest
 
 from eva_pipeline import verify_export
-from eva_pipeline.catalog.verdicts import Decision, review
 from eva_pipeline.curation import planning
 from eva_pipeline.export import building, staging
 from eva_pipeline.export.verify.report import VerificationError
@@ -14,8 +13,9 @@ from eva_pipeline.formats.lerobot_v3 import writing as v3_writing
 from eva_pipeline.formats.registry import FORMATS
 from eva_pipeline.media import mp4, remux
 from eva_pipeline.model.plan import PlannedEpisode
-from eva_pipeline.model.row import Subset
+from eva_pipeline.model.row import Decision, Subset
 from tests.support.datasets import CAMERAS, export, flip_byte, make_dataset
+from tests.support.decisions import review
 
 
 def failed_points(raw, name, **options):

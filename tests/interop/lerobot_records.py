@@ -1,11 +1,12 @@
 """`make interop`: LeRobot goes on with a v3.0 dataset that we have reviewed where it lies."""
 
-import shutil
-
+from eva_pipeline.catalog.decisions.changes import Change
 from eva_pipeline.catalog.snapshot import read_raw
-from eva_pipeline.catalog.verdicts import Change, Decision, review_all
+from eva_pipeline.model.row import Decision
 from tests.interop.running import in_lerobot
+from tests.support.commands import done
 from tests.support.datasets import export, sources
+from tests.support.decisions import decide
 
 RECORD = """
 import numpy as np
@@ -42,14 +43,14 @@ def verdicts(root):
 def test_verdicts_stand_when_lerobot_resumes_and_follow_when_it_deletes(tmp_path):
     root, fewer = tmp_path / "cups", tmp_path / "fewer"
     assert in_lerobot("v3", RECORD, root, [0, 1, 2]) == 27
-    review_all(root, [Change(1, Decision.FAIL), Change(2, Decision.PASS)])
+    decide(root, [Change(1, Decision.FAIL), Change(2, Decision.PASS)])
     assert sources(export(root).accepted) == [0, 2]
     assert in_lerobot("v3", RECORD, root, [3, 4]) == 45
     assert verdicts(root) == [None, "fail", "pass", None, None]
-    done = export(root, deep=True)
-    assert sources(done.accepted) == [0, 2, 3, 4]
-    assert all(episode.packet_digests for episode in done.record.episodes)
+    exported = export(root, deep=True)
+    assert sources(exported.accepted) == [0, 2, 3, 4]
+    assert all(episode.packet_digests for episode in exported.record.episodes)
     assert in_lerobot("v3", DELETE, root, fewer) == 27
-    shutil.copy(root / "meta/eva_reviews.jsonl", fewer / "meta")
+    done("qc", fewer, "--from", root)
     assert verdicts(fewer) == ["fail", "pass", None]
     assert sources(export(fewer, deep=True).accepted) == [1, 2]

@@ -4,14 +4,15 @@ from dataclasses import fields
 import dagster as dg
 import pytest
 
-from eva_pipeline.catalog.verdicts import Decision, review
 from eva_pipeline.formats import hdf5
 from eva_pipeline.formats.registry import FORMATS
 from eva_pipeline.model.options import ExportOptions
+from eva_pipeline.model.row import Decision
 from eva_pipeline.orchestration import lanes, names
 from eva_pipeline.orchestration.options import SWITCHES, Options
 from tests.orchestration.results import errors, failed_checks, materialized
 from tests.support.datasets import export, flip_byte, make_dataset, snapshot, sources, video_of
+from tests.support.decisions import review
 
 LANES = ("v21", "v3", "hdf5", "mcap")
 

@@ -7,17 +7,18 @@ from zoneinfo import ZoneInfo
 import dagster as dg
 import pytest
 
-from eva_pipeline import EvaError, verify_export
-from eva_pipeline.catalog.verdicts import Decision, review
+from eva_pipeline import EvaError, list_versions, verify_export
 from eva_pipeline.export.pair import Pair
 from eva_pipeline.model.locks import run_lock
 from eva_pipeline.model.options import Compression, ExportOptions
+from eva_pipeline.model.row import Decision
 from eva_pipeline.orchestration import names
 from eva_pipeline.orchestration.instance import fail_orphans
 from eva_pipeline.orchestration.options import made_with
 from eva_pipeline.settings import load_settings
 from tests.orchestration.results import errors, failed_checks, shown
 from tests.support.datasets import export, flip_byte, make_dataset, sources, video_of
+from tests.support.decisions import review
 from tests.support.v3 import make_v3
 
 V3 = names.selection(export=["lerobot_v3"])
@@ -121,6 +122,46 @@ def test_another_published_format_is_marked_stale_at_once_and_exported_at_night(
     assert "This export is stale" not in report.read_text("utf-8")
 
 
+def test_current_follows_an_undone_verdict_a_new_requirement_and_a_restored_file(raw, deployment, tmp_path):
+    def is_current_after_a_tick():
+        result = deployment.serve(*deployment.tick().run_requests)
+        checks = {
+            (each.asset_key, each.check_name): each.passed for each in result.get_asset_check_evaluations()
+        }
+        is_current = checks[names.verified_key("hdf5"), "current"]
+        assert ("This export is stale" not in report.read_text("utf-8")) == is_current
+        assert not deployment.tick().run_requests
+        return is_current
+
+    video = video_of(raw, 4).rename(tmp_path / "away")
+    report = export(raw, "hdf5", skip_broken=True).pair.qa_report
+    export(raw, skip_broken=True)
+    assert not deployment.tick().run_requests
+    for change, is_current in [
+        (lambda: review(raw, 0, Decision.FAIL), False),
+        (lambda: review(raw, 0, Decision.CLEAR), True),
+        (lambda: video.rename(video_of(raw, 4)), False),
+        (lambda: export(raw, "hdf5") and review(raw, 1, note=""), True),
+        (lambda: deployment.configure("quiet_sec = 0\nrequire_review = true"), False),
+    ]:
+        change()
+        assert is_current_after_a_tick() == is_current
+
+
+def test_settings_that_return_to_an_earlier_state_get_their_run(raw, deployment):
+    required = "quiet_sec = 0\nrequire_review = true"
+    for _ in range(2):
+        export(raw)
+        deployment.configure()
+        assert not deployment.tick().run_requests
+        deployment.configure(required)
+        [request] = deployment.tick().run_requests
+        assert request.run_key is None  # Dagster drops a request whose key it has seen.
+        result = deployment.serve(request)
+        assert sources(raw.parent / "export/lerobot_v3/accepted") == [2]
+        assert shown(result, names.export_key("lerobot_v3"))["version"] == list_versions(raw)[-1]["id"]
+
+
 def test_a_plain_copy_whose_videos_come_last_is_tried_again_and_forgotten_when_deleted(deployment, tmp_path):
     original, copy = make_dataset(tmp_path / "elsewhere", [{}, {}]), tmp_path / "data/plain"
     shutil.copytree(original, copy, ignore=shutil.ignore_patterns("videos"))
@@ -129,7 +170,7 @@ def test_a_plain_copy_whose_videos_come_last_is_tried_again_and_forgotten_when_d
     assert not deployment.tick().run_requests
     shutil.copytree(original / "videos", copy / "videos")
     [second] = deployment.tick().run_requests
-    assert second.run_key != first.run_key and deployment.serve(second).success
+    assert deployment.serve(second).success
     assert sources(tmp_path / "data/plain_export/lerobot_v3/accepted") == [0, 1]
     assert not deployment.tick().run_requests
     shutil.rmtree(copy)
@@ -177,7 +218,7 @@ def test_automation_never_sends_the_same_files_twice(raw, deployment, server):
 
 def test_an_orphaned_run_is_failed_and_asked_for_again_but_a_live_one_is_left(raw, deployment):
     instance, settings = deployment.instance, load_settings(deployment.config)
-    [first] = deployment.tick().run_requests
+    assert deployment.tick().run_requests and not deployment.tick().run_requests
     run = instance.add_run(
         dg.DagsterRun(names.JOB, status=dg.DagsterRunStatus.STARTED, tags={names.PARTITION_TAG: "cups"})
     )
@@ -185,8 +226,7 @@ def test_an_orphaned_run_is_failed_and_asked_for_again_but_a_live_one_is_left(ra
         assert fail_orphans(instance, settings) == []
     assert fail_orphans(instance, settings) == ["cups"]
     assert instance.get_run_by_id(run.run_id).is_failure
-    [second] = deployment.tick().run_requests
-    assert second.run_key != first.run_key
+    assert len(deployment.tick().run_requests) == 1
 
 
 def test_the_sensor_follows_the_verdicts_and_new_episodes_of_a_v3_dataset(deployment, tmp_path):

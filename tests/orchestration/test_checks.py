@@ -1,12 +1,13 @@
 import dagster as dg
 import pytest
 
-from eva_pipeline.catalog.verdicts import Decision, review
+from eva_pipeline.model.row import Decision
 from eva_pipeline.orchestration import names
 from eva_pipeline.orchestration.checks import CHECKS
 from eva_pipeline.orchestration.remedies import for_dagster
 from tests.orchestration.results import check_statuses, errors, failed_checks, materialized, shown
 from tests.support.datasets import export, flip_byte, make_dataset
+from tests.support.decisions import review
 
 V3 = names.selection(export=["lerobot_v3"])
 VERIFIED = names.verified_key("lerobot_v3")
@@ -75,7 +76,7 @@ def test_a_pair_that_lerobot_will_trip_on_warns_and_is_delivered_unless_strict(d
     assert "retime" in shown(result, VERIFIED)["will_fail_in_training"].records[0].data["warning"]
     deployment.configure("quiet_sec = 0\nstrict = true", server.section())
     upload = deployment.run(assets=[names.upload_key("lerobot_v3")], strict=False)
-    assert "strict is on, and LeRobot could not train on it" in errors(upload)
+    assert "strict is set, and LeRobot may trip on it" in errors(upload)
     [request] = deployment.tick().run_requests
     assert request.asset_selection == V3
 

@@ -4,10 +4,11 @@ import pytest
 
 from eva_pipeline import edit_episodes, merge_datasets, open_export
 from eva_pipeline.catalog.snapshot import read_raw
-from eva_pipeline.catalog.verdicts import Decision, review
+from eva_pipeline.model.row import Decision
 from eva_pipeline.orchestration import names
 from tests.orchestration.results import errors, shown
 from tests.support.datasets import make_dataset
+from tests.support.decisions import review
 
 
 @pytest.fixture
@@ -31,13 +32,13 @@ def test_the_sensor_exports_a_mix_again_after_any_change_to_a_source(elsewhere, 
     review(bowls, 0, Decision.FAIL, "spilt")
     assert exported_after_a_tick() == [("cups", 0, 6), ("cups", 1, 6), ("bowls", 1, 6)]
     [rejected] = shown(results[-1], names.SPLIT)["rejected"].records
-    assert rejected.data == {"episode": "2 (bowls 0)", "reason": "failed in review", "note": "spilt"}
+    assert rejected.data == {"episode": "2 (0 of bowls)", "reason": "failed in review", "note": "spilt"}
     edit_episodes(cups, [1], trim="0:4")
     assert exported_after_a_tick() == [("cups", 0, 6), ("cups", 1, 4), ("bowls", 1, 6)]
     cups.rename(cups.with_name("away"))
     assert "cannot be found" in errors(deployment.serve(*deployment.tick().run_requests))
     make_dataset(cups, [{"length": 6}] * 3)
-    assert exported_after_a_tick() == [("cups", 0, 6), ("cups", 1, 6), ("cups", 2, 6), ("bowls", 1, 6)]
+    assert exported_after_a_tick() == [("cups", 0, 6), ("cups", 1, 4), ("cups", 2, 6), ("bowls", 1, 6)]
     assert not deployment.tick().run_requests
 
 

@@ -7,13 +7,14 @@ from pathlib import Path
 import dagster as dg
 import pytest
 
-from eva_pipeline.catalog.verdicts import Decision, review
 from eva_pipeline.curation import planning
 from eva_pipeline.export import exporting
 from eva_pipeline.model.locks import run_lock
+from eva_pipeline.model.row import Decision
 from eva_pipeline.orchestration import io_managers, names, source_assets
 from tests.orchestration.results import errors, materialized, shown
 from tests.support.datasets import export, make_dataset, sources
+from tests.support.decisions import review
 from tests.support.processes import eventually
 
 V3 = names.selection(export=["lerobot_v3"])

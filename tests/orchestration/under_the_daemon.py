@@ -10,11 +10,12 @@ import pytest
 
 from eva_pipeline import verify_export
 from eva_pipeline.base import loopback
-from eva_pipeline.catalog.verdicts import Decision, review
+from eva_pipeline.model.row import Decision
 from eva_pipeline.orchestration import names
 from eva_pipeline.orchestration.runs import Runs
 from tests.orchestration.results import check_statuses
 from tests.support.datasets import export, flip_byte, make_dataset, sources, video_of
+from tests.support.decisions import review
 from tests.support.processes import eventually, has_ended, is_listening, up
 from tests.support.sftp import async_ssh
 

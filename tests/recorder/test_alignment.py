@@ -3,7 +3,7 @@ import pytest
 
 from recorder.alignment import grid, resample
 from recorder.streams import Stream
-from recorder.timeline import Entry, Place, Timeline
+from recorder.timeline import JournalEntry, Place, Timeline
 
 POSE = Stream("pose", "pose", ["x", "qw", "qx", "qy", "qz", "gripper"], held=[5], quaternions=[1])
 
@@ -27,7 +27,7 @@ def test_jittered_streams_land_on_the_grid(seed):
     for t, name in sorted((t, name) for name, own in times.items() for t in own):
         is_pose = name == "pose"
         timeline.add(
-            Entry(
+            JournalEntry(
                 t,
                 {name: pose(t, random.choice([-1, 1])).tobytes()} if is_pose else {},
                 {} if is_pose else {name: Place(0, 0, 0)},
@@ -54,7 +54,7 @@ def test_jittered_streams_land_on_the_grid(seed):
 def test_a_tie_goes_to_the_earlier_picture():
     timeline = Timeline(10, [], ["camera"])
     for t in (0.0, 0.2):
-        timeline.add(Entry(t, {}, {"camera": Place(0, 0, 0)}))
+        timeline.add(JournalEntry(t, {}, {"camera": Place(0, 0, 0)}))
     assert timeline.cameras["camera"].nearest(0.1) == 0
 
 
@@ -65,6 +65,6 @@ def test_a_tie_goes_to_the_earlier_picture():
 def test_a_faulty_clock_neither_loses_samples_nor_makes_millions(clock, frames):
     timeline = Timeline(10, [], ["camera"])
     for tick in clock:
-        timeline.add(Entry(tick / 10, {}, {"camera": Place(0, 0, 0)}))
+        timeline.add(JournalEntry(tick / 10, {}, {"camera": Place(0, 0, 0)}))
     timeline.has_ended = True
     assert (timeline.frames, len(timeline.cameras["camera"].times)) == (frames, len(clock))

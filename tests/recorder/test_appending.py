@@ -8,9 +8,11 @@ import pytest
 
 from eva_pipeline import EvaError
 from eva_pipeline.base import documents, durable
-from eva_pipeline.catalog.verdicts import Decision, review
+from eva_pipeline.catalog.snapshot import read_raw
 from eva_pipeline.model import locks as lock
+from eva_pipeline.model.row import Decision
 from tests.support.datasets import read_json, read_rows, table_of, write_rows
+from tests.support.decisions import review
 from tests.support.processes import eventually
 
 
@@ -121,7 +123,7 @@ def test_nothing_is_written_while_eva_holds_its_own_lock(bench, monkeypatch):
         with pytest.raises(EvaError, match=r"Another program has held .*\.dataset\.lock"):
             review(bench.raw, 0, Decision.FAIL)
         record(bench, 11)
-        assert review(bench.raw, 0).verdict is None
+        assert read_raw(bench.raw).rows[0].verdict is None
         assert len(rows(bench)) == 1
     record(bench)
     assert [row["length"] for row in rows(bench)] == [10, 11]

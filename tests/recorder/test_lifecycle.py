@@ -6,8 +6,8 @@ import pytest
 
 from eva_pipeline import EvaError
 from eva_pipeline.base.arrays import pack, unpack
-from eva_pipeline.catalog.verdicts import Decision, review
 from eva_pipeline.media.encoding import Encoding
+from eva_pipeline.model.row import Decision
 from recorder.save_queue import QueuedTake, SaveQueue
 from recorder.sources import eva_node
 from tests.support.datasets import (
@@ -22,6 +22,7 @@ from tests.support.datasets import (
     video_of,
     write_rows,
 )
+from tests.support.decisions import review
 from tests.support.processes import eventually
 from tests.support.robot import joints, message
 

@@ -4,7 +4,7 @@ import tarfile
 
 import pytest
 
-from tests.released.lab import DATASET, FORMATS, SUBSETS, WRITTEN_AT, Lab
+from tests.released.lab import DATASET, FORMATS, REVIEWED, SUBSETS, WRITTEN_AT, Lab
 
 
 @pytest.fixture
@@ -18,21 +18,33 @@ def moved(tmp_path):
 @pytest.fixture
 def lab(moved):
     """The released dataset as if it had been written here: only its recorded path and the sums differ."""
-    export = moved.dataset / "export"
-    place = {str(WRITTEN_AT): str(moved.folder.resolve())}
     for name in FORMATS:
-        record = json.loads((export / name / "export.json").read_bytes())
-        changes = dict(place)
-        for subset in SUBSETS:
-            meta, recorded = export / name / subset / "meta", record["subsets"][subset]
-            size_bytes = recorded["size_bytes"] - (meta / "quality_split.json").stat().st_size
-            changes |= rewrite(meta / "SHA256SUMS", rewrite(meta / "quality_split.json", place))
-            size_bytes += (meta / "quality_split.json").stat().st_size
-            changes[f'"size_bytes": {recorded["size_bytes"]},'] = f'"size_bytes": {size_bytes},'
-        for path in (export / name / "export.json", *export.glob(f"deliveries/*-{name}-*.json")):
-            rewrite(path, changes)
-            reseal(path)
+        relocate(moved.dataset / "export" / name, moved.folder)
     return moved
+
+
+@pytest.fixture
+def reviewed(tmp_path):
+    """The datasets that beb0837 reviewed, mixed, exported and delivered, likewise."""
+    with tarfile.open(REVIEWED) as archive:
+        archive.extractall(folder := tmp_path / "lab", filter="data")
+    for export in ("week/export", "tuesday_export"):
+        relocate(folder / export / "lerobot_v3", folder)
+    return folder
+
+
+def relocate(pair, folder):
+    place = {str(WRITTEN_AT): str(folder.resolve())}
+    record, changes = json.loads((pair / "export.json").read_bytes()), dict(place)
+    for subset in SUBSETS:
+        meta, recorded = pair / subset / "meta", record["subsets"][subset]
+        size_bytes = recorded["size_bytes"] - (meta / "quality_split.json").stat().st_size
+        changes |= rewrite(meta / "SHA256SUMS", rewrite(meta / "quality_split.json", place))
+        size_bytes += (meta / "quality_split.json").stat().st_size
+        changes[f'"size_bytes": {recorded["size_bytes"]},'] = f'"size_bytes": {size_bytes},'
+    for path in (pair / "export.json", *pair.parent.glob(f"deliveries/*-{pair.name}-*.json")):
+        rewrite(path, changes)
+        reseal(path)
 
 
 def rewrite(path, changes):

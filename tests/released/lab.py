@@ -15,6 +15,7 @@ from tests.support.processes import eventually, free_port, is_listening, running
 
 # An archive, since git keeps neither empty folders nor the times of files.
 DATASET = Path(__file__).with_name("cups.tar.xz")
+REVIEWED = Path(__file__).with_name("reviewed.tar.xz")
 ANSWERS = Path(__file__).with_name("answers.json")
 WRITTEN_AT = Path("/tmp/eva-released")
 FORMATS = ["lerobot_v21", "lerobot_v3", "hdf5", "mcap"]

@@ -29,7 +29,7 @@ VERDICTS = [
 def main():
     with ExitStack() as stack:
         code = Path(stack.enter_context(TemporaryDirectory()))
-        use_release(code)
+        use_release(code, RELEASE)
         WRITTEN_AT.mkdir()
         stack.callback(shutil.rmtree, WRITTEN_AT)
         lab = Lab(WRITTEN_AT)
@@ -49,9 +49,9 @@ def main():
         ANSWERS.write_text(json.dumps(answers, indent=1) + "\n")
 
 
-def use_release(code):
+def use_release(code, commit):
     """Make every command that is started from here on run the release."""
-    archive = subprocess.check_output(["git", "archive", RELEASE], cwd=Path(__file__).parents[2])
+    archive = subprocess.check_output(["git", "archive", commit], cwd=Path(__file__).parents[2])
     subprocess.run(["tar", "-x", "-C", code], input=archive, check=True)
     os.environ |= {"PYTHONPATH": str(code), "HOME": str(code), "SSH_AUTH_SOCK": ""}
     where = "import eva_pipeline; print(eva_pipeline.__file__)"

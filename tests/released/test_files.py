@@ -71,7 +71,10 @@ def test_a_new_verdict_joins_the_history_and_replaces_every_pair(lab):
     history = lab.dataset / "raw/meta/.review_history.jsonl"
     before = history.read_bytes()
     assert lab.ask("eva-pipeline", "qc", "cups", 0, "fail")["subset"] == "rejected"
-    assert json.loads(history.read_bytes().removeprefix(before))["qc_verdict"] == "fail"
+    assert history.read_bytes() == before
+    log = (lab.dataset / "raw/meta/eva_decisions.jsonl").read_text("utf-8").splitlines()
+    changes = [each for line in log for each in json.loads(line)["changes"] if each["episode_index"] == 0]
+    assert [each["set"]["qc_verdict"] for each in changes] == ["fail", None, "fail"]
     for name in FORMATS:
         assert_holds(export_dataset(lab.dataset, name, workers=1).accepted, [1])
 

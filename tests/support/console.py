@@ -8,7 +8,7 @@ import pytest
 from starlette.responses import Response
 
 from eva_pipeline.base import loopback, web
-from eva_pipeline.catalog.decisions import decided
+from eva_pipeline.catalog.decisions.changes import as_typed
 from eva_pipeline.catalog.snapshot import read_raw
 from eva_pipeline.console.app import console_app
 from eva_pipeline.settings import load_settings
@@ -96,7 +96,7 @@ def console(tmp_path):
 
 
 def stored(raw, name="qc_verdict"):
-    return [decided(row)[name] for row in read_raw(raw).rows]
+    return [as_typed(row)[name] for row in read_raw(raw).rows]
 
 
 def comes_to(raw, values, name="qc_verdict"):

@@ -3,22 +3,23 @@
 import hashlib
 import logging
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from pydantic import ValidationError
 
+from eva_pipeline.base.batch import batch
 from eva_pipeline.base.documents import Row
-from eva_pipeline.base.durable import replace_file
 from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.base.fingerprint import stamps, value_sha256
 from eva_pipeline.base.workers import Workers
-from eva_pipeline.catalog.cache import cache_folder, cache_path
+from eva_pipeline.catalog.cache import cache_folder, cache_path, load, store
+from eva_pipeline.catalog.decisions.saving import Update, save
+from eva_pipeline.catalog.digests import content_key, hash_files
+from eva_pipeline.catalog.keys import keys_of
+from eva_pipeline.catalog.matching import find_ids, with_ids
 from eva_pipeline.catalog.mix import Mix
 from eva_pipeline.catalog.snapshot import locked_snapshot
-from eva_pipeline.catalog.verdicts import save_fields
 from eva_pipeline.curation.inspection.activity import is_active, suggested_trim
 from eva_pipeline.curation.inspection.comparison import compare_courses, compare_digests, compare_lengths
 from eva_pipeline.curation.inspection.course import Course
@@ -29,7 +30,8 @@ from eva_pipeline.curation.inspection.score import scored
 from eva_pipeline.curation.inspection.signal_checks import signal_outcomes
 from eva_pipeline.curation.inspection.summary import summarize, write_summaries
 from eva_pipeline.model import layout
-from eva_pipeline.model.codes import Code, Severity
+from eva_pipeline.model.codes import Code
+from eva_pipeline.model.decisions import VIA_INSPECTION
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.finding import Finding
 from eva_pipeline.model.info import Info
@@ -40,8 +42,6 @@ from eva_pipeline.settings.inspection import Inspection
 
 log = logging.getLogger(__name__)
 
-# Part of the cache's key. Raise it with every change to a check.
-RULES_VERSION = 3
 SOURCE = "inspect"
 
 
@@ -49,14 +49,18 @@ def inspect_dataset(dataset: Source, rules: Inspection, workers: Workers) -> lis
     if unknown := unknown_names(dataset.info, rules):
         log.warning("[inspection] names %s, which %s does not have.", ", ".join(unknown), dataset.name)
     inspector = Inspector(dataset.info, rules)
-    known = [inspector.recall(episode) for episode in dataset.episodes]
-    unknown_episodes = [
-        episode for episode, each in zip(dataset.episodes, known, strict=True) if each is None
-    ]
     with workers.sharing(layout.key_file(dataset.root)):
+        hash_files(dataset.episodes, workers)
+        keys_of(dataset, dataset.episodes, workers)
+        known = inspector.recall_all(dataset.episodes)
+        unknown_episodes = [
+            episode for episode, each in zip(dataset.episodes, known, strict=True) if not each
+        ]
         new = iter(workers.map("Inspecting", inspector.inspect, unknown_episodes))
     inspected = among_others([each or next(new) for each in known], dataset.rows, rules)
-    write_summaries(dataset.root, inspector.key, summarize(zip(dataset.episodes, inspected, strict=True)))
+    write_summaries(
+        dataset.root, inspector.key, summarize(zip(with_ids(dataset).episodes, inspected, strict=True))
+    )
     return inspected
 
 
@@ -68,14 +72,19 @@ def inspection_stamp(raw: Path) -> object:
 class Inspector:
     def __init__(self, info: Info, rules: Inspection) -> None:
         self._info, self._rules = info, rules
-        self.key = value_sha256([RULES_VERSION, rules.model_dump(), info.features, info.fps])
+        self.key = value_sha256([rules.model_dump(), info.features, info.fps])
 
     def recall(self, episode: Episode) -> Inspected | None:
-        with suppress(OSError, ValidationError):
-            inspected = Inspected.model_validate_json(self._cache(episode).read_bytes())
-            inspected.episode_index = episode.index  # A mix gives it another number.
-            return inspected
-        return None
+        """It knows only episodes whose files have been hashed as they are now."""
+        if not ((path := self._cache(episode)) and (content := load(path))):
+            return None
+        inspected = Inspected.model_validate_json(content)
+        inspected.episode_index = episode.index  # A mix gives it another number.
+        return inspected
+
+    def recall_all(self, episodes: Iterable[Episode]) -> list[Inspected | None]:
+        with batch():
+            return list(map(self.recall, episodes))
 
     def inspect(self, episode: Episode) -> Inspected:
         cache = self._cache(episode)
@@ -104,14 +113,15 @@ class Inspector:
             inspected.idle_share = float(1 - active.mean())
             inspected.course = Course.of(motion)
         inspected = scored(inspected)
-        with suppress(OSError):
-            replace_file(cache, inspected.model_dump_json().encode())
+        if cache and cache == self._cache(episode):
+            store(cache, inspected.model_dump_json().encode())
         return inspected
 
-    def _cache(self, episode: Episode) -> Path:
-        files = [str(episode.root), stamps(episode.root, episode.files), *episode.spans]
+    def _cache(self, episode: Episode) -> Path | None:
+        if (content := content_key(episode)) is None:
+            return None
         # The task matters only to the comparison, so rewording it decodes nothing again.
-        key = [self.key, *files, repr(replace(episode.edits, task=None, renamed_tasks={}))]
+        key = [self.key, content, repr(replace(episode.edits, task=None, renamed_tasks={}))]
         return cache_path(episode.root, "inspection", key)
 
 
@@ -155,35 +165,37 @@ def flag_sources(mix: Mix, rules: Inspection, workers: Workers) -> list[int]:
     changed = {
         (dataset.root, index)
         for dataset in mix.datasets.values()
-        for index in apply_findings(dataset.root, inspect_dataset(dataset, rules, workers))
+        for index in apply_findings(dataset, inspect_dataset(dataset, rules, workers))
     }
-    return [each.index for each in mix.episodes if (each.unedited.root, each.unedited.index) in changed]
+    return [each.index for each in mix.episodes if (each.unedited.root, each.source_index) in changed]
 
 
-def apply_findings(root: Path, inspected: list[Inspected]) -> list[int]:
-    """Put red findings into the rows, in place of earlier ones. Returns the episodes that changed."""
-    reds = {
-        each.episode_index: [f for f in each.findings if f.severity is Severity.ERROR] for each in inspected
-    }
-    edits: dict[int, Row] = {}
-    with locked_snapshot(root, changing=True) as source:
-        for row in source.rows:
-            stated = row.fields.get("quality_issues") or []
-            before = stated if isinstance(stated, list) else [stated]
-            others = [
-                issue for issue in before if not (isinstance(issue, dict) and issue.get("source") == SOURCE)
-            ]
-            # A flag that someone set without a reason must outlive our findings.
-            if not before and row.quality is Quality.RED and reds.get(row.index):
-                others = [{"severity": "red", "code": "flagged", "detail": "it was red before inspection"}]
-            after = others + [to_json(each) | {"source": SOURCE} for each in reds.get(row.index, [])]
-            if row.index in reds and after != before:
-                edits[row.index] = {
-                    "quality": Quality.RED if after else Quality.GREEN,
-                    "quality_issues": after,
-                }
-        save_fields(source, edits)
-    return list(edits)
+def apply_findings(dataset: Source, inspected: list[Inspected]) -> list[int]:
+    """Flag episodes by their red findings, in place of earlier ones. Returns the episodes that changed."""
+    ids = {episode.index: episode.row.id for episode in with_ids(dataset).episodes}
+    reds = {ids[each.episode_index]: [f for f in each.findings if f.is_error] for each in inspected}
+    with locked_snapshot(dataset.root, changing=True, known=dataset) as source:
+        # Inspection takes long enough for episodes to be renumbered.
+        flags = ((each, _flag(each.row, reds[id])) for id, each in find_ids(with_ids(source), reds).items())
+        updates = [Update(episode, fields) for episode, fields in flags if fields]
+        save(source, updates, VIA_INSPECTION)
+    return [update.episode.index for update in updates]
+
+
+def _flag(row: EpisodeRow, reds: list[Finding]) -> Row:
+    """Empty if the row has just these already."""
+    stated = row.fields.get("quality_issues") or []
+    before = stated if isinstance(stated, list) else [stated]
+    others = [issue for issue in before if not (isinstance(issue, dict) and issue.get("source") == SOURCE)]
+    # A flag that someone set without a reason must outlive our findings.
+    if not before and row.quality is Quality.RED and reds:
+        others = [{"severity": "red", "code": "flagged", "detail": "it was red before inspection"}]
+    after = others + [to_json(each) | {"source": SOURCE} for each in reds]
+    return (
+        {"quality": Quality.RED if after else Quality.GREEN, "quality_issues": after}
+        if after != before
+        else {}
+    )
 
 
 def _digest(motion: Motion) -> str | None:

@@ -5,13 +5,10 @@ It is not checked against the episodes' files, so that reader goes on to recall 
 
 import json
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 
 from eva_pipeline.base.documents import Row
-from eva_pipeline.base.durable import replace_file
-from eva_pipeline.catalog.cache import cache_path
-from eva_pipeline.catalog.live import lasting_key
+from eva_pipeline.catalog.cache import cache_path, load, store
 from eva_pipeline.curation.inspection.findings import Inspected, to_json
 from eva_pipeline.model.episode import Episode
 
@@ -21,7 +18,7 @@ Summaries = dict[str, Row]
 
 def summary_key(episode: Episode) -> str:
     """Inspection judges what is kept, so a summary holds for one trim."""
-    return f"{lasting_key(episode)} {episode.edits.trim} {episode.edits.step}"
+    return f"{episode.row.id} {episode.edits.trim} {episode.edits.step}"
 
 
 def summarize(inspected: Iterable[tuple[Episode, Inspected]]) -> Summaries:
@@ -36,15 +33,11 @@ def summarize(inspected: Iterable[tuple[Episode, Inspected]]) -> Summaries:
 
 
 def write_summaries(raw: Path, rules_key: str, summaries: Summaries) -> None:
-    with suppress(OSError):
-        replace_file(_path(raw, rules_key), json.dumps(summaries).encode())
+    store(_path(raw, rules_key), json.dumps(summaries).encode())
 
 
 def read_summaries(raw: Path, rules_key: str) -> Summaries:
-    try:
-        return dict(json.loads(_path(raw, rules_key).read_bytes()))
-    except (OSError, ValueError, TypeError):
-        return {}
+    return dict(json.loads(load(_path(raw, rules_key)) or b"{}"))
 
 
 def _path(raw: Path, rules_key: str) -> Path:

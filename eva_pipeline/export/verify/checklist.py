@@ -67,7 +67,13 @@ class Checklist:
 
     def report(self, export_id: str = "", *, deep: bool = False) -> Report:
         results = [self._result(point) for point in Point]
-        return Report(export_id=export_id, verified_at=datetime.now(UTC), deep=deep, results=results)
+        return Report(
+            export_id=export_id,
+            verified_at=datetime.now(UTC),
+            deep=deep,
+            results=results,
+            obstacles=self.obstacles,
+        )
 
     def _result(self, point: Point) -> Result:
         faults, checked = list(dict.fromkeys(self.faults[point])), self.checked[point]

@@ -12,7 +12,7 @@ from eva_pipeline.base.errors import ExportError
 from eva_pipeline.base.fingerprint import file_sha256
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.stated_statistics import StatedStatistics
-from eva_pipeline.curation.split import requiring_review, subset_of
+from eva_pipeline.curation.split import SplitRule
 from eva_pipeline.export.changes import Changes
 from eva_pipeline.export.marker import marker_faults
 from eva_pipeline.export.record import RECORD, Record, description_sha256
@@ -79,16 +79,17 @@ def _check_pair(
     stated: CameraStatistics | None,
 ) -> None:
     changes = Changes.since(record, dataset)
+    if record.format != expected.format:
+        checklist.fail(Point.MARKERS, RECORD, [f"its format is {record.format!r}, not {expected.format!r}"])
     originals = _unchanged_originals(record, dataset, changes, checklist, staged, stated)
-    checklist.fail(Point.COVERAGE, "the export", _coverage_faults(folder, record, checklist))
+    checklist.fail(Point.COVERAGE, "the export", _coverage_faults(folder, record, dataset, checklist))
     expected = replace(
         expected,
         is_retimed=any(each.edits and each.edits.retime_table for each in record.episodes),
-        is_of_first_release=record.writers_version < 3,
+        is_of_first_release=record.writers_version in (1, 2),
         has_other_description=changes.description,
         options=record.made_with,
     )
-    skipped = {each.index: each.causes for each in record.skipped}
     for subset, recorded in record.subsets.items():
         root = folder / subset
         sha256 = recorded.quick_sha256() if staged else file_sha256
@@ -96,7 +97,7 @@ def _check_pair(
         for file, cause in found.faults().items():
             checklist.fail(Point.CHECKSUMS, f"{subset}/{file}", [cause])
         checklist.checked[Point.CHECKSUMS] += len(found.listed)
-        marker = marker_faults(root, dataset.root, subset, expected.format, recorded.source_indices, skipped)
+        marker = marker_faults(root, dataset.root, subset, record, every_field=True)
         checklist.fail(Point.MARKERS, f"{subset}/{layout.MARKER}", marker)
         checklist.checked[Point.MARKERS] += 1
         own = [originals.get(index) for index in recorded.source_indices]
@@ -144,7 +145,8 @@ def _unchanged_originals(
     return originals
 
 
-def _coverage_faults(folder: Path, record: Record, checklist: Checklist) -> Iterator[str]:
+def _coverage_faults(folder: Path, record: Record, dataset: Source, checklist: Checklist) -> Iterator[str]:
+    order = {episode.index: position for position, episode in enumerate(dataset.episodes)}
     placed = Counter(skipped.index for skipped in record.skipped)
     if placed:
         checklist.skip([Point.COVERAGE], f"{wording.name_episodes(placed)}, left out as broken")
@@ -154,11 +156,12 @@ def _coverage_faults(folder: Path, record: Record, checklist: Checklist) -> Iter
         if [row.get("source_episode_index") for row in rows] != stored:
             yield f"{subset}/{layout.EPISODES} does not list the episodes that were exported"
             continue
-        if any(a.split == b.split and a.index > b.index for a, b in pairwise(recorded.episodes)):
+        pairs = pairwise((each.split, order[each.index]) for each in recorded.episodes if each.index in order)
+        if any(a[0] == b[0] and a[1] > b[1] for a, b in pairs):
             yield f"the episodes of {subset} are out of order"
         for index, fields in zip(recorded.source_indices, rows, strict=True):
             row = EpisodeRow(index, fields)
-            if subset_of(requiring_review(row) if record.made_with.require_review else row) is not subset:
+            if SplitRule(record.made_with).subset(row) is not subset:
                 yield f"source episode {index} is in {subset}, against the rule"
         placed.update(recorded.source_indices)
         checklist.checked[Point.COVERAGE] += len(rows)

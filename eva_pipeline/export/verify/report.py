@@ -2,15 +2,18 @@
 
 from datetime import datetime
 from enum import StrEnum
-from typing import Self
+from typing import Any, Self
+
+from pydantic import model_validator
 
 from eva_pipeline.base import wording
 from eva_pipeline.base.errors import ExportError
 from eva_pipeline.base.sealed import Model, Sealed
+from eva_pipeline.model.codes import Code
+from eva_pipeline.model.finding import Finding
+from eva_pipeline.model.row import Subset
 
 REPORT = "verification.json"
-IN_REJECTED = "in rejected/, "
-"""How a warning starts that is about the rejected subset."""
 
 
 class Point(StrEnum):
@@ -74,14 +77,34 @@ class DeepVerification(Model):
 
 
 class Report(Sealed):
+    FORMAT_VERSION = 2
+
+    format_version: int = 2
     export_id: str
     verified_at: datetime
     deep: bool
     results: list[Result]
+    obstacles: list[Finding] = []
+    """What LeRobot will trip on. The faults of `trainable` are these, in words."""
     stale: list[str] = []
     """How the source has changed since the export. That is no damage, and fails no point."""
     last_deep: DeepVerification | None = None
     """An earlier verification of every frame, which this one cannot replace."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_version_1(cls, stored: Any) -> Any:
+        """It had the obstacles only in words, which began with their subset."""
+        if stored.get("format_version") != 1:
+            return stored
+        trainable = (each for each in stored["results"] if each["point"] == Point.TRAINABLE)
+        texts = [text for each in trainable for text in each["faults"]]
+        obstacles = []
+        for text in texts:
+            detail = text.removeprefix("in rejected/, ")
+            subset = Subset.ACCEPTED if detail == text else Subset.REJECTED
+            obstacles.append(Finding(Code.NOT_LOADABLE, "", detail, subset=subset))
+        return stored | {"format_version": 2, "obstacles": obstacles}
 
     def following(self, earlier: "Report") -> Self:
         """This report, with the deep verification that came before it and any damage that one found."""
@@ -114,11 +137,11 @@ class Report(Sealed):
         ]
 
     @property
-    def doubts_of_training(self) -> list[str]:
-        """What `strict` refuses. Rejected episodes never ship, so their warnings do not count."""
+    def training_obstacles(self) -> list[str]:
+        """What `strict` refuses. Rejected episodes never ship, so their obstacles do not count."""
         if not any(result.point is Point.TRAINABLE for result in self.results):
             return ["it was verified before that was checked"]
-        return [warning for warning in self.warnings if not warning.startswith(IN_REJECTED)]
+        return [f"{each}. {each.remedy}" for each in self.obstacles if each.subset is not Subset.REJECTED]
 
 
 def _with_faults_of(deep: DeepVerification, result: Result) -> Result:

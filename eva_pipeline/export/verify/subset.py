@@ -1,7 +1,7 @@
 """The points of the checklist that are about one subset."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from eva_pipeline.export.verify.checklist import Checklist
 from eva_pipeline.export.verify.expectation import Original
 from eva_pipeline.export.verify.modality import modality_faults
 from eva_pipeline.export.verify.pictures import CameraComparison
-from eva_pipeline.export.verify.report import IN_REJECTED, Point
+from eva_pipeline.export.verify.report import Point
 from eva_pipeline.export.verify.statistics import Measured, Measurements
 from eva_pipeline.export.verify.values import ValueComparison
 from eva_pipeline.formats.registry import FORMATS, load_format
@@ -159,6 +159,7 @@ def check_subset(
     workers.for_each(f"Verifying {root.name}", EpisodeCheck.run, checks, take)
     if unread := len(originals) - len(checks):
         checklist.skip(CONTENT, f"{unread} of the episodes of {root.name}, whose checksums failed")
+        checklist.obstacles.clear()
         return checklist
     _check_statistics(written, measurements, fidelity, expected, checklist)
     _check_metadata(written, source, originals, fidelity, expected, checklist)
@@ -203,9 +204,10 @@ def _name_obstacles(written: Source, fidelity: Fidelity, checklist: Checklist) -
     if not fidelity.is_lerobot:
         checklist.skip([Point.TRAINABLE], "LeRobot does not read this format")
         return
-    place = IN_REJECTED if written.root.name == Subset.REJECTED else ""
-    for obstacle in merged([*checklist.obstacles, *trainable.dataset_obstacles(written)]):
-        checklist.faults[Point.TRAINABLE].append(f"{place}{obstacle}. {obstacle.remedy}")
+    subset = Subset.REJECTED if written.root.name == Subset.REJECTED else Subset.ACCEPTED
+    found = merged([*checklist.obstacles, *trainable.dataset_obstacles(written)])
+    checklist.obstacles = [replace(obstacle, subset=subset) for obstacle in found]
+    checklist.faults[Point.TRAINABLE] += (f"{each}. {each.remedy}" for each in checklist.obstacles)
 
 
 def _lengths(written: Source, episodes: int) -> list[int]:

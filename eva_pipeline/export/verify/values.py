@@ -53,7 +53,7 @@ class ValueComparison:
             expected["tasks"] = (
                 row.get("tasks") if set(self.copy.row.tasks) == of_frames else sorted(map(str, of_frames))
             )
-        stated = EpisodeRow(0, self.original.episode.row.fields).tasks
+        stated = self.original.episode.row.stated_tasks
         if stated and stated != EpisodeRow(0, expected).tasks:
             expected["source_tasks"] = stated
         # Coverage holds this to the split rule.

@@ -1,6 +1,5 @@
 """Reads LeRobot v2.0 and v2.1."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
@@ -12,14 +11,14 @@ from eva_pipeline.base.documents import Row, each_optional_line
 from eva_pipeline.base.errors import DatasetError, FileError
 from eva_pipeline.base.tables import open_parquet, read_table
 from eva_pipeline.formats.lerobot import has_v2_tables, has_v3_tables
-from eva_pipeline.formats.listing import read_rows, read_tasks
+from eva_pipeline.formats.listing import read_rows, read_tasks, unread_indices
 from eva_pipeline.media.clip import Clip
 from eva_pipeline.model import layout
 from eva_pipeline.model.codes import Code
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.finding import Finding, FindingError
 from eva_pipeline.model.info import Info
-from eva_pipeline.model.row import EpisodeRow, changed
+from eva_pipeline.model.row import EpisodeRow
 from eva_pipeline.model.side_files import holds_saved_tables
 from eva_pipeline.model.source import Source
 from eva_pipeline.model.track import VideoTrack
@@ -70,33 +69,28 @@ class V21Source(Source):
             yield Finding(Code.MISSING_STATS, layout.EPISODE_STATS, "the file is missing or empty")
 
 
-def open_source(root: Path, info: Info) -> Source:
+def open_source(root: Path, info: Info, only: Collection[int] | None = None) -> Source:
     has_only_v3_list = layout.episode_tables(root) and not (root / layout.EPISODES).exists()
     if (has_only_v3_list or has_v3_tables(root)) and not has_v2_tables(root):
         detail = "it says v2, but the files are laid out as v3.0"
         raise FindingError(Finding(Code.VERSION_MISMATCH, layout.INFO, detail), root)
     require_templates(root, info)
-    rows = read_rows(root) if (root / layout.EPISODES).exists() or not has_v2_tables(root) else []
-    has_lost_list = not rows and holds_saved_tables(root)
+    has_list = (root / layout.EPISODES).exists() or not has_v2_tables(root)
+    rows, unread = (read_rows(root, only), unread_indices(root, only)) if has_list else ([], [])
+    has_lost_list = not rows and not unread and holds_saved_tables(root)
     episodes: list[Episode] = [
         V21Episode(root, info, row) for row in (_rows_of_tables(root) if has_lost_list else rows)
     ]
-    return V21Source(root, info, episodes, read_tasks(root), has_lost_list=has_lost_list)
+    return V21Source(root, info, episodes, read_tasks(root), has_lost_list=has_lost_list, unread=unread)
 
 
 def _rows_of_tables(root: Path) -> Iterator[EpisodeRow]:
-    """With the verdicts and notes that the history remembers."""
-    reviews: dict[int, Row] = defaultdict(dict)
-    for line in each_optional_line(root / layout.HISTORY):
-        reviews[line.whole_number("episode_index")] |= {
-            k: line.row[k] for k in ("qc_verdict", "qc_note") if k in line.row
-        }
     for path in sorted(root.glob("data/*/episode_*.parquet")):
         if (number := path.stem.removeprefix("episode_")).isdecimal():
             fields: Row = {"episode_index": int(number)}
             with suppress(DatasetError), open_parquet(path) as file:  # Its scan says what is wrong.
                 fields["length"] = file.metadata.num_rows
-            yield EpisodeRow(int(number), changed(fields, reviews[int(number)]))
+            yield EpisodeRow(int(number), fields)
 
 
 def require_templates(root: Path, info: Info) -> None:

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import nullcontext
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,7 @@ REQUIRED_COLUMNS = ("episode_index", "length", "dataset_from_index", "dataset_to
 LOCATOR = re.compile(r"(data|videos|meta/episodes)[/_].*(_index|_timestamp)|dataset_(from|to)_index")
 STATISTIC = re.compile(r"stats/(?P<feature>.+)/(?P<kind>min|max|mean|std|count|q\d\d)")
 STATISTICS_AT_ONCE = 500
+SHARD_COLUMNS = ["episode_index", "data/chunk_index", "data/file_index"]
 
 
 def write_tasks(root: Path, tasks: dict[int, str]) -> None:
@@ -66,14 +68,31 @@ def readable_tables(root: Path) -> list[str]:
         return tables[:-1]
 
 
-def read_episodes(root: Path) -> list[Row]:
-    """The rows, without their statistics."""
-    rows: list[Row] = []
+def read_episodes(root: Path, only: Collection[int] | None = None) -> tuple[list[Row], list[int]]:
+    """The rows, without their statistics, and the indices of those that were left unread.
+
+    With `only`, it reads the rows of the shards that hold those episodes: one is located by the others.
+    """
+    parts = []
     for table in readable_tables(root):
         with open_parquet(root / table) as file:
             names = [name for name in file.schema_arrow.names if not name.startswith("stats/")]
-            rows += file.read(names, use_threads=False).to_pylist()
-    return rows
+            parts.append(file.read(names, use_threads=False))
+    if only is None or not all(set(part.column_names) >= set(SHARD_COLUMNS) for part in parts):
+        return [row for part in parts for row in part.to_pylist()], []
+    places = [list(zip(*part.select(SHARD_COLUMNS).to_pydict().values(), strict=True)) for part in parts]
+    shards = {(chunk, file) for own in places for index, chunk, file in own if index in only}
+    rows, unread = [], []
+    for part, own in zip(parts, places, strict=True):
+        start = 0
+        for is_wanted, group in groupby(own, lambda place: place[1:] in shards):
+            indices = [index for index, _, _ in group]
+            if is_wanted:
+                rows += part.slice(start, len(indices)).to_pylist()
+            else:
+                unread += indices
+            start += len(indices)
+    return rows, unread
 
 
 def own_fields(stored: Row) -> EpisodeRow:

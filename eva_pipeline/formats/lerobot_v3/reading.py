@@ -122,7 +122,7 @@ class V3Source(Source):
             yield from (Finding(Code.BAD_LAYOUT, *fault) for fault in self._broken_promises())
 
     def _broken_promises(self) -> Iterator[tuple[str, str]]:
-        stored, rows = metadata.read_episodes(self.root), listing.read_rows(self.root)
+        (stored, _), rows = metadata.read_episodes(self.root), listing.read_rows(self.root)
         if len(stored) != len(rows):
             yield layout.V3_EPISODES, f"it has {len(stored)} rows for {len(rows)} episodes"
             return
@@ -151,30 +151,28 @@ class V3Source(Source):
             yield layout.V3_TASKS, f"it differs from {layout.TASKS}"
 
 
-def open_source(root: Path, info: Info) -> Source:
+def open_source(root: Path, info: Info, only: Collection[int] | None = None) -> Source:
     has_lost_list = not layout.episode_tables(root)
-    stored = _rebuilt_list(root, info) if has_lost_list else metadata.read_episodes(root)
-    rows = _exact_rows(root, info, stored) or list(map(metadata.own_fields, stored))
+    stored, unread = (_rebuilt_list(root, info), []) if has_lost_list else metadata.read_episodes(root, only)
+    rows = _exact_rows(root, info, stored, is_partial=bool(unread)) or list(map(metadata.own_fields, stored))
     locators = locate(root, info, stored)
     if has_lost_list:  # It states nothing that could be wrong.
         locators = [replace(locator, is_as_stated=True) for locator in locators]
     episodes = [V3Episode(root, info, *both) for both in zip(rows, locators, strict=True)]
     by_index = {row.index: locator for row, locator in zip(rows, locators, strict=True)}
     tasks = metadata.read_tasks(root) or listing.read_tasks(root)
-    listed: list[Episode] = [*episodes, *_unfinished_episodes(root, info, max(by_index, default=-1) + 1)]
-    return V3Source(root, info, listed, tasks, has_lost_list=has_lost_list, locators=by_index)
+    unfinished = _unfinished_episodes(root, info, max([-1, *by_index, *unread]) + 1)
+    listed: list[Episode] = [*episodes, *unfinished]
+    return V3Source(root, info, listed, tasks, has_lost_list=has_lost_list, unread=unread, locators=by_index)
 
 
-def _exact_rows(root: Path, info: Info, stored: list[Row]) -> list[EpisodeRow] | None:
+def _exact_rows(root: Path, info: Info, stored: list[Row], *, is_partial: bool) -> list[EpisodeRow] | None:
     """An export has its rows as JSON too, which is exact. Anyone else's is at best a leftover."""
     if info.fields.get("dataset_format") != "lerobot_v3" or not (root / layout.EPISODES).exists():
         return None
-    rows = listing.read_rows(root)
-    return (
-        rows
-        if [row.index for row in rows] == [whole_number(row.get("episode_index")) for row in stored]
-        else None
-    )
+    indices = [whole_number(row.get("episode_index")) or 0 for row in stored]
+    rows = listing.read_rows(root, set(indices) if is_partial else None)
+    return rows if [row.index for row in rows] == indices else None
 
 
 def _rebuilt_list(root: Path, info: Info) -> list[Row]:

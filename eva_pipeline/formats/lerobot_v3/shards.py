@@ -91,7 +91,7 @@ def _runs(
         slots = max(width, len(block))
         return all(total * slots <= limit * len(block) for total, limit in zip(totals, limits, strict=True))
 
-    width = 1 << max((each.source.unedited.index for each in episodes), default=0).bit_length()
+    width = 1 << max((each.source.source_index for each in episodes), default=0).bit_length()
     for block in _blocks(episodes, width, fits):
         for _, run in groupby(block, kind):
             yield list(run)
@@ -104,7 +104,7 @@ def _blocks(
 
     In a mix, these are the indices in each episode's own dataset, which stay as an earlier one grows.
     """
-    for _, members in groupby(episodes, lambda e: (e.source.origin, e.source.unedited.index // width)):
+    for _, members in groupby(episodes, lambda e: (e.source.origin, e.source.source_index // width)):
         block = list(members)
         if fits(block, width):
             yield block

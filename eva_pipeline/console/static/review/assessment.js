@@ -23,6 +23,7 @@ function landing(episode, saved, history) {
     ? `${episode.why} by ${last.reviewer}`
     : episode.why;
   if (episode.subset === "rejected") return ["red", `Will be rejected: ${why}`];
+  if (episode.is_doubtful) return ["warn", `Will be accepted: ${why}`];
   const [reds, warnings] = [codesOf(episode, "red"), codesOf(episode, "warn")];
   if (episode.verdict && reds.length) return ["warn", `Will be accepted: ${why}, despite ${reds.join(", ")}`];
   if (episode.verdict) return ["good", `Will be accepted: ${why}`];
@@ -60,7 +61,7 @@ export function Findings({ episode }) {
 
 export function Remarks({ remarks: { error, history = [], not_checked: gaps = [] } }) {
   const entry = (change) => html`
-    <li class="text">${when(change.at)}${"  "}${change.reviewer ?? "someone"}: ${said(change)}</li>`;
+    <li class="text">${when(change.at)}${"  "}${change.reviewer ?? (change.via ? `from ${change.via}` : "someone")}: ${said(change)}</li>`;
   const reason = ([why, own]) => html`<li>Not checked: ${own.map(({ code }) => code).join(", ")}, as ${why}.</li>`;
   return html`
     ${error && html`<p class="red text">${error}</p>`}

@@ -30,7 +30,7 @@ export function describe({ changes, undoes }) {
 export function decide(review, episodes, values) {
   const names = Object.keys(values);
   const changes = episodes
-    .filter(({ decided }) => names.some((name) => decided[name] !== values[name]))
+    .filter(({ decided, is_doubtful }) => is_doubtful || names.some((name) => decided[name] !== values[name]))
     .map(({ key, index, decided }) => {
       const expected = Object.fromEntries(names.map((name) => [name, decided[name]]));
       return { key, index, values, expected };

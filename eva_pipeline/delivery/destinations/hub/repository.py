@@ -35,7 +35,7 @@ def destination(settings: Hub, pair: Pair) -> Destination:
 class _Repository:
     def __init__(self, settings: Hub, pair: Pair) -> None:
         self._settings, name = settings, layout.dataset_name(pair.raw)
-        self.place = Place("hub", server(), "hf://datasets", settings.repository(name, pair.format))
+        self.place = Place("hub", server(), "hf://datasets", settings.repository(name, pair.format, pair.tag))
         self.attempts = settings.attempts
         self.notices: list[str] = []
         if not settings.private:

@@ -27,7 +27,7 @@ class _Bucket:
     def __init__(self, settings: S3, pair: Pair) -> None:
         self._settings, self.attempts = settings, settings.attempts
         folder = f"s3://{settings.bucket}/{settings.prefix}".rstrip("/")
-        name = settings.target_name(layout.dataset_name(pair.raw), pair.format)
+        name = settings.target_name(layout.dataset_name(pair.raw), pair.format, pair.tag)
         self.place = Place("s3", settings.endpoint_url or "S3", folder, name)
         self.notices: list[str] = []
 

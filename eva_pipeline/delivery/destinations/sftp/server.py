@@ -29,7 +29,7 @@ def destination(settings: Sftp, pair: Pair) -> Destination:
 class _Server:
     def __init__(self, settings: Sftp, pair: Pair) -> None:
         self._endpoint, self._timeout_sec = Endpoint.of(settings), settings.timeout_sec
-        name = settings.target_name(layout.dataset_name(pair.raw), pair.format)
+        name = settings.target_name(layout.dataset_name(pair.raw), pair.format, pair.tag)
         self.place = Place("sftp", str(self._endpoint), settings.remote_dir, name)
         self.attempts = settings.attempts
         self.notices: list[str] = []

@@ -1,0 +1,240 @@
+"""Puts into a snapshot what has been decided about its episodes."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+
+from eva_pipeline.base import journal, wording
+from eva_pipeline.base.documents import Row
+from eva_pipeline.base.errors import FileError
+from eva_pipeline.base.journal import Journal
+from eva_pipeline.catalog.decisions import adopting
+from eva_pipeline.catalog.decisions.assigning import assign
+from eva_pipeline.catalog.decisions.log import (
+    Log,
+    LogEntry,
+    LoggedChange,
+    new_take_id,
+    parse_entries,
+    time_after,
+)
+from eva_pipeline.catalog.decisions.migration import migration_entries
+from eva_pipeline.catalog.editing import edited
+from eva_pipeline.catalog.keys import keys_of, refs_of
+from eva_pipeline.catalog.matching import Matcher
+from eva_pipeline.model import history, layout
+from eva_pipeline.model.codes import Code
+from eva_pipeline.model.decisions import (
+    EDIT_FIELDS,
+    ISSUES,
+    NOTE,
+    QUALITY,
+    VERDICT,
+    VIA_ROWS,
+    Decided,
+    Decisions,
+)
+from eva_pipeline.model.episode import Episode
+from eva_pipeline.model.finding import Finding
+from eva_pipeline.model.row import APPENDED_SPLIT, TRAIN, EpisodeRow, Quality, Verdict, normal_word
+from eva_pipeline.model.source import Source
+
+VALID_WORDS = {VERDICT: (None, *Verdict), QUALITY: (None, *Quality)}
+
+
+class NeedsAllEpisodes(Exception):
+    """Of a snapshot of only some episodes: what holds for those cannot be told without the others."""
+
+
+def with_decisions(dataset: Source, copies: Journal, read_at: datetime, *, keep: bool) -> Source:
+    """`keep` lets it add to the log what it finds elsewhere, and complete a copy that has lost entries."""
+    is_first_reading = not any(
+        copy.lines for path, copy in copies.copies.items() if path.parent.name != "meta"
+    )
+    if is_first_reading:
+        copies = replace(copies, lines=copies.lines | _lines_left_behind(dataset, keep=keep))
+    new = migration_entries(dataset, copies, with_backup=is_first_reading, keep=keep)
+    if new and dataset.unread:
+        raise NeedsAllEpisodes
+    about = keys_of(dataset, dataset.episodes) if dataset.unread else None
+    log = Log([*parse_entries(copies.lines.values(), about), *new])
+    decisions = assign(log.takes.values(), Matcher.of(dataset, keep=keep)) if log.takes else Decisions()
+    if dataset.unread and not _is_settled(dataset, log, decisions):
+        raise NeedsAllEpisodes
+    stated = [episode for episode in dataset.episodes if not _is_outdated_review(episode, decisions, log)]
+    if adopted := _adopt(dataset, stated, decisions, log, read_at, keep=keep):
+        new.append(adopted)
+    decisions.latest = log.latest
+    splits = dataset.info.split_ranges()
+    episodes = [with_decided(episode, decisions.of(episode.index), splits) for episode in dataset.episodes]
+    findings = [*_outdated_verdicts(stated, decisions), *_doubts(episodes, decisions), *_unmatched(decisions)]
+    if keep and (new or copies.lines) and not layout.is_published(dataset.root):
+        with suppress(OSError):  # The rows, and the copy that could be read, still say it all.
+            _keep(dataset, copies, new, decisions)
+    return replace(
+        dataset, episodes=episodes, decisions=decisions, irregularities=[*dataset.irregularities, *findings]
+    )
+
+
+def with_decided(stored: Episode, decided: Decided, splits: dict[str, range]) -> Episode:
+    """The episode with the log's verdict, note and flag in its row, and with its edits applied."""
+    row, fields = stored.row, decided.fields
+    if changes := _row_changes(row, fields):
+        row = row.with_fields(changes)
+    edit = {name: fields[name] for name in EDIT_FIELDS if fields.get(name)}
+    split = edit.get("split") or _stated_split(stored, splits)
+    is_doubtful = bool(decided.doubtful and decided.unconfirmed.keys() - {NOTE})
+    if (edit, split, is_doubtful) != (row.edit, row.split, row.is_doubtful):
+        row = replace(row, edit=edit, split=split, is_doubtful=is_doubtful)
+    episode = stored if row is stored.row else replace(stored, row=row)
+    trim, task = edit.get("trim"), edit.get("task")
+    return edited(episode, trim=trim and tuple(trim), task=task) if trim or task else episode
+
+
+def _lines_left_behind(dataset: Source, *, keep: bool) -> dict[bytes, bytes]:
+    """A dataset that was renamed and rewritten has neither copy of its log. Its takes tell which that is."""
+    found: dict[bytes, bytes] = {}
+    for path in history.logs_left_behind(dataset.root):
+        with suppress(FileError):  # It may well be another dataset's.
+            lines, matcher = Journal.read([path]).lines, Matcher.of(dataset, keep=keep)
+            refs = (change.ref for entry in parse_entries(lines.values()) for change in entry.changes)
+            if any(ref.key.digest and matcher.find(ref).candidates for ref in refs):
+                found |= lines
+    return found
+
+
+def _row_changes(row: EpisodeRow, fields: Row) -> Row:
+    """What the row says alike stays as it is spelt. So does a typo, for the rules to refuse."""
+    changes: Row = {}
+    verdict, quality = (normal_word(row.fields.get(name)) for name in (VERDICT, QUALITY))
+    if verdict != fields.get(VERDICT) and verdict in VALID_WORDS[VERDICT]:
+        changes[VERDICT] = fields.get(VERDICT)
+    if row.note != (fields.get(NOTE) or ""):
+        changes[NOTE] = fields.get(NOTE)
+    flag = fields.get(QUALITY), fields.get(ISSUES)
+    if QUALITY in fields and quality in VALID_WORDS[QUALITY] and (quality, row.fields.get(ISSUES)) != flag:
+        changes[QUALITY], changes[ISSUES] = flag
+    return changes
+
+
+def _stated_split(episode: Episode, splits: dict[str, range]) -> str:
+    # An export's ranges have all of its episodes.
+    appended = None if "dataset_format" in episode.info.fields else episode.row.fields.get(APPENDED_SPLIT)
+    return next((name for name, own in splits.items() if episode.index in own), str(appended or TRAIN))
+
+
+def _is_outdated_review(episode: Episode, decisions: Decisions, log: Log) -> bool:
+    row = episode.row
+    return bool(row.review) and adopting.is_of_another_take(row, decisions.of(row.index), log.reviews)
+
+
+def _adopt(
+    dataset: Source, episodes: list[Episode], decisions: Decisions, log: Log, at: datetime, *, keep: bool
+) -> LogEntry | None:
+    """Add what is new in the episodes' rows to the log and to the decisions."""
+    found: dict[int, tuple[Episode, Row, str | None]] = {}
+    for episode in {episode.index: episode for episode in episodes}.values():
+        row = episode.row
+        review = adopting.review_digest(row.review)
+        fields = adopting.new_fields(row, decisions.of(row.index))
+        if fields or (review and review not in log.reviews and not decisions.of(row.index).doubtful):
+            found[row.index] = episode, fields, review
+    if not found:
+        return None
+    own = [episode for episode, _, _ in found.values()]
+    changes = [
+        LoggedChange(
+            take.id if (take := decisions.of(index).take) else new_take_id(ref), ref, fields, review=review
+        )
+        for (index, (_, fields, review)), ref in zip(
+            found.items(), refs_of(dataset, own, keys_of(dataset, own, keep=keep)), strict=True
+        )
+    ]
+    changes = [_with_known_previews(change, log) for change in changes]
+    log.add(entry := LogEntry(journal.new_id(), time_after(log.latest, at), changes, VIA_ROWS))
+    for index, change in zip(found, changes, strict=True):
+        decisions.by_episode[index] = decisions.of(index)._replace(take=log.takes[change.take])
+    return entry
+
+
+def _with_known_previews(change: LoggedChange, log: Log) -> LoggedChange:
+    """Reading a dataset decodes nothing for this, so it must not lose the previews that the log has."""
+    known = log.takes.get(change.take)
+    if known and known.ref.key.without_previews() == change.ref.key:
+        return change._replace(ref=change.ref._replace(key=known.ref.key))
+    return change
+
+
+def _is_settled(dataset: Source, log: Log, decisions: Decisions) -> bool:
+    """Whether each episode is where the log last saw it, or is like nothing that the log has."""
+    unseen = [
+        episode
+        for episode in dataset.episodes
+        if not (take := decisions.of(episode.index).take)
+        or take.ref.episode_index != episode.index
+        or take.ref.among > dataset.episode_count
+    ]
+    if any(episode.row.review for episode in unseen):
+        return False
+    clues = {clue for take in log.takes.values() for clue in (take.ref.key.digest, *take.ref.key.clues)}
+    is_doubtful = any(decided.doubtful for decided in decisions.by_episode.values())
+    return not is_doubtful and not any({key.digest, *key.clues} & clues for key in keys_of(dataset, unseen))
+
+
+def _keep(dataset: Source, copies: Journal, new: list[LogEntry], decisions: Decisions) -> None:
+    """Nothing is written inside a dataset that has lost nothing, so a plain export leaves it untouched."""
+    outside, *inside = history.writable_log_copies(dataset.root)
+    if copies.lacking_in(outside) or copies.copies[outside].damaged:
+        copies.repair([outside])
+    if new:
+        journal.append(outside, [entry.to_line() for entry in new])
+    for path in inside:
+        lacking = copies.lacking_in(path)
+        if copies.copies[path].damaged or (lacking and _has_lost_decisions(dataset, lacking, decisions)):
+            Journal.read([outside, path]).repair([path])
+
+
+def _has_lost_decisions(dataset: Source, lacking: list[bytes], decisions: Decisions) -> bool:
+    """Whether the folder, if it were moved, would no longer say all that has been decided."""
+    if any(entry.via != VIA_ROWS and not entry.is_migrated for entry in parse_entries(lacking)):
+        return True
+    rejected = (
+        each.row for each in dataset.episodes if (take := decisions.of(each.index).take) and take.is_rejected
+    )
+    has_old_file = (dataset.root / layout.OLD_REVIEWS).exists()
+    return not has_old_file and any(not adopting.stated_fields(row).keys() - {NOTE} for row in rejected)
+
+
+def _outdated_verdicts(episodes: list[Episode], decisions: Decisions) -> Iterator[Finding]:
+    passed = (each for each in episodes if normal_word(each.row.fields.get(VERDICT)) == Verdict.PASS)
+    if failed := [
+        each.index for each in passed if decisions.of(each.index).fields.get(VERDICT) == Verdict.FAIL
+    ]:
+        detail = "its row has an earlier pass again, as after a copy over it, and the later fail stands"
+        yield Finding(Code.OUTDATED_VERDICT, layout.EPISODES, detail, tuple(failed))
+
+
+def _doubts(episodes: list[Episode], decisions: Decisions) -> Iterator[Finding]:
+    for episode in (episode for episode in episodes if episode.row.is_doubtful):
+        fields = decisions.of(episode.index).unconfirmed
+        waiting = [name for name in EDIT_FIELDS if name in fields]
+        waiting = ["pass", *waiting] if fields.get(VERDICT) == Verdict.PASS else waiting
+        outcomes = ["the rejection holds"] if fields.get(VERDICT) == Verdict.FAIL or QUALITY in fields else []
+        outcomes += [f"its {' and '.join(waiting)} will count once confirmed"] if waiting else []
+        cause = "its data has changed or it has a duplicate, so it may not be the take that was judged"
+        detail = f"{cause}: {', and '.join(outcomes)}"
+        yield Finding(Code.DOUBTFUL_MATCH, layout.DECISIONS, detail, (episode.index,))
+
+
+def _unmatched(decisions: Decisions) -> Iterator[Finding]:
+    lost = [
+        take.ref.episode_index
+        for take in decisions.unmatched
+        if any(take.fields.values()) and any(event.via != VIA_ROWS for event in take.events)
+    ]
+    if lost:
+        detail = (
+            f"the takes that were {wording.name_episodes(lost)} are gone; their decisions are kept for them"
+        )
+        yield Finding(Code.LOST_REVIEW, layout.DECISIONS, detail)

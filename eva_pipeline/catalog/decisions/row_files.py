@@ -1,0 +1,87 @@
+"""The new content of `episodes.jsonl` and `qc.jsonl` when fields of a v2.1 dataset's episodes change."""
+
+import json
+from collections import defaultdict
+from collections.abc import Container, Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+
+from eva_pipeline.base.documents import Line, Row, plain_episode_index, read_text, to_line, with_rows
+from eva_pipeline.model import layout
+from eva_pipeline.model.decisions import NOTE, VERDICT
+from eva_pipeline.model.row import UNREVIEWED, EpisodeRow, changed, latest_review, review_time
+
+
+def with_changes(
+    root: Path, changes: dict[int, tuple[EpisodeRow, Row]]
+) -> tuple[dict[str, bytes], dict[int, Row]]:
+    """Each file's new content, and the rows that `qc.jsonl` gains. A change comes with its old row."""
+    in_rows = {index: fields for index, (_, fields) in changes.items() if fields}
+    judged = {
+        index: {name: fields[name] for name in (VERDICT, NOTE) if name in fields}
+        for index, fields in in_rows.items()
+        if VERDICT in fields or NOTE in fields
+    }
+    if not judged or not (root / layout.REVIEWS).exists():
+        return _with_fields(root, in_rows), {}
+    earlier: dict[int, list[Line]] = defaultdict(list)
+    for index, line in _lines_about(root / layout.REVIEWS, _texts(root / layout.REVIEWS), judged):
+        earlier[index].append(line)
+    reviews = {}
+    for index, fields in judged.items():
+        row = changes[index][0]
+        # A row of qc.jsonl always has a verdict and a note, which hide those in the episode's own row.
+        reviews[index] = _review(index, earlier[index], row, fields)
+        # `unreviewed` lets a verdict in the row show through, so clearing removes that too.
+        cleared = {VERDICT: None} if fields.get(VERDICT, "") is None else {}
+        in_rows[index] = {
+            name: value for name, value in in_rows[index].items() if name not in fields
+        } | cleared
+    content = with_rows(root / layout.REVIEWS, reviews.values())
+    return {layout.REVIEWS: content} | _with_fields(
+        root, {n: own for n, own in in_rows.items() if own}
+    ), reviews
+
+
+def _with_fields(root: Path, changes: dict[int, Row]) -> dict[str, bytes]:
+    """Lines that do not change stay as typed."""
+    if not changes:
+        return {}
+    texts, seen, is_changed = _texts(root / layout.EPISODES), set[int](), False
+    for index, line in _lines_about(root / layout.EPISODES, texts, changes):
+        if index in seen:
+            raise line.error(f"episode {index} occurs a second time. Remove one of the rows")
+        seen.add(index)
+        if (row := changed(line.row, changes[index])) != line.row:
+            texts[line.number - 1], is_changed = to_line(row), True
+    content = "".join(f"{text}\n" for text in texts if text.strip())
+    return {layout.EPISODES: content.encode()} if is_changed else {}
+
+
+def _texts(path: Path) -> list[str]:
+    return read_text(path).split("\n")
+
+
+def _lines_about(path: Path, texts: list[str], indices: Container[int]) -> Iterator[tuple[int, Line]]:
+    """The snapshot has found the file valid, so a line that plainly has another index is not parsed again."""
+    for number, text in enumerate(texts, start=1):
+        plain = plain_episode_index(text)
+        if text.strip() if plain is None else plain in indices:
+            line = Line(path, number, text, json.loads(text))
+            if (index := line.whole_number("episode_index")) in indices:
+                yield index, line
+
+
+def _review(index: int, earlier: list[Line], before: EpisodeRow, change: Row) -> Row:
+    by_hand = {"qc_reason": "", "qc_auto": False} if "qc_verdict" in change else {}
+    # The new row must win even if an earlier one came from a clock that runs ahead.
+    at = max([datetime.now(UTC), *filter(None, map(review_time, earlier))]).astimezone(UTC)
+    row = (
+        {"episode_index": index}
+        | latest_review(earlier)
+        | {VERDICT: before.fields.get(VERDICT), NOTE: before.note}
+        | change
+        | by_hand
+        | {"qc_updated_at": at.isoformat()}
+    )
+    return row | {"qc_verdict": row.get("qc_verdict") or UNREVIEWED, "qc_note": row.get("qc_note") or ""}

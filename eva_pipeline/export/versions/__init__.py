@@ -1,0 +1,1 @@
+"""Every published state of a dataset: listing, comparing, tagging and rebuilding them."""

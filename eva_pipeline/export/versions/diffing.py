@@ -1,0 +1,144 @@
+"""What a model would see in one version and not in another, and who decided so."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from eva_pipeline.base.documents import Row
+from eva_pipeline.catalog.editing import kept_length
+from eva_pipeline.catalog.keys import keys_of, keys_with_previews
+from eva_pipeline.catalog.matching import Finder
+from eva_pipeline.curation.split import SplitRule, reasons, subset_of
+from eva_pipeline.export.versions.recording import complete_log
+from eva_pipeline.export.versions.tags import resolve
+from eva_pipeline.export.versions.version import Version, VersionEpisode, dataset_state, episode_state
+from eva_pipeline.model.decisions import EDIT_FIELDS, NOTE, QUALITY, VERDICT
+from eva_pipeline.model.key import EpisodeKey
+from eva_pipeline.model.options import ExportOptions
+from eva_pipeline.model.row import EpisodeRow, Subset, normal_word
+from eva_pipeline.model.source import Source
+
+NOW = "now"
+CONTENT = "content"
+
+
+def diff_versions(source: Source, old: str, new: str | None, settings: ExportOptions) -> Row:
+    """Each is a tag or an id. No `new` means the present, under the latest export's options."""
+    log = complete_log(source)
+    before = log.get(resolve(log, old))
+    if new is not None:
+        return _diff(source, before, log.get(resolve(log, new)))
+    latest = log.get(log.lines[-1]["version"]).options
+    return _diff(source, before, _version_now(source, latest.with_requirements(settings)))
+
+
+def _version_now(source: Source, options: ExportOptions) -> Version:
+    """What an export would hold, going by the metadata."""
+    rule, episodes = SplitRule(options), []
+    for each, key in zip(source.episodes, keys_of(source, source.episodes), strict=True):
+        row = each.row
+        if each.edits.task:
+            row = replace(row, edit={"task": each.edits.renamed_tasks.get(each.edits.task, each.edits.task)})
+        state = episode_state(key, row, each.edits, rule.subset(row), kept_length(each), each.origin)
+        episodes.append(VersionEpisode(each.index, each.source_index, state))
+    return Version(NOW, dataset_state(source, options), episodes)
+
+
+def _diff(source: Source, old: Version, new: Version) -> Row:
+    """Of the accepted episodes. Each has its number in `new`, or if that lacks it, in `old`."""
+    found: dict[str, list[Row]] = {"added": [], "removed": [], "changed": []}
+    finder, episodes = Finder.of(source), {episode.index: episode for episode in source.episodes}
+    since, until = sorted(version.state["log_position"] for version in (old, new))
+    for before, after, is_same in _pairs(source, old, new):
+        was, is_now = (each is not None and each.subset is Subset.ACCEPTED for each in (before, after))
+        changes = _changes(before, after, is_same=is_same) if before and after else {}
+        if (not was and not is_now) or (was and is_now and not changes):
+            continue
+        version, episode = (new, after) if after else (old, before)
+        assert episode is not None
+        today = finder.find(version.ref(episode)).same
+        events = [] if today is None else source.decided(episodes[today]).events
+        names = changes.keys() if before and after else {VERDICT, *EDIT_FIELDS}
+        people = (each.by for each in events if since < each.at <= until and each.fields.keys() & names)
+        origin = {"source_dataset": episode.state["source"], "source_episode_index": episode.source_index}
+        found["changed" if was and is_now else "added" if is_now else "removed"].append(
+            {"episode_index": episode.episode_index}
+            | (origin if episode.state["source"] else {})
+            | {
+                "why": _why(before, after, changes),
+                "changes": changes,
+                "by": list(dict.fromkeys(filter(None, people))),
+            }
+        )
+    ordered = {kind: sorted(own, key=lambda each: each["episode_index"]) for kind, own in found.items()}
+    return {"old": old.id, "new": new.id, **ordered, "settings": dict(_settings(old, new))}
+
+
+def _pairs(
+    source: Source, old: Version, new: Version
+) -> Iterator[tuple[VersionEpisode | None, VersionEpisode | None, bool]]:
+    """Each take as it is in the two, and whether its content is surely the same."""
+
+    def with_previews(position: int) -> EpisodeKey:
+        return keys_with_previews(source, [source.episodes[position]])[0]
+
+    finder = Finder(dict(enumerate(map(new.ref, new.episodes))), with_previews if new.id == NOW else None)
+    free = dict(enumerate(new.episodes))
+    matches = [(episode, finder.find(old.ref(episode))) for episode in old.episodes]
+    for episode, found in sorted(matches, key=lambda match: match[1].same is None):
+        after = next((free.pop(position) for position in found.candidates if position in free), None)
+        is_twin = after is not None and after.key.without_previews() == episode.key.without_previews()
+        yield episode, after, found.same is not None or is_twin
+    yield from ((None, episode, False) for episode in free.values())
+
+
+def _changes(before: VersionEpisode, after: VersionEpisode, *, is_same: bool) -> dict[str, list[object]]:
+    """Each with its old and its new value."""
+    old, new = _values(before), _values(after)
+    changes: dict[str, list[object]] = {
+        name: [old[name], new[name]] for name in old if old[name] != new[name]
+    }
+    return changes if is_same else changes | {CONTENT: [before.key.digest, after.key.digest]}
+
+
+def _values(episode: VersionEpisode) -> Row:
+    state = episode.state
+    return {
+        VERDICT: normal_word(state["row"].get(VERDICT)),
+        NOTE: state["row"].get(NOTE) or None,
+        QUALITY: "red" if normal_word(state["row"].get(QUALITY)) == "red" else None,
+        "trim": ":".join(map(str, state["edits"].get("trim", []))) or None,
+        "task": " / ".join(state["tasks"]),
+        "split": state["split"],
+    }
+
+
+def _why(
+    before: VersionEpisode | None, after: VersionEpisode | None, changes: dict[str, list[object]]
+) -> str:
+    if before is None or after is None:
+        return "a new take" if after else "no longer in the dataset, or left out as broken"
+    if before.subset is not after.subset:
+        row = EpisodeRow(after.episode_index, after.state["row"])
+        is_held_back = after.subset is Subset.REJECTED and subset_of(row) is Subset.ACCEPTED
+        return "not reviewed" if is_held_back else ", ".join(reasons(row))
+    return ", ".join(
+        "its data was rewritten"
+        if name == CONTENT
+        else f"{name.removeprefix('qc_')} {then or 'none'} → {now or 'none'}"
+        for name, (then, now) in changes.items()
+    )
+
+
+def _settings(old: Version, new: Version) -> Iterator[tuple[str, list[object]]]:
+    """What has changed for all episodes alike."""
+
+    def values(version: Version) -> Row:
+        info, options, mix = version.state["info"], version.options, version.state["mix"] or {}
+        return (
+            {"fps": info["fps"], "features": sorted(info["features"])}
+            | {name: getattr(options, name) for name in ("retime", "repair", "require_review")}
+            | {f"mix.{name}": value for name, value in mix.items()}
+        )
+
+    then, now = values(old), values(new)
+    return ((name, [then.get(name), now.get(name)]) for name in then | now if then.get(name) != now.get(name))

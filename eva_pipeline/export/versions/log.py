@@ -1,0 +1,120 @@
+"""`eva_versions.jsonl`: a line for each pair that was published.
+
+A line spells out only the episodes that no earlier line has alike, so most take a few kilobytes.
+"""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import chain, groupby
+from pathlib import Path
+from typing import Self
+
+from eva_pipeline.base import journal, wording
+from eva_pipeline.base.documents import Row
+from eva_pipeline.base.errors import ExportError
+from eva_pipeline.base.journal import Journal
+from eva_pipeline.export.versions.version import Version, VersionEpisode
+from eva_pipeline.model import history
+from eva_pipeline.model.row import Subset
+
+MIN_PREFIX = 4
+
+
+@dataclass
+class VersionLog:
+    raw: Path
+    lines: list[Row]
+    """The oldest first."""
+
+    @classmethod
+    def read(cls, raw: Path) -> Self:
+        lines = Journal.read([folder / history.VERSIONS for folder in history.history_dirs(raw)]).lines
+        return cls(raw, sorted(map(json.loads, lines.values()), key=lambda line: line["at"]))
+
+    def has(self, manifest_sha256: str) -> str | None:
+        """The version whose accepted subset, in some format, had that manifest."""
+        return next(
+            (line["version"] for line in self.lines if line["manifest_sha256"] == manifest_sha256), None
+        )
+
+    def resolve(self, text: str) -> str:
+        """The id that begins so."""
+        ids, typed = dict.fromkeys(line["version"] for line in self.lines), text.strip().lower()
+        found = [id for id in ids if len(typed) >= MIN_PREFIX and id.startswith(typed)]
+        if len(found) != 1:
+            known = f"The latest are:\n{wording.listing(reversed(ids))}" if ids else "It has none yet."
+            raise ExportError(f"{text!r} names no one version or tag of {self.raw}. {known}")
+        return str(found[0])
+
+    def get(self, id: str) -> Version:
+        line = next((line for line in self.lines if line["version"] == id and "runs" in line), None)
+        tables = {each["id"]: each.get("new", []) for each in self.lines}
+        if line is None or not all(tables.get(table) for table, _, _ in line["runs"]):
+            path = history.history_dirs(self.raw)[0] / history.VERSIONS
+            raise ExportError(f"{path} no longer has the version {id}. Restore it from a backup.")
+        states = chain.from_iterable(tables[table][start:stop] for table, start, stop in line["runs"])
+        numbers = (_unpacked(line[name]) for name in ("indices", "source_indices"))
+        return Version(id, line["dataset"], list(map(VersionEpisode, *numbers, states)))
+
+    def add(self, version: Version, format: str, manifest_sha256: str, at: datetime) -> None:
+        id = journal.new_id()
+        line = {
+            "at": at.isoformat(),
+            "version": version.id,
+            "format": format,
+            "manifest_sha256": manifest_sha256,
+            **_totals(version),
+        }
+        if all(each["version"] != version.id for each in self.lines):
+            line |= {"dataset": version.state} | self._packed_episodes(version.episodes, id)
+        journal.append(history.history_dirs(self.raw)[0] / history.VERSIONS, [journal.to_line(id, line)])
+        self.lines.append(line | {"id": id})
+
+    def _packed_episodes(self, episodes: list[VersionEpisode], id: str) -> Row:
+        known = {
+            json.dumps(state): (line["id"], position)
+            for line in self.lines
+            for position, state in enumerate(line.get("new", ()))
+        }
+        new, places = list[Row](), []
+        for episode in episodes:
+            if (place := known.get(json.dumps(episode.state))) is None:
+                place = id, len(new)
+                new.append(episode.state)
+            places.append(place)
+        return {
+            "indices": _packed(episode.episode_index for episode in episodes),
+            "source_indices": _packed(episode.source_index for episode in episodes),
+            "runs": [
+                [table, *run]
+                for table, own in groupby(places, lambda place: place[0])
+                for run in _packed(position for _, position in own)
+            ],
+            "new": new,
+        }
+
+
+def _totals(version: Version) -> Row:
+    frames = {
+        subset: [each.state["frames"] for each in version.episodes if each.subset is subset]
+        for subset in Subset
+    }
+    hours = sum(frames[Subset.ACCEPTED]) / version.state["info"]["fps"] / 3600
+    return {subset.value: len(own) for subset, own in frames.items()} | {"accepted_hours": hours}
+
+
+def _packed(numbers: Iterable[int]) -> list[list[int]]:
+    """As runs, each with its first number and the one after its last."""
+    runs: list[list[int]] = []
+    for number in numbers:
+        if runs and runs[-1][1] == number:
+            runs[-1][1] += 1
+        else:
+            runs.append([number, number + 1])
+    return runs
+
+
+def _unpacked(runs: list[list[int]]) -> Iterable[int]:
+    return chain.from_iterable(range(*run) for run in runs)

@@ -1,0 +1,82 @@
+"""Enters a pair into the log of versions."""
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from eva_pipeline.base.errors import DatasetError
+from eva_pipeline.base.fingerprint import file_sha256
+from eva_pipeline.base.workers import Workers
+from eva_pipeline.catalog.keys import keys_with_previews
+from eva_pipeline.export.ownership import why_not_ours
+from eva_pipeline.export.pair import Pair
+from eva_pipeline.export.record import Record
+from eva_pipeline.export.versions.log import VersionLog
+from eva_pipeline.export.versions.version import Version, VersionEpisode, dataset_state, episode_state
+from eva_pipeline.formats.listing import read_rows
+from eva_pipeline.formats.registry import FORMATS
+from eva_pipeline.model import layout
+from eva_pipeline.model.edits import NO_EDITS
+from eva_pipeline.model.key import EpisodeKey
+from eva_pipeline.model.row import Subset
+from eva_pipeline.model.source import Source
+
+
+def version_of(
+    record: Record, folder: Path, source: Source, workers: Workers, changed: set[int] | None = None
+) -> Version:
+    """From a pair and its source. Of the episodes whose files have `changed` since, the key is not known."""
+    exported = {each.index for each in record.episodes} - (changed or set())
+    known = [episode for episode in source.episodes if episode.index in exported]
+    own = keys_with_previews(source, known, workers, one_camera=True)
+    keys, episodes = {episode.index: key for episode, key in zip(known, own, strict=True)}, []
+    for subset, recorded in record.subsets.items():
+        for then, row in zip(recorded.episodes, read_rows(folder / subset), strict=True):
+            key, (origin, source_index) = (
+                keys.get(then.index, EpisodeKey(then.length)),
+                then.origin or (None, then.index),
+            )
+            state = episode_state(
+                key, replace(row, split=then.split), then.edits or NO_EDITS, subset, then.length, origin
+            )
+            episodes.append(VersionEpisode(then.index, source_index, state))
+    episodes.sort(key=lambda episode: episode.episode_index)
+    return Version(record.version_id, dataset_state(source, record.made_with), episodes)
+
+
+def add_version(log: VersionLog, version: Version, record: Record) -> None:
+    log.add(version, record.format, record.subsets[Subset.ACCEPTED].manifest_sha256, record.exported_at)
+
+
+def complete_log(source: Source, workers: Workers | None = None) -> VersionLog:
+    """With the published pairs that it lacks: those of an earlier release, or all if the log was lost."""
+    log = VersionLog.read(source.root)
+    for pair in (Pair(source.root, name) for name in FORMATS):
+        manifest = pair.path / Subset.ACCEPTED / layout.MANIFEST
+        with suppress(OSError, DatasetError, ValueError):  # A damaged pair is made anew, and entered then.
+            if log.has(file_sha256(manifest)) or why_not_ours(pair.path, pair.raw):
+                continue
+            if (record := pair.record()) and not log.has(record.subsets[Subset.ACCEPTED].manifest_sha256):
+                version = version_of(
+                    record, pair.path, source, workers or Workers(1), _changed(record, source)
+                )
+                add_version(log, version, record)
+    log.lines.sort(key=lambda line: line["at"])
+    return log
+
+
+def _changed(record: Record, source: Source) -> set[int]:
+    """The exported episodes under whose numbers other content now lies. The files may have new names."""
+    episodes, changed = {episode.index: episode for episode in source.episodes}, set()
+    matches = cache(lambda fingerprint, file: fingerprint.matches(source.root / file))
+    for then in record.episodes:
+        now = episodes.get(then.index)
+        is_there = now and now.spans == then.spans and len(now.files) == len(then.files)
+        if not (
+            now
+            and is_there
+            and all(any(matches(each, file) for each in then.files.values()) for file in now.files)
+        ):
+            changed.add(then.index)
+    return changed

@@ -1,0 +1,77 @@
+"""Which of the takes that left the machine, or are about to, have been rejected since."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+from eva_pipeline.base import wording
+from eva_pipeline.base.errors import DatasetError
+from eva_pipeline.catalog.keys import keys_of
+from eva_pipeline.catalog.matching import Finder
+from eva_pipeline.curation.split import SplitRule
+from eva_pipeline.export.versions.version import Version
+from eva_pipeline.model.episode import Episode
+from eva_pipeline.model.key import EpisodeKey, EpisodeRef, match_keys
+from eva_pipeline.model.row import Subset
+from eva_pipeline.model.source import Source
+
+
+class Rejected(NamedTuple):
+    episodes: list[Episode]
+    deleted: list[EpisodeRef]
+    """Takes that were rejected and then taken out of the dataset, as they were numbered before."""
+
+    def __bool__(self) -> bool:
+        return bool(self.episodes or self.deleted)
+
+    def __str__(self) -> str:
+        here = wording.name_sourced_episodes((each.origin, each.source_index) for each in self.episodes)
+        gone = wording.name_sourced_episodes((each.source, each.episode_index) for each in self.deleted)
+        return " and ".join(filter(None, [here, gone and f"what was {gone}"]))
+
+
+class Rejections:
+    """A dataset's, as it stands. Where a match is doubtful, the rejection counts."""
+
+    def __init__(self, source: Source, rule: SplitRule) -> None:
+        self._source = source
+        self._episodes = {each.index: each for each in source.episodes if _is_rejected(each, rule)}
+        takes = (take for dataset in source.stored_datasets for take in dataset.decisions.unmatched)
+        self._deleted = [take.ref.key for take in takes if take.is_rejected]
+        keys = [*keys_of(source, list(self._episodes.values())), *self._deleted]
+        self._clues = {clue for key in keys for clue in (key.digest, *key.clues)}
+        self._is_alike: dict[str, bool] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._episodes or self._deleted)
+
+    def in_version(self, version: Version) -> Rejected:
+        accepted = (each for each in version.episodes if each.state["subset"] == Subset.ACCEPTED)
+        return self.among(version.ref(each) for each in accepted if self._may_be_rejected(each.state["key"]))
+
+    def among(self, refs: Iterable[EpisodeRef]) -> Rejected:
+        indices, deleted = set[int](), []
+        for ref in refs:
+            if candidates := self._finder.find(ref).candidates:
+                indices.update(candidates)
+            elif any(match_keys(ref.key, key) for key in self._deleted):
+                deleted.append(ref)
+        return Rejected([episode for index, episode in self._episodes.items() if index in indices], deleted)
+
+    def _may_be_rejected(self, text: str) -> bool:
+        """A night's deliveries for a year hold mostly the same takes, of which few need looking for."""
+        if text not in self._is_alike:
+            key = EpisodeKey.from_text(text)
+            self._is_alike[text] = not self._clues.isdisjoint((key.digest, *key.clues))
+        return self._is_alike[text]
+
+    @cached_property
+    def _finder(self) -> Finder:
+        return Finder.of(self._source)
+
+
+def _is_rejected(episode: Episode, rule: SplitRule) -> bool:
+    try:
+        return rule.subset(episode.row) is Subset.REJECTED
+    except DatasetError:  # A mistyped verdict is no rejection. The gate and `check` name it.
+        return False

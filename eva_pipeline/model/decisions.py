@@ -1,0 +1,108 @@
+"""What has been decided about takes, and which of that holds for each episode of a dataset."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from eva_pipeline.base.documents import Row
+from eva_pipeline.model.key import EpisodeRef
+from eva_pipeline.model.row import Quality, Verdict
+
+VERDICT, NOTE, QUALITY, ISSUES = "qc_verdict", "qc_note", "quality", "quality_issues"
+ROW_FIELDS = (VERDICT, NOTE, QUALITY, ISSUES)
+"""These are fields of an episode's row too."""
+EDIT_FIELDS = ("trim", "task", "split")
+VIA_ROWS = "the dataset's rows"
+VIA_INSPECTION = "inspection"
+
+
+class Event(NamedTuple):
+    """One change to one take."""
+
+    at: str
+    """ISO 8601 in UTC, to the microsecond, so that the texts sort as the times do."""
+    by: str | None
+    via: str | None
+    """Where it came from, unless a person made it here."""
+    fields: Row
+    """None takes one away."""
+
+
+@dataclass(slots=True)
+class Take:
+    id: str
+    ref: EpisodeRef
+    """The episode as it was at the last change."""
+    events: list[Event]
+    is_guess: bool = False
+    """Whether it is in doubt that they were meant for that episode."""
+
+    @property
+    def fields(self) -> Row:
+        return {name: value for event in self.events for name, value in event.fields.items()}
+
+    @property
+    def is_rejected(self) -> bool:
+        fields = self.fields
+        return fields[VERDICT] == Verdict.FAIL if fields.get(VERDICT) else fields.get(QUALITY) == Quality.RED
+
+    def last(self, name: str) -> Event | None:
+        return next((event for event in reversed(self.events) if name in event.fields), None)
+
+
+class Decided(NamedTuple):
+    """What the log says of one episode."""
+
+    take: Take | None = None
+    """The take that it surely is."""
+    doubtful: tuple[Take, ...] = ()
+    """Takes that it may be."""
+
+    @property
+    def events(self) -> list[Event]:
+        """The oldest first."""
+        takes = [*self.doubtful, self.take] if self.take else self.doubtful
+        return sorted((event for take in takes for event in take.events), key=lambda event: event.at)
+
+    def about(self, name: str) -> list[Event]:
+        return [event for event in self.events if name in event.fields]
+
+    @property
+    def fields(self) -> Row:
+        """Those that hold. A doubtful rejection does, while a doubtful pass or edit waits for a person."""
+        fields = self.take.fields if self.take else {}
+        if not self.doubtful:
+            return fields
+        unconfirmed = self.unconfirmed
+        held = (NOTE, QUALITY, ISSUES, *([VERDICT] if unconfirmed.get(VERDICT) == Verdict.FAIL else []))
+        return fields | {name: unconfirmed[name] for name in held if name in unconfirmed}
+
+    @property
+    def unconfirmed(self) -> Row:
+        """What was decided of a doubtful take, and has not been decided of this episode since."""
+        found: Row = {}
+        for take in sorted(self.doubtful, key=lambda take: take.is_rejected):
+            fields = take.fields
+            if fields.get(QUALITY) != Quality.RED:
+                fields |= {QUALITY: None, ISSUES: None}
+            for name, value in fields.items():
+                theirs, ours = take.last(name), self.take and self.take.last(name)
+                if value and theirs and not (ours and ours.at >= theirs.at):
+                    found[name] = value
+        return found
+
+
+NOTHING_DECIDED = Decided()
+
+
+@dataclass
+class Decisions:
+    """Those of one dataset. A save brings them up to date in place."""
+
+    by_episode: dict[int, Decided] = field(default_factory=dict)
+    unmatched: list[Take] = field(default_factory=list)
+    """They fit no episode now. Theirs may come back."""
+    latest: str = ""
+    """The time of the log's last entry."""
+
+    def of(self, index: int) -> Decided:
+        return self.by_episode.get(index, NOTHING_DECIDED)
