@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
+from sys import intern
 from typing import Any, NamedTuple
 
 from eva_pipeline.base import wording
@@ -16,7 +17,8 @@ Row = dict[str, Any]
 MAX_FILE_BYTES = 1_000_000_000
 MAX_OBJECT_CHARACTERS = 32_000_000
 MAX_DEPTH = 32
-PLAIN_INDEX = re.compile(r'"episode_index": ?(\d{1,15})[,}]')
+# It matches once in every line.
+LEADING_INDEX = re.compile(r'^(?:\{"episode_index": ?(0|[1-9]\d{0,14})[,}])?', re.MULTILINE)
 
 
 class Line(NamedTuple):
@@ -70,17 +72,18 @@ def each_line(path: Path) -> Iterator[Line]:
 
 def episode_lines(path: Path, only: Collection[int] | None) -> Iterator[Line]:
     """All lines, or with `only`, those that may be about these episodes. The others are not parsed."""
+    whole = read_text(path)
     # Not splitlines(), which also breaks at a U+2028 inside a note.
-    for number, text in enumerate(read_text(path).split("\n"), start=1):
-        index = None if only is None else plain_episode_index(text)
-        if text.strip() and (only is None or index is None or index in only):
-            yield Line(path, number, text, _parse(text, path, number))
+    texts, wanted = whole.split("\n"), {"", *map(str, only or ())}
+    indices = [""] * len(texts) if only is None else leading_indices(whole)
+    for number in [number for number, index in enumerate(indices) if index in wanted]:
+        if texts[number].strip():
+            yield Line(path, number + 1, texts[number], _parse(texts[number], path, number + 1))
 
 
-def plain_episode_index(text: str) -> int | None:
-    """None if only parsing can tell: the key may also stand in a nested object, or be spelt with escapes."""
-    plain = text.count("episode_index") == 1 and "\\u00" not in text and PLAIN_INDEX.search(text)
-    return int(plain[1]) if plain else None
+def leading_indices(whole: str) -> list[str]:
+    """Each line's `episode_index`. Empty where it does not come first, so that only parsing can tell."""
+    return LEADING_INDEX.findall(whole)
 
 
 def each_optional_line(path: Path) -> Iterator[Line]:
@@ -150,7 +153,7 @@ def _parse(text: str, path: Path, line: int | None) -> Row:
 
 
 def _unambiguous(pairs: list[tuple[str, Any]]) -> Row:
-    row = dict(pairs)
+    row = {intern(key): value for key, value in pairs}  # Thousands of rows have the same keys.
     if len(row) < len(pairs):
         [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
         raise ValueError(f"the key {key!r} occurs twice; keep the one you mean")

@@ -20,7 +20,7 @@ MISSING = "missing"
 _writing = threading.Lock()
 
 
-def stat_of(root: Path, file: str) -> str:
+def stat_of(root: Path | str, file: str) -> str:
     try:
         status = os.stat(f"{root}/{file}")  # noqa: PTH116
     except OSError:
@@ -71,8 +71,7 @@ def remember_digests(files: Iterable[tuple[Path, str, Fingerprint]]) -> None:
 
 
 def _digest_table(root: Path) -> StatTable:
-    path = _path(root, "digests")
-    return _digest_table_as_of(root, stat_of(path.parent, path.name))
+    return _digest_table_as_of(root, stat_of(*os.path.split(_path(root, "digests"))))
 
 
 @lru_cache(maxsize=8)

@@ -139,7 +139,7 @@ class EditedVideo(VideoTrack):
 def edited(episode: Episode, info: Info | None = None, **changes: Any) -> EditedEpisode:
     """The episode with more edits, and perhaps under another `info.json`."""
     folder = episode.folder if isinstance(episode, EditedEpisode) else ""
-    edits = replace(episode.edits, **changes)
+    edits = Edits(**vars(episode.edits) | changes)
     return EditedEpisode(episode.root, info or episode.info, episode.row, episode.unedited, edits, folder)
 
 

@@ -119,7 +119,7 @@ def _work_out(dataset: Source, episodes: list[Episode], workers: Workers, *, kee
     described = (
         f"{roles.state_column(dataset.info)} {roles.action_column(dataset.info)} {dataset.info.cameras}"
     )
-    stat, unknown = cache(partial(stat_of, dataset.root)), []
+    stat, unknown = cache(partial(stat_of, str(dataset.root))), []
     for episode in episodes:
         # Taken before the files are read, so that a change meanwhile shows the next time.
         state = _digest(f"{described} {list(map(stat, episode.files))} {episode.spans}".encode())

@@ -160,7 +160,7 @@ def with_ids(source: Source) -> Source:
     seen, episodes = Counter[str](), []
     for episode, key in zip(source.episodes, keys_of(source, source.episodes), strict=True):
         name = f"{_dataset_id(source.dataset_of(episode))}/{key.short().to_text()}"
-        episodes.append(replace(episode, row=replace(episode.row, id=f"{name}/{seen[name]}")))
+        episodes.append(episode.with_row(replace(episode.row, id=f"{name}/{seen[name]}")))
         seen[name] += 1
     return replace(source, episodes=episodes)
 

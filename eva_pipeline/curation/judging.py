@@ -17,6 +17,7 @@ from eva_pipeline.curation.split import SplitRule
 from eva_pipeline.model import layout
 from eva_pipeline.model.decisions import EDIT_FIELDS, Take
 from eva_pipeline.model.episode import Episode
+from eva_pipeline.model.row import Decision
 from eva_pipeline.model.source import Source
 from eva_pipeline.settings.inspection import Inspection
 
@@ -28,17 +29,20 @@ class Judging:
         self._root, self._reviewer, self._rule = layout.raw_root(raw), reviewer, rule
         numbers = numbers_of(selection)
         self._selection = selection if numbers is None else numbers
-        self._only = set(numbers) if numbers and len(numbers) <= MAX_UNCACHED else None
+        self._few = set(numbers) if numbers and len(numbers) <= MAX_UNCACHED else None
 
     def change(self, change: Change) -> list[Episode]:
         """Make one change to each."""
         if change.is_empty:
             return self._select(read_raw(self._root))
-        return self._save(
-            lambda source, episodes: save_changes(
+
+        def save_all(source: Source, episodes: list[Episode]) -> Source:
+            return save_changes(
                 source, [replace(change, index=each.index) for each in episodes], self._reviewer
             )
-        )
+
+        # A person's verdict settles where an episode lands, whatever the others hold.
+        return self._save(save_all, self._few if change.decision in (Decision.PASS, Decision.FAIL) else None)
 
     def undo_edits(self) -> list[Episode]:
         """Take back the last edit of each. That is an edit too, so a second undo restores it."""
@@ -48,7 +52,6 @@ class Judging:
 
     def confirm(self) -> list[Episode]:
         """Give each what was decided of the take that it may be."""
-        self._only = None
         return self._save_fields(lambda source, episode: source.decided(episode).unconfirmed, "is doubtful")
 
     def trim_idle(self, also: Change, rules: Inspection, workers: Workers) -> list[Episode]:
@@ -84,10 +87,12 @@ class Judging:
 
         return self._save(save_all)
 
-    def _save(self, save_all: Callable[[Source, list[Episode]], Source]) -> list[Episode]:
-        known = read_raw(self._root, self._only)
+    def _save(
+        self, save_all: Callable[[Source, list[Episode]], Source], only: set[int] | None = None
+    ) -> list[Episode]:
+        known = read_raw(self._root, only)
         keys_with_previews(known, self._select(known))  # Before the lock, since it may decode.
-        with locked_snapshot(self._root, changing=True, known=known, only=self._only) as source:
+        with locked_snapshot(self._root, changing=True, known=known, only=only) as source:
             episodes = self._select(source)
             return _episodes(save_all(source, episodes), [episode.index for episode in episodes])
 

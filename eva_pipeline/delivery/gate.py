@@ -99,7 +99,7 @@ def require_current(pair: Pair, record: Record, required: ExportOptions) -> list
     """Returns what the dataset has gained since. A tag may be old, but must hold no rejected take."""
     dataset = read_raw(pair.raw)
     if pair.tag:
-        version = VersionLog.read(pair.raw).get(record.version_id)
+        version = VersionLog(pair.raw).get(record.version_id)
         if rejected := Rejections(dataset, SplitRule(required)).in_version(version):
             raise _refusal(
                 pair, f"it holds {rejected}, since rejected.", "Export the dataset under a new tag."

@@ -29,6 +29,7 @@ from eva_pipeline.model.options import ExportOptions
 from eva_pipeline.model.plan import Plan
 from eva_pipeline.model.row import Subset
 from eva_pipeline.model.scan import Scan
+from eva_pipeline.model.source import Source
 
 log = logging.getLogger(__name__)
 
@@ -76,15 +77,16 @@ class Exporter:
     _scans: list[Scan] = field(default_factory=list)
     _plan: Plan | None = None
 
-    def validation(self) -> Validation:
-        """Of the dataset as it stands now."""
-        validation = validated_for_export(read_raw(self.raw), self.options, self.workers, self._scans)
+    def validation(self, dataset: Source | None = None) -> Validation:
+        """Of the dataset as it stands now, which the caller may just have read."""
+        dataset = dataset if dataset and is_current(dataset) else read_raw(self.raw)
+        validation = validated_for_export(dataset, self.options, self.workers, self._scans)
         self._scans = (validation.unrepaired or validation).scans
         return validation
 
-    def plan(self) -> Plan:
+    def plan(self, dataset: Source | None = None) -> Plan:
         if self._plan is None or self._plan.options != self.options or not is_up_to_date(self._plan):
-            self._plan = make_plan(self.validation(), self.options)
+            self._plan = make_plan(self.validation(dataset), self.options)
         return self._plan
 
     def export(self, name: str, plan: Plan | None = None) -> Export:
@@ -95,7 +97,7 @@ class Exporter:
                 self.plan()  # A dataset that is refused should not leave even a folder behind.
             for _ in range(MAX_PLANS):
                 with pair.staging() as folder:
-                    outcome = self._current(pair) or self._stage_and_publish(self.plan(), pair, folder)
+                    outcome = self._attempt(pair, folder)
                     if isinstance(outcome, Export):
                         shutil.rmtree(pair.unpublished, ignore_errors=True)
                 if isinstance(outcome, Export):
@@ -110,10 +112,14 @@ class Exporter:
             "Nothing was published. Export again when the review pauses, or for a mix, the recording."
         )
 
-    def _current(self, pair: Pair) -> Export | None:
+    def _attempt(self, pair: Pair, folder: Path) -> Export | list[str]:
+        """The published pair, or the changes to the dataset that have made it wrong."""
         if not pair.path.exists():
-            return None
-        dataset = read_raw(self.raw)
+            return self._stage_and_publish(self.plan(), pair, folder)
+        dataset = self._plan.source if self._plan and is_up_to_date(self._plan) else read_raw(self.raw)
+        return self._current(pair, dataset) or self._stage_and_publish(self.plan(dataset), pair, folder)
+
+    def _current(self, pair: Pair, dataset: Source) -> Export | None:
         complete_log(dataset, self.workers)
         found = current_pair(pair, dataset, self.options, self.workers.progress)
         export = Export(pair, *found, was_current=True) if found else None
@@ -121,7 +127,6 @@ class Exporter:
         return export if export and (is_current(dataset) or not export.contradictions()) else None
 
     def _stage_and_publish(self, plan: Plan, pair: Pair, folder: Path) -> Export | list[str]:
-        """The published pair, or the changes to the dataset that have made it wrong."""
         require_no_lost_rows(pair, pair.record(), plan.source, self.options)
         with EarlierWork.of(pair) as earlier, self.workers.sharing(folder):
             record, report = stage(plan, pair, folder, earlier, self.workers)
@@ -135,12 +140,11 @@ def _publish(
 ) -> list[str]:
     """Swap the staged pair in, or return the changes to the dataset that forbid it."""
     sync_tree(folder)
-    versions = VersionLog.read(pair.raw)
     with locked_snapshot(pair.raw, known=plan.source) as now:
         if contradictions := Changes.since(record, now).contradictions():
             return contradictions
         # Both come first, so that no kill leaves a pair without its version, or beside the old report.
-        add_version(versions, version, record)
+        add_version(VersionLog(pair.raw), version, record)
         pair.withdraw_qa_report()
         pair.swap_in(folder)
     try:

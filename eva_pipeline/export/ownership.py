@@ -79,7 +79,7 @@ def _is_of_moved_source(record: Record, folder: Path, raw: Path) -> bool:
     published_at = Path(record.pair_dir or layout.export_root(source) / record.format)
     if layout.key_file(source).exists() and published_at.resolve() == folder.resolve():
         return False
-    if VersionLog.read(raw).has(record.subsets[Subset.ACCEPTED].manifest_sha256):
+    if VersionLog(raw).has(record.subsets[Subset.ACCEPTED].manifest_sha256):
         return True
     return not record.episodes or any(
         all(fingerprint.matches(raw / file) for file, fingerprint in episode.files.items())

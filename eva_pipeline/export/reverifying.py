@@ -94,7 +94,7 @@ def _source_of(pair: Pair) -> Source:
     """For a tag, as much of its version as the dataset still has."""
     dataset = read_raw(pair.raw)
     if pair.tag and (record := pair.record()):
-        return past_source(dataset, VersionLog.read(pair.raw).get(record.version_id)).source
+        return past_source(dataset, VersionLog(pair.raw).get(record.version_id)).source
     return dataset
 
 

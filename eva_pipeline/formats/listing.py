@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from eva_pipeline.base.documents import each_optional_line, episode_lines, plain_episode_index, read_text
+from eva_pipeline.base.documents import each_optional_line, episode_lines, leading_indices, read_text
 from eva_pipeline.model import layout
 from eva_pipeline.model.row import EpisodeRow
 
@@ -17,8 +17,8 @@ def unread_indices(root: Path, only: Collection[int] | None) -> list[int]:
     """Of the rows that `read_rows` leaves out."""
     if only is None:
         return []
-    indices = map(plain_episode_index, read_text(root / layout.EPISODES).split("\n"))
-    return [index for index in indices if index is not None and index not in only]
+    indices = map(int, filter(None, leading_indices(read_text(root / layout.EPISODES))))
+    return [index for index in indices if index not in only]
 
 
 def read_tasks(root: Path) -> dict[int, str]:

@@ -32,7 +32,7 @@ class Take:
     id: str
     ref: EpisodeRef
     """The episode as it was at the last change."""
-    events: list[Event]
+    events: tuple[Event, ...]
     is_guess: bool = False
     """Whether it is in doubt that they were meant for that episode."""
 

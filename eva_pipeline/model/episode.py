@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import pyarrow as pa
 
@@ -76,6 +77,12 @@ class Episode(ABC):
     def unedited(self) -> "Episode":
         """As it lies in its own dataset."""
         return self
+
+    def with_row(self, row: EpisodeRow) -> Self:
+        """For a row that names the same files. It keeps what has been worked out about those."""
+        episode = object.__new__(type(self))
+        vars(episode).update(vars(self), row=row)
+        return episode
 
     def table(self) -> pa.Table:
         """A batch reads it once, however many steps ask for it in a row."""

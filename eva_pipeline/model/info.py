@@ -1,5 +1,6 @@
 """`meta/info.json`, parsed."""
 
+import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -112,7 +113,7 @@ class Info:
         """Where an episode's table or video is, or should be."""
         template = self.template(template_name)
         path = self.episode_path(template, episode, camera)
-        if episode < self.chunks_size or (root / path).exists():
+        if episode < self.chunks_size or os.path.exists(f"{root}/{path}"):  # noqa: PTH110
             return path
         # EVA's recorder never starts a second chunk.
         in_first_chunk = layout.episode_path(template, 0, episode, camera)

@@ -3,6 +3,7 @@
 import re
 from base64 import b64decode, b64encode
 from enum import IntEnum
+from sys import intern
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -47,13 +48,14 @@ class EpisodeKey(NamedTuple):
         return {self.outline, *self.motion, *(camera.packet for camera in self.cameras)} - {""}
 
     def without_previews(self) -> Self:
-        if not any(camera.preview for camera in self.cameras):
+        if not (self.cameras and any(camera.preview for camera in self.cameras)):
             return self
         return self._replace(cameras=tuple(CameraKey(camera.packet) for camera in self.cameras))
 
     def short(self) -> Self:
         """Enough to find the episode again, in few enough letters for a spreadsheet's cell."""
-        return self.without_previews()._replace(motion=(), columns=())
+        cameras = self.without_previews().cameras
+        return type(self)(self.length, self.digest, self.outline, cameras=cameras)
 
     def to_text(self) -> str:
         cameras = [
@@ -71,9 +73,8 @@ class EpisodeKey(NamedTuple):
     @classmethod
     def from_text(cls, text: str) -> Self:
         length, digest, outline, motion, columns, cameras = text.split(":")
-        parts = (camera.partition("~") for camera in _split(cameras))
-        own = tuple(CameraKey(packet, b64decode(preview)) for packet, _, preview in parts)
-        return cls(int(length), digest, outline, _split(motion), _split(columns), own)
+        own = tuple(map(_camera_from_text, _split(cameras)))
+        return cls(int(length), intern(digest), intern(outline), _split(motion), _split(columns), own)
 
 
 class EpisodeRef(NamedTuple):
@@ -134,5 +135,11 @@ def _match_camera(first: CameraKey, second: CameraKey) -> Match:
     return Match.DOUBTFUL if is_close else Match.ANOTHER
 
 
+def _camera_from_text(text: str) -> CameraKey:
+    packet, _, preview = text.partition("~")
+    return CameraKey(packet, b64decode(preview))
+
+
 def _split(text: str) -> tuple[str, ...]:
-    return tuple(text.split(".")) if text else ()
+    """The log and the cache have most digests twice over, so they are interned."""
+    return tuple(map(intern, text.split("."))) if text else ()

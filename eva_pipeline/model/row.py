@@ -141,8 +141,11 @@ def normal_word(value: object) -> str | None:
 
 def changed(row: Row, changes: Row) -> Row:
     """The row with those fields set. None takes one away."""
-    removed = [name for name, value in changes.items() if value is None]
-    return {name: value for name, value in (row | changes).items() if name not in removed}
+    row = row | changes
+    for name, value in changes.items():
+        if value is None:
+            del row[name]
+    return row
 
 
 def reviewed(row: Row, review: Row) -> Row:

@@ -74,7 +74,8 @@ def test_every_export_is_what_was_decided(tmp_path, seed):
     in_lerobot("v21", RECORD, root, takes, "v21")
     # Appending comes last, since LeRobot cannot open a converted dataset again once it has added to it.
     for act in ["convert", *chance.sample(["delete", "delete", "delete elsewhere", "rename"], 4), "append"]:
-        judged, trimmed, deleted = (chance.randrange(len(takes)) for _ in range(3))
+        # The converter fails on a first row that has a field which others lack.
+        judged, trimmed, deleted = (chance.randrange(act == "convert", len(takes)) for _ in range(3))
         verdicts[takes[judged]] = "fail" if act == "convert" else chance.choice(["pass", "fail", "fail"])
         starts[takes[trimmed]] = chance.randrange(1, 5)
         set_verdict(root, judged, verdicts[takes[judged]])

@@ -15,6 +15,7 @@ from eva_pipeline.catalog.decisions.log import (
     Log,
     LogEntry,
     LoggedChange,
+    mentioning,
     new_take_id,
     parse_entries,
     time_after,
@@ -30,6 +31,7 @@ from eva_pipeline.model.decisions import (
     ISSUES,
     NOTE,
     QUALITY,
+    ROW_FIELDS,
     VERDICT,
     VIA_ROWS,
     Decided,
@@ -57,10 +59,10 @@ def with_decisions(dataset: Source, copies: Journal, read_at: datetime, *, keep:
     new = migration_entries(dataset, copies, with_backup=is_first_reading, keep=keep)
     if new and dataset.unread:
         raise NeedsAllEpisodes
-    about = keys_of(dataset, dataset.episodes) if dataset.unread else None
-    log = Log([*parse_entries(copies.lines.values(), about), *new])
+    digests = {key.digest for key in keys_of(dataset, dataset.episodes)} if dataset.unread else None
+    log = Log([*parse_entries(copies.lines.values(), digests), *new])
     decisions = assign(log.takes.values(), Matcher.of(dataset, keep=keep)) if log.takes else Decisions()
-    if dataset.unread and not _is_settled(dataset, log, decisions):
+    if dataset.unread and not _is_settled(dataset, copies, decisions):
         raise NeedsAllEpisodes
     stated = [episode for episode in dataset.episodes if not _is_outdated_review(episode, decisions, log)]
     if adopted := _adopt(dataset, stated, decisions, log, read_at, keep=keep):
@@ -87,7 +89,7 @@ def with_decided(stored: Episode, decided: Decided, splits: dict[str, range]) ->
     is_doubtful = bool(decided.doubtful and decided.unconfirmed.keys() - {NOTE})
     if (edit, split, is_doubtful) != (row.edit, row.split, row.is_doubtful):
         row = replace(row, edit=edit, split=split, is_doubtful=is_doubtful)
-    episode = stored if row is stored.row else replace(stored, row=row)
+    episode = stored if row is stored.row else stored.with_row(row)
     trim, task = edit.get("trim"), edit.get("task")
     return edited(episode, trim=trim and tuple(trim), task=task) if trim or task else episode
 
@@ -136,6 +138,8 @@ def _adopt(
     found: dict[int, tuple[Episode, Row, str | None]] = {}
     for episode in {episode.index: episode for episode in episodes}.values():
         row = episode.row
+        if row.fields.keys().isdisjoint(ROW_FIELDS):
+            continue
         review = adopting.review_digest(row.review)
         fields = adopting.new_fields(row, decisions.of(row.index))
         if fields or (review and review not in log.reviews and not decisions.of(row.index).doubtful):
@@ -166,20 +170,15 @@ def _with_known_previews(change: LoggedChange, log: Log) -> LoggedChange:
     return change
 
 
-def _is_settled(dataset: Source, log: Log, decisions: Decisions) -> bool:
+def _is_settled(dataset: Source, copies: Journal, decisions: Decisions) -> bool:
     """Whether each episode is where the log last saw it, or is like nothing that the log has."""
-    unseen = [
-        episode
-        for episode in dataset.episodes
-        if not (take := decisions.of(episode.index).take)
-        or take.ref.episode_index != episode.index
-        or take.ref.among > dataset.episode_count
-    ]
-    if any(episode.row.review for episode in unseen):
-        return False
-    clues = {clue for take in log.takes.values() for clue in (take.ref.key.digest, *take.ref.key.clues)}
-    is_doubtful = any(decided.doubtful for decided in decisions.by_episode.values())
-    return not is_doubtful and not any({key.digest, *key.clues} & clues for key in keys_of(dataset, unseen))
+    for episode, key in zip(dataset.episodes, keys_of(dataset, dataset.episodes), strict=True):
+        if take := decisions.of(episode.index).take:
+            if take.ref.episode_index != episode.index or take.ref.among > dataset.episode_count:
+                return False
+        elif episode.row.review or mentioning(copies.lines.values(), {key.digest, *key.clues}):
+            return False
+    return True
 
 
 def _keep(dataset: Source, copies: Journal, new: list[LogEntry], decisions: Decisions) -> None:

@@ -1,6 +1,7 @@
 """The log's entries, and the takes that they add up to."""
 
 import json
+import re
 from collections.abc import Collection, Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from operator import attrgetter
@@ -17,6 +18,7 @@ from eva_pipeline.model.decisions import Event, Take
 from eva_pipeline.model.key import EpisodeKey, EpisodeRef
 
 TICK = timedelta(microseconds=1)
+DECODER = json.JSONDecoder()
 
 
 class LoggedChange(NamedTuple):
@@ -66,47 +68,65 @@ class Log:
 
     def add(self, entry: LogEntry) -> None:
         self.latest = max(self.latest, entry.at)
+        event = None
         for change in entry.changes:
-            self.takes[change.take] = with_change(self.takes.get(change.take), entry, change)
+            # A change to many episodes mostly says the same of each, and they then share one event.
+            if event is None or (event.by, event.fields) != (change.by, change.fields):
+                event = Event(entry.at, change.by, entry.via, change.fields)
+            self.takes[change.take] = with_change(self.takes.get(change.take), event, change)
             if change.review:
                 self.reviews[change.review] = change.take
 
 
-def with_change(take: Take | None, entry: LogEntry, change: LoggedChange) -> Take:
-    event = Event(entry.at, change.by, entry.via, change.fields)
-    return Take(change.take, change.ref, [*take.events, event] if take else [event], change.is_guess)
+def with_change(take: Take | None, event: Event, change: LoggedChange) -> Take:
+    return Take(change.take, change.ref, (*take.events, event) if take else (event,), change.is_guess)
 
 
 def read_journal(root: Path) -> Journal:
     return Journal.read(history.log_copies(root))
 
 
-def parse_entries(lines: Iterable[bytes], about: Collection[EpisodeKey] | None = None) -> list[LogEntry]:
-    """With `about`, only the changes that have a digest in common with one of those keys."""
-    clues = None if about is None else {clue for key in about for clue in (key.digest, *key.clues)}
-    if clues is not None:
-        patterns = [clue.encode() for clue in clues]
-        lines = (line for line in lines if any(pattern in line for pattern in patterns))
+def parse_entries(lines: Iterable[bytes], digests: Collection[str] | None = None) -> list[LogEntry]:
+    """With `digests`, only the changes whose keys have one of those."""
+    rows = (
+        map(json.loads, lines)
+        if digests is None
+        else (_part(line, digests) for line in mentioning(lines, digests))
+    )
     keys: dict[str, EpisodeKey] = {}  # Most takes have several changes, which can share one key.
     entries = []
-    for row in map(json.loads, lines):
+    for row in rows:
         changes = []
         for own in row["changes"]:
-            text = own["key"]
-            if clues is None or any(map(text.__contains__, clues)):
-                key = keys[text] = keys.get(text) or EpisodeKey.from_text(text)
-                ref = EpisodeRef(key, own["episode_index"], own["among"], own.get("source"))
-                is_guess = own.get("is_guess", False)
-                changes.append(
-                    LoggedChange(own["take"], ref, own["set"], own.get("by"), is_guess, own.get("review"))
-                )
+            key = keys[own["key"]] = keys.get(own["key"]) or EpisodeKey.from_text(own["key"])
+            ref = EpisodeRef(key, own["episode_index"], own["among"], own.get("source"))
+            is_guess = own.get("is_guess", False)
+            changes.append(
+                LoggedChange(own["take"], ref, own["set"], own.get("by"), is_guess, own.get("review"))
+            )
         entries.append(LogEntry(row["id"], row["at"], changes, row.get("via"), row.get("is_migrated", False)))
     return entries
 
 
+def mentioning(lines: Iterable[bytes], digests: Collection[str]) -> list[bytes]:
+    wanted = [digest.encode() for digest in digests]
+    return [line for line in lines if any(map(line.__contains__, wanted))]
+
+
+def _part(line: bytes, digests: Collection[str]) -> Row:
+    """An entry with only some of its changes, of which it may have thousands."""
+    text, starts = line.decode(), set[int]()
+    for digest in digests:
+        starts.update(text.rfind('{"take":"', 0, each.start()) for each in re.finditer(f":{digest}:", text))
+    changes = (DECODER.raw_decode(text, start)[0] for start in sorted(starts) if start >= 0)
+    head: Row = json.loads(text[: text.index(',"changes":[')] + "}")
+    return head | {"changes": [change for change in changes if "key" in change]}
+
+
 def new_take_id(ref: EpisodeRef) -> str:
     """Two copies of a dataset give one take the same id, so that their logs can be joined."""
-    place = f"{ref.key.short().to_text()} {ref.episode_index} {ref.among} {ref.source}"
+    packets = [camera.packet for camera in ref.key.cameras]
+    place = f"{ref.key.length} {ref.key.digest} {packets} {ref.episode_index} {ref.among} {ref.source}"
     return xxh3_64_hexdigest(place.encode())
 
 

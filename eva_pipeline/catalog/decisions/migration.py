@@ -113,7 +113,7 @@ class _Migration:
         judged = {ref.episode_index for ref, fields in reviews if ref.key.columns and fields.get(VERDICT)}
         for line in self._stored:
             ref, fields = self._targets[str(line.row["id"])], _fields(line, line.row["fields"])
-            take = log.takes.get(new_take_id(ref)) or Take(new_take_id(ref), ref, [])
+            take = log.takes.get(new_take_id(ref)) or Take(new_take_id(ref), ref, ())
             then = take.fields
             if differing := {name: value for name, value in fields.items() if then.get(name, ...) != value}:
                 yield LoggedChange(take.id, ref, differing)

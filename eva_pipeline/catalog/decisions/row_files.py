@@ -1,12 +1,11 @@
 """The new content of `episodes.jsonl` and `qc.jsonl` when fields of a v2.1 dataset's episodes change."""
 
-import json
 from collections import defaultdict
-from collections.abc import Container, Iterator
+from collections.abc import Collection, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
-from eva_pipeline.base.documents import Line, Row, plain_episode_index, read_text, to_line, with_rows
+from eva_pipeline.base.documents import Line, Row, episode_lines, read_text, to_line, with_rows
 from eva_pipeline.model import layout
 from eva_pipeline.model.decisions import NOTE, VERDICT
 from eva_pipeline.model.row import UNREVIEWED, EpisodeRow, changed, latest_review, review_time
@@ -25,7 +24,7 @@ def with_changes(
     if not judged or not (root / layout.REVIEWS).exists():
         return _with_fields(root, in_rows), {}
     earlier: dict[int, list[Line]] = defaultdict(list)
-    for index, line in _lines_about(root / layout.REVIEWS, _texts(root / layout.REVIEWS), judged):
+    for index, line in _lines_about(root / layout.REVIEWS, judged):
         earlier[index].append(line)
     reviews = {}
     for index, fields in judged.items():
@@ -47,29 +46,20 @@ def _with_fields(root: Path, changes: dict[int, Row]) -> dict[str, bytes]:
     """Lines that do not change stay as typed."""
     if not changes:
         return {}
-    texts, seen, is_changed = _texts(root / layout.EPISODES), set[int](), False
-    for index, line in _lines_about(root / layout.EPISODES, texts, changes):
+    texts, seen, is_changed = read_text(root / layout.EPISODES).split("\n"), set[int](), False
+    for index, line in _lines_about(root / layout.EPISODES, changes):
         if index in seen:
             raise line.error(f"episode {index} occurs a second time. Remove one of the rows")
         seen.add(index)
         if (row := changed(line.row, changes[index])) != line.row:
             texts[line.number - 1], is_changed = to_line(row), True
-    content = "".join(f"{text}\n" for text in texts if text.strip())
-    return {layout.EPISODES: content.encode()} if is_changed else {}
+    return {layout.EPISODES: ("\n".join(filter(str.strip, texts)) + "\n").encode()} if is_changed else {}
 
 
-def _texts(path: Path) -> list[str]:
-    return read_text(path).split("\n")
-
-
-def _lines_about(path: Path, texts: list[str], indices: Container[int]) -> Iterator[tuple[int, Line]]:
-    """The snapshot has found the file valid, so a line that plainly has another index is not parsed again."""
-    for number, text in enumerate(texts, start=1):
-        plain = plain_episode_index(text)
-        if text.strip() if plain is None else plain in indices:
-            line = Line(path, number, text, json.loads(text))
-            if (index := line.whole_number("episode_index")) in indices:
-                yield index, line
+def _lines_about(path: Path, indices: Collection[int]) -> Iterator[tuple[int, Line]]:
+    for line in episode_lines(path, indices):
+        if (index := line.whole_number("episode_index")) in indices:
+            yield index, line
 
 
 def _review(index: int, earlier: list[Line], before: EpisodeRow, change: Row) -> Row:

@@ -19,7 +19,7 @@ from eva_pipeline.catalog.decisions.log import LogEntry, LoggedChange, new_take_
 from eva_pipeline.catalog.keys import keys_with_previews, refs_of
 from eva_pipeline.catalog.snapshot import metadata_stamp, read_locked
 from eva_pipeline.model import history, layout, transaction
-from eva_pipeline.model.decisions import EDIT_FIELDS, NOTE, ROW_FIELDS
+from eva_pipeline.model.decisions import EDIT_FIELDS, NOTE, ROW_FIELDS, Event
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.row import EpisodeRow
 from eva_pipeline.model.source import Source
@@ -115,17 +115,19 @@ def _add_to_decisions(dataset: Source, entry: LogEntry) -> None:
     decisions = dataset.decisions
     for change in entry.changes:
         decided = decisions.of(index := change.ref.episode_index)
-        decisions.by_episode[index] = decided._replace(take=with_change(decided.take, entry, change))
+        event = Event(entry.at, change.by, entry.via, change.fields)
+        decisions.by_episode[index] = decided._replace(take=with_change(decided.take, event, change))
     decisions.latest = entry.at
 
 
 def _with_updates(source: Source, updates: Sequence[Update]) -> Source:
     """Without reading the dataset again."""
     changed: dict[int, Episode] = {}
+    splits = {dataset.root: dataset.info.split_ranges() for dataset in source.stored_datasets}
     for episode, fields, _, _ in updates:
-        stored, splits = episode.unedited, episode.unedited.info.split_ranges()
+        stored = episode.unedited
         row = stored.row.with_fields(_row_fields(fields))  # It may have had a typo.
-        now = with_decided(replace(stored, row=row), source.decided(episode), splits)
+        now = with_decided(stored.with_row(row), source.decided(episode), splits[stored.root])
         if episode.origin:
             mixed = episode.row.with_fields(
                 {name: now.row.fields.get(name) for name in ROW_FIELDS} | {NOTE: now.row.note or None}

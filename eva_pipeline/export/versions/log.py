@@ -4,12 +4,14 @@ A line spells out only the episodes that no earlier line has alike, so most take
 """
 
 import json
+from bisect import insort
 from collections.abc import Iterable
-from dataclasses import dataclass
 from datetime import datetime
 from itertools import chain, groupby
+from operator import itemgetter
 from pathlib import Path
-from typing import Self
+
+from xxhash import xxh3_128_intdigest
 
 from eva_pipeline.base import journal, wording
 from eva_pipeline.base.documents import Row
@@ -22,16 +24,13 @@ from eva_pipeline.model.row import Subset
 MIN_PREFIX = 4
 
 
-@dataclass
 class VersionLog:
-    raw: Path
-    lines: list[Row]
-    """The oldest first."""
-
-    @classmethod
-    def read(cls, raw: Path) -> Self:
-        lines = Journal.read([folder / history.VERSIONS for folder in history.history_dirs(raw)]).lines
-        return cls(raw, sorted(map(json.loads, lines.values()), key=lambda line: line["at"]))
+    def __init__(self, raw: Path) -> None:
+        self.raw, self._paths = raw, [folder / history.VERSIONS for folder in history.history_dirs(raw)]
+        self._texts = {id.decode(): text for id, text in Journal.read(self._paths).lines.items()}
+        self._parsed: dict[str, Row] = {}
+        self.lines = sorted(map(_head, self._texts.values()), key=itemgetter("at"))
+        """The oldest first, without their episodes."""
 
     def has(self, manifest_sha256: str) -> str | None:
         """The version whose accepted subset, in some format, had that manifest."""
@@ -49,14 +48,20 @@ class VersionLog:
         return str(found[0])
 
     def get(self, id: str) -> Version:
-        line = next((line for line in self.lines if line["version"] == id and "runs" in line), None)
-        tables = {each["id"]: each.get("new", []) for each in self.lines}
-        if line is None or not all(tables.get(table) for table, _, _ in line["runs"]):
-            path = history.history_dirs(self.raw)[0] / history.VERSIONS
-            raise ExportError(f"{path} no longer has the version {id}. Restore it from a backup.")
-        states = chain.from_iterable(tables[table][start:stop] for table, start, stop in line["runs"])
+        try:
+            line = next(
+                filter(
+                    lambda each: "runs" in each,
+                    (self._whole(each["id"]) for each in self.lines if each["version"] == id),
+                )
+            )
+            states = [self._whole(table)["new"][start:stop] for table, start, stop in line["runs"]]
+        except (StopIteration, KeyError):
+            raise ExportError(
+                f"{self._paths[0]} no longer has the version {id}. Restore it from a backup."
+            ) from None
         numbers = (_unpacked(line[name]) for name in ("indices", "source_indices"))
-        return Version(id, line["dataset"], list(map(VersionEpisode, *numbers, states)))
+        return Version(id, line["dataset"], list(map(VersionEpisode, *numbers, chain.from_iterable(states))))
 
     def add(self, version: Version, format: str, manifest_sha256: str, at: datetime) -> None:
         id = journal.new_id()
@@ -69,18 +74,24 @@ class VersionLog:
         }
         if all(each["version"] != version.id for each in self.lines):
             line |= {"dataset": version.state} | self._packed_episodes(version.episodes, id)
-        journal.append(history.history_dirs(self.raw)[0] / history.VERSIONS, [journal.to_line(id, line)])
-        self.lines.append(line | {"id": id})
+        self._texts[id] = journal.to_line(id, line)
+        journal.append(self._paths[0], [self._texts[id]])
+        insort(self.lines, _head(self._texts[id]), key=itemgetter("at"))
+
+    def _whole(self, id: str) -> Row:
+        if id not in self._parsed:
+            self._parsed[id] = json.loads(self._texts[id])
+        return self._parsed[id]
 
     def _packed_episodes(self, episodes: list[VersionEpisode], id: str) -> Row:
         known = {
-            json.dumps(state): (line["id"], position)
-            for line in self.lines
-            for position, state in enumerate(line.get("new", ()))
+            _digest(state): (earlier, position)
+            for earlier, text in self._texts.items()
+            for position, state in enumerate(json.loads(text).get("new", ()))
         }
         new, places = list[Row](), []
         for episode in episodes:
-            if (place := known.get(json.dumps(episode.state))) is None:
+            if (place := known.get(_digest(episode.state))) is None:
                 place = id, len(new)
                 new.append(episode.state)
             places.append(place)
@@ -94,6 +105,16 @@ class VersionLog:
             ],
             "new": new,
         }
+
+
+def _head(text: bytes) -> Row:
+    head, _, rest = text.partition(b',"dataset":')
+    parsed: Row = json.loads(head + b"}" if rest else head)
+    return parsed
+
+
+def _digest(state: Row) -> int:
+    return xxh3_128_intdigest(json.dumps(state).encode())
 
 
 def _totals(version: Version) -> Row:

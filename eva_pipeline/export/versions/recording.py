@@ -51,7 +51,7 @@ def add_version(log: VersionLog, version: Version, record: Record) -> None:
 
 def complete_log(source: Source, workers: Workers | None = None) -> VersionLog:
     """With the published pairs that it lacks: those of an earlier release, or all if the log was lost."""
-    log = VersionLog.read(source.root)
+    log = VersionLog(source.root)
     for pair in (Pair(source.root, name) for name in FORMATS):
         manifest = pair.path / Subset.ACCEPTED / layout.MANIFEST
         with suppress(OSError, DatasetError, ValueError):  # A damaged pair is made anew, and entered then.
@@ -62,7 +62,6 @@ def complete_log(source: Source, workers: Workers | None = None) -> VersionLog:
                     record, pair.path, source, workers or Workers(1), _changed(record, source)
                 )
                 add_version(log, version, record)
-    log.lines.sort(key=lambda line: line["at"])
     return log
 
 
