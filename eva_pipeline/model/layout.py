@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
@@ -94,18 +95,12 @@ def episode_tables(root: Path) -> list[str]:
 
 
 def describing_files(root: Path) -> list[str]:
-    """One of these changes whenever an episode or a verdict does."""
-    return [
-        INFO,
-        EPISODES,
-        TASKS,
-        REVIEWS,
-        DECISIONS,
-        OLD_REVIEWS,
-        OLD_EDITS,
-        V3_TASKS,
-        *episode_tables(root),
-    ]
+    """All its files but the episodes' own. One of them changes whenever an episode or a verdict does."""
+    files = {INFO, *episode_tables(root)}
+    for folder in ("", "meta/"):
+        with suppress(OSError), os.scandir(root / folder) as entries:
+            files.update(folder + each.name for each in entries if each.name[0] != "." and each.is_file())
+    return sorted(files)
 
 
 def dataset_name(root: Path) -> str:

@@ -186,6 +186,12 @@ def test_status_says_why_an_export_is_stale(raw, change, reasons):
     assert (status.state, status.reasons) == ("stale" if reasons else "current", reasons)
 
 
+def test_a_plan_from_before_a_side_file_came_is_made_anew(raw):
+    (old := Exporter(raw, Workers(1))).plan()
+    (raw / "meta/calibration.json").write_text("{}")
+    assert (old.export("lerobot_v3").accepted / "meta/calibration.json").exists()
+
+
 def test_an_old_plan_never_replaces_a_newer_pair(raw):
     (old := Exporter(raw, Workers(1))).plan()
     review(raw, 0, Decision.FAIL)

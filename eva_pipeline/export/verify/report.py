@@ -37,7 +37,7 @@ class Point(StrEnum):
 
 CLAIMS = {
     Point.CHECKSUMS: "Every file has the SHA-256 it was written with, and there is no other file.",
-    Point.MARKERS: "Each quality_split.json names the right source, subset, format and episodes.",
+    Point.MARKERS: "Each quality_split.json names the right source, subset, format, version and episodes.",
     Point.COVERAGE: "Each source episode is in exactly one subset, the one that the rule gives it.",
     Point.TOTALS: "The totals in info.json are those of the real files.",
     Point.LAYOUT: "Rows, frames, offsets, groups and topics are as the format lays down.",

@@ -37,7 +37,9 @@ def _version_now(source: Source, options: ExportOptions) -> Version:
     for each, key in zip(source.episodes, keys_of(source, source.episodes), strict=True):
         row = each.row
         if each.edits.task:
-            row = replace(row, edit={"task": each.edits.renamed_tasks.get(each.edits.task, each.edits.task)})
+            row = replace(
+                row, edit=row.edit | {"task": each.edits.renamed_tasks.get(each.edits.task, each.edits.task)}
+            )
         state = episode_state(key, row, each.edits, rule.subset(row), kept_length(each), each.origin)
         episodes.append(VersionEpisode(each.index, each.source_index, state))
     return Version(NOW, dataset_state(source, options), episodes)

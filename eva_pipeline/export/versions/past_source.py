@@ -114,6 +114,7 @@ def _as_decided(stored: Episode, episode: VersionEpisode) -> Episode:
     fields = {name: state["row"].get(name) for name in ROW_FIELDS}
     changes = {name: value for name, value in fields.items() if stored.row.fields.get(name) != value}
     edit = {name: state["edits"][name] for name in ("trim", "task") if name in state["edits"]}
+    edit |= {"split": state["split"]} if state["is_split_decided"] else {}
     row = replace(stored.row.with_fields(changes), edit=edit, split=state["split"], is_doubtful=False)
     return replace(stored, row=row)
 

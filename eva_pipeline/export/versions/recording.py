@@ -31,15 +31,14 @@ def version_of(
     known = [episode for episode in source.episodes if episode.index in exported]
     own = keys_with_previews(source, known, workers, one_camera=True)
     keys, episodes = {episode.index: key for episode, key in zip(known, own, strict=True)}, []
+    with_own_split = {episode.index for episode in known if "split" in episode.row.edit}
     for subset, recorded in record.subsets.items():
-        for then, row in zip(recorded.episodes, read_rows(folder / subset), strict=True):
-            key, (origin, source_index) = (
-                keys.get(then.index, EpisodeKey(then.length)),
-                then.origin or (None, then.index),
-            )
-            state = episode_state(
-                key, replace(row, split=then.split), then.edits or NO_EDITS, subset, then.length, origin
-            )
+        for then, exported_row in zip(recorded.episodes, read_rows(folder / subset), strict=True):
+            edit = {"split": then.split} if then.index in with_own_split else {}
+            row = replace(exported_row, split=then.split, edit=edit)
+            key = keys.get(then.index, EpisodeKey(then.length))
+            origin, source_index = then.origin or (None, then.index)
+            state = episode_state(key, row, then.edits or NO_EDITS, subset, then.length, origin)
             episodes.append(VersionEpisode(then.index, source_index, state))
     episodes.sort(key=lambda episode: episode.episode_index)
     return Version(record.version_id, dataset_state(source, record.made_with), episodes)

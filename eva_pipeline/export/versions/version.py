@@ -54,6 +54,7 @@ def episode_state(
         "frames": frames,
         "tasks": row.tasks,
         "split": row.split,
+        "is_split_decided": "split" in row.edit,
         "edits": {} if edits == NO_EDITS else EDITS.dump_python(edits, mode="json", exclude_defaults=True),
         "row": {name: row.fields[name] for name in ROW_FIELDS if name in row.fields},
     }
