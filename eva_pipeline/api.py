@@ -14,7 +14,6 @@ from eva_pipeline.curation.judging import Judging
 from eva_pipeline.curation.listing import described, episode_table
 from eva_pipeline.curation.merging import merge
 from eva_pipeline.curation.selection import Selection
-from eva_pipeline.curation.split import SplitRule
 from eva_pipeline.delivery import versions
 from eva_pipeline.delivery.ledger import Delivery
 from eva_pipeline.delivery.upload import upload
@@ -23,11 +22,13 @@ from eva_pipeline.export.pair import Pair
 from eva_pipeline.export.reverifying import verify_published
 from eva_pipeline.export.verify.report import Report
 from eva_pipeline.export.versions import diffing, tags
+from eva_pipeline.export.versions.recording import complete_log
 from eva_pipeline.export.versions.tagging import export_version
 from eva_pipeline.formats.registry import format_name
 from eva_pipeline.model.layout import raw_root
-from eva_pipeline.model.options import Compression, ExportOptions
+from eva_pipeline.model.options import Compression, ExportRequest
 from eva_pipeline.model.row import Decision
+from eva_pipeline.model.split import SplitRule
 from eva_pipeline.settings import load_settings
 
 
@@ -39,26 +40,29 @@ def export_dataset(
     as_of: str | None = None,
     deep: bool = False,
     skip_broken: bool = False,
-    compression: str = "default",
-    retime: bool = False,
-    repair: bool = False,
-    strict: bool = False,
-    require_review: bool = False,
+    compression: str | None = None,
+    retime: bool | None = None,
+    repair: bool | None = None,
+    strict: bool | None = None,
+    require_review: bool | None = None,
     state: str | None = None,
     action: str | None = None,
+    config: Path | str | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
     progress: Progress = silent,
 ) -> Export:
     """Split a raw dataset, write and verify both subsets, and publish them. On any error, publish nothing."""
     name = format_name(format)
-    if compression not in list(Compression):
+    if compression not in (None, *Compression):
         raise SettingsError(f"compression must be {' or '.join(Compression)}, not {compression!r}.")
-    options = ExportOptions(
-        deep, skip_broken, Compression(compression), retime, repair, strict, require_review, state, action
+    pictures = None if compression is None else Compression(compression)
+    request = ExportRequest(
+        deep, skip_broken, pictures, retime, repair, strict, require_review, state, action
     )
+    settings = load_settings(config).export_options
     with Workers(workers, progress, scheduler) as pool:
-        return export_version(Exporter(raw_root(Path(raw)), pool, options), name, tag, as_of)
+        return export_version(Exporter(raw_root(Path(raw)), pool), name, request, settings, tag, as_of)
 
 
 def verify_export(
@@ -143,6 +147,7 @@ def edit_episodes(
     trim_idle: bool = False,
     task: str | None = None,
     split: str | None = None,
+    validation: float | None = None,
     reviewer: str | None = None,
     config: Path | str | None = None,
 ) -> list[Row]:
@@ -155,9 +160,13 @@ def edit_episodes(
     rule = SplitRule(settings.export_options)
     judging = Judging(Path(raw), episodes, reviewer or login_name(), rule)
     with Workers() as pool:
-        changed = (
-            judging.trim_idle(change, settings.inspection, pool) if trim_idle else judging.change(change)
-        )
+        if validation is None:
+            changed = judging.edit(change, trim_idle=trim_idle, settings=settings, workers=pool)
+        elif trim_idle or not change.is_empty:
+            raise SettingsError("Give validation alone.")
+        else:
+            complete_log(read_raw(Path(raw)), pool)
+            changed = judging.hold_out(validation)
     return [described(episode, rule) for episode in changed]
 
 

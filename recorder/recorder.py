@@ -20,9 +20,10 @@ from recorder.encoder import Encoder
 from recorder.errors import MalformedMessage, RecorderError
 from recorder.header import HEADER
 from recorder.save_queue import QueuedTake, SaveQueue
+from recorder.selection import Selection, load_selection, save_selection
 from recorder.sources import Button, Observation, Source
 from recorder.take import Take
-from recorder.take_folder import DISCARDED, remove_take, take_folders
+from recorder.take_folder import CANCELLED, DISCARDED, remove_take, take_folders
 from recorder.targets import Targets
 from recorder.timeline import END_GRACE_FRAMES
 from recorder.watch import Watch
@@ -41,10 +42,9 @@ class Recorder:
     ) -> None:
         self.settings, self.watch, self.queue = settings, Watch(settings.collection.robot, clock), SaveQueue()
         self._source, self._targets = source, Targets(settings)
-        self.selection = next(
-            ((name, own[0].prompt) for name, own in settings.collection.tasks.items() if own), None
-        )
+        self.selection, notice = load_selection(settings)
         """The dataset and prompt that a key or the robot's button starts."""
+        self._saved_selection: Selection | None = None
         self._colors = colors_of(settings, self.selection[0] if self.selection else None)
         self._lost_robot_sec = max(END_GRACE_FRAMES / settings.collection.storage.fps, JITTER_SEC)
         self._live: QueuedTake | None = None
@@ -53,15 +53,15 @@ class Recorder:
         self._commands = threading.RLock()
         self._claims, self._claimed = ExitStack(), set[str]()
         self._caught_up = threading.Event()
-        self._is_behind = self._is_armed = False
-        self._notice: str | None = None
+        self._is_behind = False
+        self._notice = notice
         self._noticed_in: object = None
         """For a refusal, the robot's condition then. The notice goes when that has passed."""
 
     def __enter__(self) -> Self:
         """Claim the datasets, and queue whatever an earlier recorder left unsaved."""
         warnings = [colors_of(self.settings, name).warning for name in self.settings.collection.tasks]
-        for warning in dict.fromkeys(filter(None, [self._colors.warning, *warnings])):
+        for warning in dict.fromkeys(filter(None, [self._notice, self._colors.warning, *warnings])):
             log.warning("%s", warning)
         try:
             for dataset in self.settings.collection.tasks:
@@ -79,7 +79,8 @@ class Recorder:
             with self._commands:
                 if self._live is not None:
                     self.stop(interrupted=True)
-                self._drop_cancelled()
+                for encoder in self._cancelled.encoders.values() if self._cancelled else ():
+                    encoder.join()
             self._source.close()
             self.queue.drain()
 
@@ -120,7 +121,7 @@ class Recorder:
             if self._live is not None:
                 raise RecorderError("The prompt cannot change during a take.")
             task = choose_prompt(self.settings, layout.checked_name(dataset), task)
-            self.selection, self._colors = (dataset, task), colors_of(self.settings, dataset)
+            self._choose((dataset, task))
         return {"dataset": dataset, "task": task}
 
     def preview(self, camera: str) -> bytes:
@@ -141,7 +142,7 @@ class Recorder:
             if self._live is not None:
                 raise RecorderError("A take is being recorded. Stop or cancel it first.")
             self._source.disarm()
-            self._is_armed = False
+            self.watch.was_told_to_arm = False
         return {"armed": False}
 
     def start(self, dataset: str | None = None, task: str | None = None) -> Row:
@@ -162,7 +163,7 @@ class Recorder:
             take = Take.begin(layout.takes_root(raw) / f"{header.started_at:%Y%m%dT%H%M%S%f}", header)
             encoders = {camera: Encoder(take, camera) for camera in header.shapes}
             self._live = QueuedTake(take.folder, raw, take, encoders, header.task, made_dataset_folder=is_new)
-            self.selection, self._colors = (dataset, header.task), colors_of(self.settings, dataset)
+            self._choose((dataset, header.task))
             self._notice = None
             if self.settings.transport.arm_teleop:
                 self._send_arm()
@@ -227,7 +228,7 @@ class Recorder:
                 "messages": self.watch.messages,
                 "malformed": self.watch.malformed,
                 "can_arm": arms,
-                "armed": self._is_armed,
+                "armed": self.watch.is_armed,
             },
             "color_order": self._colors.order,
             "color_warning": self._colors.warning,
@@ -245,6 +246,12 @@ class Recorder:
         live = self._live
         return live.take if live else None
 
+    def _choose(self, selection: Selection) -> None:
+        if selection != self._saved_selection:
+            save_selection(self.settings, selection)
+        self.selection = self._saved_selection = selection
+        self._colors = colors_of(self.settings, selection[0])
+
     def _end(self) -> tuple[QueuedTake, Take]:
         ticket, self._live = self._live, None
         if ticket is None or ticket.take is None:
@@ -259,8 +266,9 @@ class Recorder:
 
     def _drop_cancelled(self) -> None:
         ticket, self._cancelled = self._cancelled, None
-        if ticket is not None and ticket.take is not None:
-            ticket.take.cancel()
+        if ticket is not None:
+            if ticket.take is not None:
+                ticket.take.cancel()
             for encoder in ticket.encoders.values():
                 encoder.join()
             ticket.remove()
@@ -275,7 +283,7 @@ class Recorder:
 
     def _send_arm(self) -> None:
         self._source.arm()
-        self._is_armed = True
+        self.watch.was_told_to_arm = True
 
     def _obey(self, button: Button | None) -> None:
         try:
@@ -323,10 +331,21 @@ class Recorder:
             if (folder / HEADER).exists():
                 log.info("Recovering a take that was not saved: %s", folder)
                 self.queue.add(QueuedTake(folder, raw))
+            elif (folder / CANCELLED).exists():
+                self._offer_cancelled(QueuedTake(folder, raw))
             elif (folder / DISCARDED).exists():
                 remove_take(folder)
             else:
                 log.warning("%s has no %s, so it is neither saved nor removed.", folder, HEADER)
+
+    def _offer_cancelled(self, ticket: QueuedTake) -> None:
+        """One that an earlier recorder promised to keep. Any other waits for the next recorder."""
+        if self._cancelled is None:
+            try:
+                ticket.recall_cancelled()
+                self._cancelled = ticket
+            except (EvaError, OSError) as error:
+                log.warning("The cancelled take in %s stays there: %s", ticket.folder, error)
 
     def _warn(self, text: str, condition: object = None) -> None:
         self._notice, self._noticed_in = text, condition

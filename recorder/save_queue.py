@@ -14,7 +14,7 @@ from recorder.encoder import Encoder
 from recorder.header import HEADER
 from recorder.saving import save
 from recorder.take import Take
-from recorder.take_folder import DISCARDED, discard, remove_if_empty, remove_take
+from recorder.take_folder import CANCELLED, DISCARDED, discard, remove_if_empty, remove_take
 
 log = logging.getLogger(__name__)
 
@@ -51,12 +51,21 @@ class QueuedTake:
         return self.state in (State.QUEUED, State.SAVING)
 
     def cancel(self) -> None:
-        """Its files stay, but a recorder that finds them after a crash removes them."""
-        discard(self.folder)
-        self.state = State.CANCELLED
+        """Its files stay, and no recorder saves them unasked."""
+        try:
+            (self.folder / CANCELLED).touch()
+        finally:
+            discard(self.folder)
+            self.state = State.CANCELLED
+
+    def recall_cancelled(self) -> None:
+        take = Take.reopen(self.folder, DISCARDED)
+        self.judgement = judge(take.header, take.timeline, interrupted=take.is_interrupted)
+        self.task, self.state = take.header.task, State.CANCELLED
 
     def restore(self) -> None:
         (self.folder / DISCARDED).rename(self.folder / HEADER)
+        (self.folder / CANCELLED).unlink(missing_ok=True)
         sync(self.folder)
         self.state = State.QUEUED
 

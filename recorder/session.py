@@ -19,6 +19,7 @@ from recorder.errors import RecorderError
 from recorder.keyboard import has_keyboard, keys
 from recorder.recorder import Recorder
 from recorder.save_queue import State
+from recorder.selection import choices
 from recorder.sources.eva_node import EvaNode
 from recorder.status_line import status_line
 
@@ -84,9 +85,6 @@ def _operate(recorder: Recorder, capture: Future[None]) -> None:
 
 
 def _select_next(recorder: Recorder) -> None:
-    choices = [
-        (name, task.prompt) for name, own in recorder.settings.collection.tasks.items() for task in own
-    ]
-    if choices:
-        position = choices.index(recorder.selection) if recorder.selection in choices else -1
-        recorder.select(*choices[(position + 1) % len(choices)])
+    if listed := choices(recorder.settings):
+        position = listed.index(recorder.selection) if recorder.selection in listed else -1
+        recorder.select(*listed[(position + 1) % len(listed)])

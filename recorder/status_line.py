@@ -3,6 +3,8 @@
 from eva_pipeline.base import wording
 from eva_pipeline.base.documents import Row
 
+ARMING = {True: "armed", False: "not armed", None: "may be armed"}
+
 
 def status_line(status: Row) -> str:
     recording, robot, selection = status["recording"], status["robot"], status["selection"]
@@ -12,7 +14,7 @@ def status_line(status: Row) -> str:
         parts.append(
             f"{selection['dataset']}: {selection['task']}" + (f" {progress(target)}" if target else "")
         )
-    parts += ["armed"] if robot.get("armed") else []
+    parts += [ARMING[robot["armed"]]] if robot["armed"] or robot["can_arm"] else []
     parts += ["the robot is silent"] if robot["silent"] else robot["problems"]
     parts += [f"saving {status['queued']}"] if status["queued"] else []
     parts += [f"{wording.size(status['backlog_bytes'])} behind"] if status["behind"] else []

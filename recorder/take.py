@@ -49,9 +49,9 @@ class Take:
         return take
 
     @classmethod
-    def reopen(cls, folder: Path) -> Self:
+    def reopen(cls, folder: Path, header: str = HEADER) -> Self:
         """A take that an earlier recorder left, ended where its journal does."""
-        take = cls(folder, Header.read(folder / HEADER))
+        take = cls(folder, Header.read(folder / header))
         with (folder / JOURNAL).open("rb") as journal:
             # A torn last record never comes out of the unpacker. After a power cut, zeros may follow it.
             for t, vectors, places in takewhile(

@@ -11,10 +11,14 @@ STOPPED = "stopped"
 DISCARDED = "discarded.json"
 """The header of a take that is done with. It is the record that the files beside it are ours."""
 
+CANCELLED = "cancelled"
+"""Beside that header, it says that the take is kept in case its CANCEL is undone."""
+
 DIGIT = "[0-9]"
 FOLDER_PATTERN = f"{DIGIT * 8}T{DIGIT * 12}"
 CAMERA_PATTERN = "camera-*"
 FILE_PATTERNS = (
+    CANCELLED,
     JOURNAL,
     STOPPED,
     f".{STOPPED}.*.tmp",

@@ -10,6 +10,7 @@ from recorder.sources import Observation
 from recorder.streams import as_picture, as_vector, vector_streams
 
 SILENCE_SEC = 2
+DISARMED_SEC = 0.5
 PREVIEW_SIDE = 640
 ARM_IT = "set transport.arm_teleop = true if the robot sends it only while armed"
 TAKE_NEXT_STATE = 'collection.schema.action_source = "next_state" if it never does'
@@ -19,15 +20,19 @@ class Watch:
     def __init__(self, robot: Robot, clock: Callable[[], float]) -> None:
         self._clock = clock
         self._robot, self._streams = robot, vector_streams(robot)
-        self._heard_at = -float("inf")
+        self._heard_at = self._commanded_at = -float("inf")
         self._latest_t = 0.0
         self._images: dict[str, tuple[float, object]] = {}
         self._vectors: dict[str, tuple[float, object]] = {}
+        self._has_paused = self.was_told_to_arm = False
         self.messages = self.malformed = 0
 
     def see(self, observation: Observation) -> None:
         now = self._heard_at = self._clock()
         self._latest_t = observation.t
+        if observation.vectors.get("action") is not None:
+            self._commanded_at = now
+        self._has_paused |= now - self._commanded_at > DISARMED_SEC
         for camera in self._robot.cameras:
             if (value := observation.images.get(camera)) is not None:
                 self._images[camera] = now, value
@@ -47,6 +52,16 @@ class Watch:
     @property
     def is_silent(self) -> bool:
         return self.silent_sec > SILENCE_SEC
+
+    @property
+    def is_armed(self) -> bool | None:
+        """A node acknowledges no command, but most send their action only while armed. None if unknown."""
+        if self.is_silent or self._robot.action_source == "next_state":
+            return None
+        if self._heard_at - self._commanded_at > DISARMED_SEC:
+            return False
+        # This node may be one that sends its action all the time.
+        return True if self._has_paused or self.was_told_to_arm else None
 
     def problems(self, *, about_to_arm: bool) -> Iterator[str]:
         for camera in self._robot.cameras:

@@ -7,7 +7,7 @@ import pytest
 
 from eva_pipeline import open_export
 from tests.support.commands import done
-from tests.support.datasets import read_json, sources
+from tests.support.datasets import sources
 from tests.support.pages import ROOT, commands_in
 from tests.support.v3 import make_v3
 
@@ -26,8 +26,8 @@ def test_the_walkthrough_ends_with_the_right_episodes_on_the_cluster(tmp_path, s
     printed = follow("docs/walkthrough.md")
     latest = Path(re.search(r"/\S+/cups_lerobot_v3.latest", printed)[0])
     assert "since rejected" in printed
-    assert sources(latest) == [2, 3] and len(open_export(latest).episodes) == 2
-    assert read_json(latest.with_suffix("") / "meta/info.json")["splits"] == {"train": "0:2", "val": "2:3"}
+    assert (sources(latest), sources(latest / "val"), len(open_export(latest).episodes)) == ([2], [3], 1)
+    assert sources(latest.with_suffix("")) == [0, 2]
 
 
 def test_the_quick_start_exports_the_readers_own_dataset(tmp_path):

@@ -66,3 +66,9 @@ def _plain(name: object) -> np.dtype[Any]:
     if not isinstance(name, str) or not PLAIN_DTYPE.fullmatch(name):
         raise ValueError(f"the dtype {name!r:.60} is refused")
     return np.dtype(name)
+
+
+def runs(marked: Array, least: float = 1) -> list[tuple[int, int]]:
+    """The first and last frame of each stretch of at least so many marked frames."""
+    edges = np.flatnonzero(np.diff(np.concatenate([[0], marked.astype(int), [0]]))).reshape(-1, 2)
+    return [(start, end - 1) for start, end in edges.tolist() if end - start >= least]

@@ -79,6 +79,8 @@ class EditedEpisode(Episode):
             if camera in editor.table.column_names:
                 pictures = InlineTrack(self.file, camera, editor.table[camera]).frames()
                 editor.replace_pictures(camera, (_resized(picture, size) for picture in pictures))
+        for column, channels in edits.zeroed.items():
+            editor.set_to_zero(column, channels)
         if edits.renamed or set(edits.dropped) & set(editor.table.column_names):
             editor.drop_and_rename(edits.dropped, edits.renamed)
         if edits.tidy:

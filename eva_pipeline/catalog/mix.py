@@ -123,7 +123,7 @@ def mixed_row(stored: EpisodeRow, edits: Edits, origin: str, index: int, split: 
     if isinstance(listed := fields.get("video_keys"), list):
         kept = (key for key in map(str, listed) if key not in edits.dropped)
         fields["video_keys"] = [edits.renamed.get(key, key) for key in kept]
-    return replace(stored, index=index, fields=fields, split=split)
+    return replace(stored, index=index, fields=fields, split=split, non_finite="")
 
 
 def _side_files(root: Path, members: dict[str, Source]) -> SideFiles:

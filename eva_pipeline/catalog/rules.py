@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from eva_pipeline.base.fingerprint import file_sha256
+from eva_pipeline.catalog import non_finite
 from eva_pipeline.media.timing import TOLERANCE_SEC
 from eva_pipeline.model import forms, layout
 from eva_pipeline.model.codes import Code
@@ -33,6 +34,8 @@ def judge(source: Source, scans: Sequence[Scan]) -> list[Finding]:
         *_picture_sizes(source, scans),
         *_times(scans),
         *_seeking(scans),
+        *(non_finite.unmeasured_finding(source, *each) for each in non_finite.unmeasured(scans).items()),
+        *non_finite.episode_findings(scans),
         *_totals(source, scans, absent),
         *(_files(source) if source.has_metadata else ()),
     ]

@@ -74,7 +74,7 @@ def _stored_files(episode: Episode) -> list[str]:
 
 
 def _entries(scan: Scan) -> Iterator[tuple[Path | None, object]]:
-    if not scan.findings:
+    if not scan.findings and not scan.non_finite:
         yield _table_path(scan), [scan.forms, {name: getattr(scan, name) for name in OF_THE_TABLE}]
     for camera, video in scan.videos.items():
         yield _video_path(scan, camera), _plain(video)

@@ -20,8 +20,9 @@ from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.finding import Finding, FindingError
 from eva_pipeline.model.forms import Form, stored_form
 from eva_pipeline.model.info import INDEX_COLUMNS
+from eva_pipeline.model.non_finite import find_non_finite
 from eva_pipeline.model.scan import Scan
-from eva_pipeline.model.statistics import summarise
+from eva_pipeline.model.statistics import numeric, summarise
 from eva_pipeline.model.track import VideoTrack
 
 MAX_REPAIRED_FRAMES = 2
@@ -32,6 +33,8 @@ REPAIR = "--repair keeps as many rows and frames as all of the episode's files h
 class Scanner:
     decode: bool = False
     """Try every picture too."""
+    suspects: frozenset[int] = frozenset()
+    """Do that for these episodes in any case."""
     for_writing: bool = True
     """Take the fingerprints that a writer needs. Otherwise take the statistics that a writer would renew."""
 
@@ -40,12 +43,16 @@ class Scanner:
     ) -> list[Scan]:
         """An earlier scan stands for an episode whose files have not been touched since."""
         known = {scan.episode.index: scan for scan in earlier if scan.is_up_to_date()}
+        known = {n: scan for n, scan in known.items() if scan.was_decoded or not self._decodes(scan.episode)}
         scans = [_carried_over(known.get(episode.index), episode) for episode in episodes]
         new = [episode for episode, scan in zip(episodes, scans, strict=True) if scan is None]
         shared = self._shared_fingerprints(new, workers)
         begun = [Scan(each, {file: shared[file] for file in each.files if file in shared}) for each in new]
         done = iter(self._complete_all(begun, workers))
         return [scan or next(done) for scan in scans]
+
+    def _decodes(self, episode: Episode) -> bool:
+        return self.decode or episode.index in self.suspects
 
     def _complete_all(self, begun: list[Scan], workers: Workers) -> list[Scan]:
         done: list[Scan] = []
@@ -70,14 +77,14 @@ class Scanner:
         return {file: fingerprint for file, fingerprint in zip(files, taken, strict=True) if fingerprint}
 
     def _complete(self, scan: Scan) -> Scan:
-        episode = scan.episode
+        episode, scan.was_decoded = scan.episode, self._decodes(scan.episode)
         # The fingerprints come before the reading, so that a change during it is noticed later.
         for file in episode.files if self.for_writing else ():
             if file not in scan.fingerprints and (
                 fingerprint := Fingerprint.of_readable(episode.root / file)
             ):
                 scan.fingerprints[file] = fingerprint
-        if self.decode or not scan_cache.fill_in_table(scan):
+        if scan.was_decoded or not scan_cache.fill_in_table(scan):
             scan.was_read = True
             with _reading(scan, episode.file):
                 self._scan_table(scan)
@@ -100,9 +107,9 @@ class Scanner:
         for camera, track in episode.cameras().items():
             if camera not in episode.videos:
                 forms[camera] = Form("image", track.frame(0).shape)
-                if self.decode:
+                if scan.was_decoded:
                     deque(exactly(scan.length, track.frames(), camera), maxlen=0)
-        scan.forms = forms
+        scan.forms, scan.non_finite = forms, find_non_finite(numeric(columns))
         _scan_numbering(scan, columns)
         if not self.for_writing and episode.unedited is episode:
             scan.summaries = summarise(columns)
@@ -119,7 +126,7 @@ class Scanner:
                 raise FindingError(Finding(Code.RANGE_PAST_END, track.file, detail, advice=advice))
             detail = f"the video has {frames} frames but the table has {rows} rows"
             raise FindingError(Finding(Code.FRAME_COUNT, track.file, detail, advice=advice))
-        if self.decode:
+        if scan.was_decoded:
             deque(exactly(video.frames, track.frames(), camera), maxlen=0)
 
 

@@ -16,9 +16,10 @@ from eva_pipeline.catalog.decisions.adopting import are_rows_adopted
 from eva_pipeline.catalog.decisions.applying import NeedsAllEpisodes, with_decisions
 from eva_pipeline.catalog.decisions.log import read_journal
 from eva_pipeline.catalog.mix import mix_of
-from eva_pipeline.catalog.validation_share import with_validation_share
+from eva_pipeline.catalog.non_finite import with_known_non_finite
+from eva_pipeline.catalog.validation_share import with_duplicates_held_out, with_validation_share
 from eva_pipeline.formats.opening import open_dataset
-from eva_pipeline.formats.registry import FORMATS, RAW_VERSIONS
+from eva_pipeline.formats.registry import FORMATS, RAW_VERSIONS, is_lerobot
 from eva_pipeline.model import history, layout
 from eva_pipeline.model.locks import metadata_lock, metadata_lock_file
 from eva_pipeline.model.source import Source
@@ -191,13 +192,14 @@ def _open(root: Path, only: Collection[int] | None = None) -> Opened:
 
 def _assemble(root: Path, mix: MixDefinition | None, opened: dict[Path, Opened], *, keep: bool) -> Source:
     if mix is None:
-        return with_decisions(*opened.pop(root.resolve()), keep=keep)
+        dataset = with_known_non_finite(with_decisions(*opened.pop(root.resolve()), keep=keep))
+        return with_duplicates_held_out(dataset, keep=keep)
     sources = [
         _raw(_assemble(each, MixDefinition.read(each) if layout.is_mix(each) else None, opened, keep=keep))
         for each in _member_roots(root, mix)
     ]
     try:
-        return with_validation_share(mix_of(root, mix, sources), mix, keep=keep)
+        return with_validation_share(with_known_non_finite(mix_of(root, mix, sources)), mix, keep=keep)
     except SettingsError as error:
         raise DatasetError(f"{root / layout.MIX}: {error}") from None
 
@@ -211,7 +213,7 @@ def _raw(source: Source) -> Source:
             f"Make a v2.1 dataset of it with: eva-pipeline import {shlex.quote(str(source.root))} RAW"
         )
     name = source.info.fields.get("dataset_format")
-    if isinstance(name, str) and name in FORMATS and not set(FORMATS[name].versions) & set(RAW_VERSIONS):
+    if isinstance(name, str) and name in FORMATS and not is_lerobot(name):
         raise DatasetError(
             f"{source.root / layout.INFO}: dataset_format is {name!r}, so it is no LeRobot dataset."
         )

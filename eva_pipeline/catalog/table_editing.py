@@ -54,6 +54,12 @@ class TableEditor:
         )
         self.table = self.table.set_column(self.table.column_names.index(camera), camera, values)
 
+    def set_to_zero(self, name: str, channels: list[int]) -> None:
+        values = np.array(to_column(self.table[name]))
+        values.reshape(len(values), -1)[:, channels] = 0
+        column = pa.array(values.tolist(), self.table[name].type)
+        self.table = self.table.set_column(self.table.column_names.index(name), name, column)
+
     def drop_and_rename(self, dropped: Collection[str], renamed: dict[str, str]) -> None:
         """In the `huggingface` metadata too, which tells `datasets` the columns that hold pictures."""
         metadata = self.table.schema.metadata or {}

@@ -1,6 +1,6 @@
 """Reads a whole dataset, and has the rules judge it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,7 +20,7 @@ from eva_pipeline.formats.foreign.survey import Survey, is_foreign
 from eva_pipeline.formats.opening import refuse_a_pair
 from eva_pipeline.model import layout
 from eva_pipeline.model.codes import SKIP, Code
-from eva_pipeline.model.finding import Finding, merged
+from eva_pipeline.model.finding import Finding, merged, summarized
 from eva_pipeline.model.options import Limits
 from eva_pipeline.model.scan import Scan
 from eva_pipeline.model.source import Source
@@ -37,6 +37,8 @@ class Validation:
     repairs: Sequence[str] = ()
     """What has been done to the source to make it as it is here."""
     unrepaired: "Validation | None" = None
+    skippable: Collection[int] = ()
+    """The episodes that are left out if they are broken. Any other that is stops the work."""
 
     @cached_property
     def findings(self) -> list[Finding]:
@@ -56,14 +58,16 @@ class Validation:
         """These stop an export unless their episodes are left out."""
         return [each for each in self.findings if each.is_error and _is_of_files(each)]
 
-    def require_valid(self, verb: str, *, skip_broken: bool = False) -> None:
-        """Refuse the dataset, with every reason. `verb` is what cannot be done: exported, or imported."""
+    @property
+    def stopping_errors(self) -> list[Finding]:
+        """Those of the episode errors that do. All do if no episode would be left."""
         broken = {index for finding in self.episode_errors for index in finding.episodes}
-        if skip_broken and len(broken) < len(self.scans):
-            errors = self.metadata_errors
-        else:
-            errors = self.metadata_errors + self.episode_errors
-        if errors:
+        skipped = broken.intersection(self.skippable) if len(broken) < len(self.scans) else set()
+        return [each for each in self.episode_errors if not skipped.issuperset(each.episodes)]
+
+    def require_valid(self, verb: str) -> None:
+        """Refuse the dataset, with every reason. `verb` is what cannot be done: exported, or imported."""
+        if errors := self.metadata_errors + self.stopping_errors:
             raise refusal(f"{self.source.name} cannot be {verb}", errors)
 
 
@@ -118,8 +122,8 @@ def require_no_map(root: Path, given: SourceMap) -> None:
 
 
 def refusal(headline: str, errors: Sequence[Finding]) -> DatasetError:
-    """Every error on a line of its own, then the remedy for each kind."""
-    lines = [f"  {error}" for error in sorted(errors, key=lambda error: error.episodes)]
+    """Every error once, on a line of its own, then the remedy for each kind."""
+    lines = [f"  {error}" for error in summarized(errors)]
     remedies = dict.fromkeys(error.remedy for error in errors)
     ending = ["Nothing was published.", *remedies]
     if all(map(_is_of_files, errors)) and not all(error.remedy.endswith(SKIP) for error in errors):
@@ -129,4 +133,4 @@ def refusal(headline: str, errors: Sequence[Finding]) -> DatasetError:
 
 def _is_of_files(finding: Finding) -> bool:
     """A mistake in the metadata is never skipped, even where it names an episode."""
-    return bool(finding.episodes) and finding.code not in MISTAKES
+    return bool(finding.episodes) and finding.is_error and finding.code not in MISTAKES

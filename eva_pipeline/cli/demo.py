@@ -23,8 +23,8 @@ def demo(
     from eva_pipeline.api import export_dataset
     from eva_pipeline.catalog.decisions.changes import as_typed
     from eva_pipeline.catalog.snapshot import read_raw
-    from eva_pipeline.curation.split import reasons, subset_of
     from eva_pipeline.demo import DATASET, MIX, mix, prepare, record
+    from eva_pipeline.model.split import reasons, subset_of
     from eva_pipeline.orchestration.instance import run_job
 
     settings = prepare(folder)

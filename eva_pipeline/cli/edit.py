@@ -8,7 +8,7 @@ import typer
 from eva_pipeline.base import terminal, wording
 from eva_pipeline.base.login import login_name
 from eva_pipeline.cli import options
-from eva_pipeline.curation.split import SplitRule
+from eva_pipeline.model.split import SplitRule
 
 
 def edit(
@@ -24,6 +24,9 @@ def edit(
     ] = False,
     task: Annotated[str | None, typer.Option(metavar="TEXT", help="The task of every frame.")] = None,
     split: Annotated[str | None, typer.Option(metavar="train|val", help="Hold it out, or do not.")] = None,
+    validation: Annotated[
+        float | None, typer.Option(metavar="SHARE", help="Hold out this share, such as 0.1, of each task.")
+    ] = None,
     clear: Annotated[bool, typer.Option("--clear", help="Take all of its edits away.")] = False,
     undo: Annotated[bool, typer.Option("--undo", help="Take its last edit back.")] = False,
     reviewer: options.Reviewer = None,
@@ -32,6 +35,7 @@ def edit(
 ) -> None:
     """Trim episodes, give them another task, or hold them out. Only exports change."""
     from eva_pipeline.catalog.decisions.changes import Change
+    from eva_pipeline.catalog.snapshot import read_raw
     from eva_pipeline.curation.judging import Judging
     from eva_pipeline.curation.listing import described
     from eva_pipeline.settings import find_raw, load_settings
@@ -42,26 +46,33 @@ def edit(
         change = Change(0, trim=trim or "", task=task or "", split=split or "")
     if (trim_idle and change.trim is not None) or (undo and (trim_idle or not change.is_empty)):
         raise typer.BadParameter("--trim-idle goes with neither --trim nor --clear, and --undo goes alone.")
+    if validation is not None and (undo or trim_idle or not change.is_empty):
+        raise typer.BadParameter("--validation goes alone.")
     settings = load_settings(config)
     rule = SplitRule(settings.export_options)
-    judging = Judging(find_raw(raw, config), episodes, reviewer or login_name(), rule)
-    if undo:
-        changed = judging.undo_edits()
-    elif trim_idle:
-        with terminal.workers() as pool:
-            changed = judging.trim_idle(change, settings.inspection, pool)
-    else:
-        changed = judging.change(change)
+    root = find_raw(raw, config)
+    judging = Judging(root, episodes, reviewer or login_name(), rule)
+    with terminal.workers() as pool:
+        if validation is not None:
+            from eva_pipeline.export.versions.recording import complete_log
+
+            complete_log(read_raw(root), pool)  # What an earlier release has exported stays on its side too.
+            changed = judging.hold_out(validation)
+        elif undo:
+            changed = judging.renew_flags(judging.undo_edits(), settings, pool)
+        else:
+            changed = judging.edit(change, trim_idle=trim_idle, settings=settings, workers=pool)
     table = [described(episode, rule) for episode in changed]
     if as_json:
         terminal.say_json({"episodes": table})
         return
     _say_table(table, ("episode_index", "seconds", "trim", "task", "split", "subset"))
-    if flagged := [
-        each.index for each in changed if any(issue.get("source") == "inspect" for issue in each.row.issues)
-    ]:
-        names = wording.name_episodes(flagged)
-        terminal.say(f"Inspection has flagged {names}. inspect --apply judges what is kept now.")
+    if validation is not None:
+        accepted = [row["split"] for row in table if row["subset"] == "accepted"]
+        terminal.say(
+            f"\n{len(accepted) - accepted.count('train'):,} of the {len(accepted):,} accepted are held out. "
+            "An episode that was exported beside a validation split stays on its side."
+        )
 
 
 def episodes(

@@ -7,7 +7,8 @@ import typer
 from eva_pipeline.base import terminal, wording
 from eva_pipeline.base.errors import EvaError
 from eva_pipeline.cli import options
-from eva_pipeline.model.options import Compression, ExportOptions
+from eva_pipeline.model.options import Compression, ExportRequest
+from eva_pipeline.model.row import Part
 
 if TYPE_CHECKING:
     from eva_pipeline.export.exporting import Export
@@ -28,23 +29,34 @@ def export(
     ] = None,
     deep: options.Deep = False,
     skip_broken: options.SkipBroken = False,
-    retime: options.Retime = False,
-    repair: options.Repair = False,
+    retime: Annotated[
+        bool | None,
+        typer.Option(
+            "--retime/--no-retime",
+            help="Put tables and videos on the fps grid, as LeRobot's formats do by default.",
+        ),
+    ] = None,
+    repair: Annotated[bool | None, typer.Option("--repair/--no-repair", help=options.REPAIR_HELP)] = None,
     strict: Annotated[
-        bool, typer.Option("--strict", help="Refuse to publish what LeRobot could not train on.")
-    ] = False,
+        bool | None,
+        typer.Option("--strict/--no-strict", help="Refuse what LeRobot could not train on, as by default."),
+    ] = None,
     require_review: Annotated[
-        bool, typer.Option("--require-review", help="Reject what nobody has passed.")
-    ] = False,
+        bool | None,
+        typer.Option("--require-review/--no-require-review", help="Reject what nobody has passed."),
+    ] = None,
     compression: Annotated[
-        Compression, typer.Option(help="Of pictures in hdf5, mcap and aloha. Only aloha has jpeg.")
-    ] = Compression.DEFAULT,
+        Compression | None, typer.Option(help="Of pictures in hdf5, mcap and aloha. Only aloha has jpeg.")
+    ] = None,
     workers: options.WorkerCount = None,
     scheduler: options.Scheduler = None,
     config: options.Config = None,
     as_json: options.Json = False,
 ) -> None:
-    """Write the accepted and the rejected episodes as two datasets, and verify both against the source."""
+    """Write the accepted and the rejected episodes as two datasets, and verify both against the source.
+
+    What is not given is as in the export that this one replaces.
+    """
     from eva_pipeline.export.exporting import Exporter
     from eva_pipeline.export.reverifying import restate_others
     from eva_pipeline.export.versions.tagging import export_version
@@ -54,25 +66,28 @@ def export(
         raise typer.BadParameter("--as-of needs --tag NAME, under which the version is rebuilt.")
     settings = load_settings(config)
     usual, formats = settings.export_options, formats or settings.pipeline.formats
-    chosen = ExportOptions(
-        deep, skip_broken, compression, retime, repair, strict, require_review, usual.state, usual.action
-    ).with_requirements(usual)
+    request = ExportRequest(deep, skip_broken, compression, retime, repair, strict, require_review)
     published: dict[str, Export] = {}
     errors: dict[str, str] = {}
     with terminal.workers(workers, scheduler) as pool:
-        exporter = Exporter(find_raw(raw, config), pool, chosen)
+        exporter = Exporter(find_raw(raw, config), pool)
         for name in formats:
             try:
-                published[name] = export_version(exporter, name, tag, as_of)
+                published[name] = export_version(exporter, name, request, usual, tag, as_of)
             except EvaError as error:
                 errors[name] = str(error)
     if not published:
         raise EvaError("\n".join(dict.fromkeys(errors.values())))
     if as_of is None:
         restate_others(exporter.raw, formats, usual)
-    record = list(published.values())[-1].record
-    skipped = {episode.index: episode.causes for episode in record.skipped}
+    last = list(published.values())[-1]
+    skipped = {episode.index: episode.causes for episode in last.record.skipped}
     warnings = list(dict.fromkeys(warning for done in published.values() for warning in done.record.warnings))
+    if uninspected := last.uninspected:
+        warnings.append(
+            f"{len(uninspected):,} of the accepted episodes {'was' if len(uninspected) == 1 else 'were'} "
+            "never inspected. Run eva-pipeline inspect, and export again"
+        )
     for warning in warnings:
         terminal.warn(f"Warning: {warning}.")
     for done in list(published.values())[:-1]:
@@ -83,6 +98,7 @@ def export(
             {
                 "exports": {name: _described(done) for name, done in published.items()},
                 "errors": errors,
+                "uninspected": last.uninspected,
                 "skipped": [{"episode_index": index, "causes": causes} for index, causes in skipped.items()],
                 "warnings": [
                     *warnings,
@@ -115,6 +131,10 @@ def _described(done: "Export") -> dict[str, object]:
         "was_current": done.was_current,
         "qa_report": done.pair.qa_report,
         **subsets,
+        "held_out": {
+            "path": done.held_out,
+            "source_episode_indices": [each.index for each in done.record.parts.get(Part.HELD_OUT, [])],
+        },
         "verification": done.report.model_dump(mode="json")["results"],
     }
 
@@ -138,6 +158,10 @@ def _summarise(published: list["Export"], failed: list[str], skipped: dict[int, 
     outcome = "Whole and up to date" if all(e.was_current for e in published) else "Verified and published"
     terminal.say(f"\n{outcome} in {published[0].path.parent}, with QA reports in reports/.")
     terminal.say(f"This is version {published[-1].version}.")
+    if held_out := published[-1].record.parts.get(Part.HELD_OUT):
+        terminal.say(f"Of the accepted, {len(held_out):,} held out: in {Part.HELD_OUT}/, and not trained on.")
+    if not published[-1].record.parts[Part.TRAINING]:
+        terminal.say("No episode is left to train on. The QA report says why.")
     if not published[0].report.deep:
         terminal.say("Pictures were sampled; --deep decodes and compares every frame.")
     if skipped:

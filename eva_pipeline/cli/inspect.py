@@ -1,12 +1,16 @@
 """`inspect`."""
 
 from collections import Counter, defaultdict
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from eva_pipeline.base import terminal, wording
 from eva_pipeline.cli import options
+
+if TYPE_CHECKING:
+    from eva_pipeline.curation.inspection.findings import Inspected
+    from eva_pipeline.model.source import Source
 
 JSON_KEYS = {"episode_index", "findings", "not_checked", "score", "score_parts", "suggested_trim"}
 LOWEST_SHOWN = 5
@@ -14,38 +18,48 @@ LOWEST_SHOWN = 5
 
 def inspect(
     raw: options.Raw,
-    apply: Annotated[bool, typer.Option("--apply", help="Flag episodes with red findings as red.")] = False,
+    apply: Annotated[
+        bool | None,
+        typer.Option(
+            "--apply/--no-apply", help="Reject episodes with red findings, as by default, or only look."
+        ),
+    ] = None,
     workers: options.WorkerCount = None,
     scheduler: options.Scheduler = None,
     config: options.Config = None,
     as_json: options.Json = False,
 ) -> None:
-    """Look for bad episodes in the signals and the pictures."""
+    """Look for bad episodes in the signals and the pictures, and reject those that surely are."""
     from eva_pipeline.catalog import scan_cache
     from eva_pipeline.catalog.keys import keys_with_previews
-    from eva_pipeline.catalog.mix import Mix
+    from eva_pipeline.catalog.non_finite import unmeasured_finding
     from eva_pipeline.catalog.scanning import Scanner
     from eva_pipeline.catalog.snapshot import read_raw
-    from eva_pipeline.curation.inspection.run import apply_findings, flag_sources, inspect_dataset
+    from eva_pipeline.curation.inspection.findings import finding_lines
+    from eva_pipeline.curation.inspection.flagging import apply_findings
+    from eva_pipeline.curation.inspection.non_finite_checks import unmeasured
+    from eva_pipeline.curation.inspection.run import inspect_dataset
     from eva_pipeline.settings import find_raw, load_settings
 
-    dataset, rules = read_raw(find_raw(raw, config)), load_settings(config).inspection
+    dataset, settings = read_raw(find_raw(raw, config)), load_settings(config)
+    rules, apply = settings.inspection, settings.pipeline.apply_inspection if apply is None else apply
     with terminal.workers(workers, scheduler) as pool:
         scan_cache.remember(Scanner().scan_all(dataset.episodes, pool))  # It spares the export that.
         inspected = inspect_dataset(dataset, rules, pool)
         keys_with_previews(dataset, dataset.episodes, pool)  # And this, the verdicts that follow.
-        if apply and isinstance(dataset, Mix):
-            changed = flag_sources(dataset, rules, pool)
-        else:
-            changed = apply_findings(dataset, inspected) if apply else []
+        changed = apply_findings(dataset, inspected, rules, pool) if apply else []
+    of_dataset = [unmeasured_finding(dataset, *each) for each in unmeasured(inspected).items()]
     if as_json:
         episodes = [each.model_dump(mode="json", include=JSON_KEYS) for each in inspected]
-        terminal.say_json({"episodes": episodes} | ({"changed": changed} if apply else {}))
+        terminal.say_json(
+            {"episodes": episodes, "dataset": [each.detail for each in of_dataset]}
+            | ({"changed": changed} if apply else {})
+        )
         return
     unchecked: dict[tuple[str, str], list[int]] = defaultdict(list)
+    for line in [*(f"{each.detail}. {each.remedy}" for each in of_dataset), *finding_lines(inspected)]:
+        terminal.say(line)
     for each in inspected:
-        for line in each.lines():
-            terminal.say(line)
         for gap in each.not_checked:
             unchecked[gap.code, gap.reason].append(each.episode_index)
     for (code, reason), indices in unchecked.items():
@@ -59,11 +73,27 @@ def inspect(
     terminal.say(
         f"{wording.count(len(inspected), 'episode')}: {counts['red']} red, {counts['warn']} with a warning."
     )
-    if apply:
-        terminal.say(
-            f"Changed the flag of {wording.name_episodes(changed)}."
-            if changed
-            else "No flag needed changing."
-        )
+    if changed:
+        terminal.say(f"Changed the flag of {wording.name_episodes(changed)}.")
+    if counts["red"] and not apply:
+        terminal.say("Nothing was changed. --apply rejects the red ones.")
     elif counts["red"]:
-        terminal.say("Nothing was changed. --apply flags the red ones.")
+        _say_outcomes(read_raw(dataset.root), inspected)
+
+
+def _say_outcomes(dataset: "Source", inspected: list["Inspected"]) -> None:
+    from eva_pipeline.curation.inspection.flagging import is_broken
+    from eva_pipeline.model.row import Subset
+    from eva_pipeline.model.split import subset_of
+
+    rows, outcomes = {row.index: row for row in dataset.rows}, defaultdict(list)
+    for each in (each for each in inspected if any(found.is_error for found in each.findings)):
+        if is_broken(each):
+            outcome = "Broken, and never exported as it is"
+        elif each.episode_index in rows and subset_of(rows[each.episode_index]) is Subset.ACCEPTED:
+            outcome = "Red, but passed or part of an export"
+        else:
+            outcome = "Rejected"
+        outcomes[outcome].append(each.episode_index)
+    for outcome, indices in outcomes.items():
+        terminal.say(f"{outcome}: {wording.name_episodes(indices)}.")

@@ -79,6 +79,5 @@ Retime = Annotated[
         "--retime", help="Put tables and videos on the fps grid; keep measured times in capture_time."
     ),
 ]
-Repair = Annotated[
-    bool, typer.Option("--repair", help="Make the repairs that drop or rebuild something, and list each.")
-]
+REPAIR_HELP = "Make the repairs that drop, overwrite or rebuild something, and list each."
+Repair = Annotated[bool, typer.Option("--repair", help=REPAIR_HELP)]

@@ -9,8 +9,8 @@ import typer
 from eva_pipeline.base import terminal, wording
 from eva_pipeline.base.login import login_name
 from eva_pipeline.cli import options
-from eva_pipeline.curation.split import SplitRule
 from eva_pipeline.model.row import Decision, EpisodeRow, Subset
+from eva_pipeline.model.split import SplitRule
 
 if TYPE_CHECKING:
     from eva_pipeline.curation.carrying import Carried
@@ -56,7 +56,7 @@ def qc(
     options.require_selection(episode)
     root, rule = find_raw(raw, config), SplitRule(load_settings(config).export_options)
     if origin is not None:
-        _show_carried(_carry(root, origin, reviewer or login_name(), config), as_json)
+        _show_carried(_carry(root, origin, reviewer or login_name(), rule, config), as_json)
         return
     judging = Judging(root, episode or "", reviewer or login_name(), rule)
     episodes = judging.confirm() if confirm else judging.change(change)
@@ -71,14 +71,14 @@ def qc(
                 terminal.say(f"{wording.name_episodes(own).capitalize()} will be {subset}.")
 
 
-def _carry(root: Path, origin: str, reviewer: str | None, config: Path | None) -> "Carried":
+def _carry(root: Path, origin: str, reviewer: str | None, rule: SplitRule, config: Path | None) -> "Carried":
     from eva_pipeline.curation.carrying import carry_decisions
     from eva_pipeline.curation.spreadsheet import apply_csv
     from eva_pipeline.settings import find_raw
 
     path = Path(origin).expanduser()
     if not path.is_dir() and (path.exists() or path.suffix.lower() in (".csv", ".tsv", ".txt")):
-        return apply_csv(root, path, reviewer)
+        return apply_csv(root, path, reviewer, rule)
     return carry_decisions(root, find_raw(origin, config))
 
 
@@ -93,6 +93,9 @@ def _show_carried(carried: "Carried", as_json: bool) -> None:
     ):
         if indices:
             terminal.warn(f"Warning: {text.format(wording.name_episodes(indices))}.")
+    if carried.ignored_columns:
+        names = ", ".join(name or "one without a heading" for name in carried.ignored_columns)
+        terminal.warn(f"Warning: the columns that you added are not saved: {names}.")
     if as_json:
         terminal.say_json({name: own for name, own in asdict(carried).items() if own or name == "changed"})
     elif changed := carried.changed + carried.doubtful:

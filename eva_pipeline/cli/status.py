@@ -44,10 +44,10 @@ def status(
 
 def _status_of(raw: Path, required: ExportOptions) -> dict[str, Any]:
     from eva_pipeline.catalog.snapshot import read_raw
-    from eva_pipeline.curation.split import SplitRule
     from eva_pipeline.delivery.status import delivery_statuses
     from eva_pipeline.export.reverifying import restated_status
     from eva_pipeline.model.row import Subset
+    from eva_pipeline.model.split import SplitRule
 
     dataset, rule = read_raw(raw, keep=False), SplitRule(required)
     subsets = Counter(map(rule.subset, dataset.rows))

@@ -65,7 +65,12 @@ def _show(name: str, report: "Report", as_json: bool) -> None:
             terminal.say(f"Last verified with --deep on {report.last_deep.verified_at:%Y-%m-%d %H:%M} UTC.")
     for warning in report.warnings:
         terminal.warn(f"Warning: {warning}")
-    if not report.passed:
+    if not report.is_intact:
         terminal.warn(
             f"The {name} export failed verification:\n{wording.listing(report.faults)}\nExport it again."
+        )
+    elif report.uncompared:
+        terminal.warn(
+            f"The {name} export has its checksums, but could not be verified: {report.uncompared}.\n"
+            "Restore the source, or export again."
         )

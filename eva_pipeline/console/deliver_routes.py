@@ -27,7 +27,8 @@ EXPORT = DATASET + "/exports/{format}"
 
 class Launch(BaseModel, extra="forbid"):
     action: Literal["export", "upload"]
-    skip_broken: bool = False
+    skip_episodes: list[int] = []
+    """Leave these out if they are broken."""
     to: str | None = None
     once: bool = False
     """Refuse to upload files that are the latest delivery there already."""
@@ -47,7 +48,7 @@ def deliver_routes(settings: Settings, runs: "Runs") -> list[Route]:
             active = [run for run in runs.recent(name) if run["state"] in ("queued", "running")]
             if body.action == "export":
                 same = next((run["id"] for run in active if pair.format in run["exports"]), None)
-                return {"run": same or runs.export(name, pair.format, skip_broken=body.skip_broken)}
+                return {"run": same or runs.export(name, pair.format, skip_episodes=body.skip_episodes)}
             to = choose(settings, body.to)
             same = next(
                 (run["id"] for run in active if {"format": pair.format, "to": to} in run["uploads"]), None

@@ -8,13 +8,13 @@ from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import EvaError
 from eva_pipeline.base.fingerprint import file_sha256
 from eva_pipeline.catalog.snapshot import read_raw
-from eva_pipeline.curation.split import SplitRule
 from eva_pipeline.delivery import gate
 from eva_pipeline.delivery.registry import DESTINATIONS, configured, load_destination
 from eva_pipeline.delivery.status import DeliveryStatus, delivery_statuses
 from eva_pipeline.delivery.upload import current_delivery
 from eva_pipeline.export.pair import Pair
 from eva_pipeline.export.status import export_status
+from eva_pipeline.model.split import SplitRule
 from eva_pipeline.settings import Settings
 
 

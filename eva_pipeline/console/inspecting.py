@@ -10,11 +10,12 @@ from contextlib import contextmanager
 from eva_pipeline.base.batch import batch
 from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import DatasetError, EvaError
-from eva_pipeline.base.progress import amount
+from eva_pipeline.base.progress import amount, silent
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.digests import hash_files
 from eva_pipeline.catalog.live import LiveDataset
 from eva_pipeline.curation.inspection.findings import Inspected
+from eva_pipeline.curation.inspection.flagging import apply_findings
 from eva_pipeline.curation.inspection.run import Inspector, among_others, inspect_dataset, inspection_stamp
 from eva_pipeline.curation.inspection.summary import (
     Summaries,
@@ -35,8 +36,8 @@ TRIMMED_KEPT = 5
 
 
 class Inspecting:
-    def __init__(self, dataset: LiveDataset, rules: Inspection) -> None:
-        self._dataset, self._rules = dataset, rules
+    def __init__(self, dataset: LiveDataset, rules: Inspection, *, apply: bool) -> None:
+        self._dataset, self._rules, self._apply = dataset, rules, apply
         source = dataset.current()
         self.summaries: Summaries = read_summaries(source.root, Inspector(source.info, rules).key)
         self.progress: str | None = None
@@ -157,6 +158,8 @@ class Inspecting:
         if (summaries := summarize(zip(episodes, compared, strict=True))) != self.summaries:
             self.summaries = summaries
             write_summaries(source.root, inspector.key, summaries)
+        if self._apply:
+            apply_findings(source, compared, self._rules, Workers(1, silent))
 
     @contextmanager
     def _reporting(self, work: str) -> Iterator[None]:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from eva_pipeline.base.documents import Row
 from eva_pipeline.console.queue_row import queue_row
 from eva_pipeline.curation.inspection.summary import Summaries, summary_key
-from eva_pipeline.curation.split import SplitRule
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.source import Source
+from eva_pipeline.model.split import SplitRule
 
 
 class Listed(NamedTuple):

@@ -4,10 +4,9 @@ from eva_pipeline.base.documents import Row, whole_number
 from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.catalog.decisions.changes import as_typed
 from eva_pipeline.catalog.editing import kept_length
-from eva_pipeline.curation.inspection.run import SOURCE
-from eva_pipeline.curation.split import SplitRule
 from eva_pipeline.model.episode import Episode
-from eva_pipeline.model.row import normal_word
+from eva_pipeline.model.row import INSPECTION, normal_word
+from eva_pipeline.model.split import SplitRule
 
 
 def queue_row(episode: Episode, summary: Row | None, rule: SplitRule) -> Row:
@@ -47,7 +46,7 @@ def _findings(episode: Episode, summary: Row | None) -> list[Row]:
             "frames": _frames(issue),
         }
         for issue in episode.row.issues
-        if summary is None or issue.get("source") != SOURCE
+        if summary is None or issue.get("source") != INSPECTION
     ]
     first, step = (episode.edits.trim or (0, None))[0], episode.edits.step
     return recorded + [

@@ -17,9 +17,9 @@ from eva_pipeline.console.queue import Listed, Queue
 from eva_pipeline.console.recording import recording
 from eva_pipeline.curation.judging import stored_trim
 from eva_pipeline.curation.listing import history_of
-from eva_pipeline.curation.split import SplitRule
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.source import Source
+from eva_pipeline.model.split import SplitRule
 from eva_pipeline.settings import Settings
 
 # So many episodes' findings are recalled before the queue is shown. With more, the last summary stands in.
@@ -37,7 +37,7 @@ class KeyedChange(Change):
 class Reviewing:
     def __init__(self, raw: Path, settings: Settings) -> None:
         self.dataset, self._rules = LiveDataset(raw), settings.inspection
-        self.inspecting = Inspecting(self.dataset, self._rules)
+        self.inspecting = Inspecting(self.dataset, self._rules, apply=settings.pipeline.apply_inspection)
         self._queue = Queue(SplitRule(settings.export_options))
         self._listing = threading.RLock()
 

@@ -40,6 +40,8 @@ class Carried:
     """The other dataset has passed them, which lifts no rejection that was made here."""
     unmatched: list[int] = field(default_factory=list)
     """By the other dataset's numbers: those that have decisions, and are not here."""
+    ignored_columns: list[str] = field(default_factory=list)
+    """Those that someone has added to a spreadsheet."""
 
 
 def carry_decisions(raw: Path, other: Path) -> Carried:

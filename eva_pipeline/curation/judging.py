@@ -5,20 +5,22 @@ from dataclasses import replace
 from pathlib import Path
 
 from eva_pipeline.base.documents import Row
-from eva_pipeline.base.errors import DatasetError
+from eva_pipeline.base.errors import DatasetError, SettingsError
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.decisions.changes import Change, as_typed
 from eva_pipeline.catalog.decisions.saving import Update, save, save_changes
 from eva_pipeline.catalog.keys import MAX_UNCACHED, keys_with_previews
 from eva_pipeline.catalog.matching import find_ids, with_ids
 from eva_pipeline.catalog.snapshot import locked_snapshot, read_raw
+from eva_pipeline.catalog.validation_share import share_of
 from eva_pipeline.curation.selection import Selection, numbers_of, select
-from eva_pipeline.curation.split import SplitRule
 from eva_pipeline.model import layout
-from eva_pipeline.model.decisions import EDIT_FIELDS, Take
+from eva_pipeline.model.decisions import EDIT_FIELDS, ISSUES, VIA_INSPECTION, VIA_SHARE, Take
 from eva_pipeline.model.episode import Episode
-from eva_pipeline.model.row import Decision
+from eva_pipeline.model.row import TRAIN, Decision
 from eva_pipeline.model.source import Source
+from eva_pipeline.model.split import SplitRule
+from eva_pipeline.settings import Settings
 from eva_pipeline.settings.inspection import Inspection
 
 
@@ -44,6 +46,11 @@ class Judging:
         # A person's verdict settles where an episode lands, whatever the others hold.
         return self._save(save_all, self._few if change.decision in (Decision.PASS, Decision.FAIL) else None)
 
+    def edit(self, change: Change, *, trim_idle: bool, settings: Settings, workers: Workers) -> list[Episode]:
+        changed = self._trim_idle(change, settings.inspection, workers) if trim_idle else self.change(change)
+        is_trimmed = trim_idle or change.trim is not None
+        return self.renew_flags(changed, settings, workers) if is_trimmed else changed
+
     def undo_edits(self) -> list[Episode]:
         """Take back the last edit of each. That is an edit too, so a second undo restores it."""
         return self._save_fields(
@@ -54,13 +61,55 @@ class Judging:
         """Give each what was decided of the take that it may be."""
         return self._save_fields(lambda source, episode: source.decided(episode).unconfirmed, "is doubtful")
 
-    def trim_idle(self, also: Change, rules: Inspection, workers: Workers) -> list[Episode]:
+    def hold_out(self, share: float) -> list[Episode]:
+        """Hold out that share of them for validation, task by task."""
+        if not 0 <= share < 1:
+            raise SettingsError(
+                f"The share for validation is {share:g}. Give one from 0 to under 1, as in 0.1."
+            )
+
+        def save_all(source: Source, episodes: list[Episode]) -> Source:
+            splits = share_of(source, episodes, share)
+            moved = (each for each in episodes if splits[each.index] != each.row.split)
+            updates = [
+                Update(
+                    each,
+                    {"split": None if splits[each.index] == TRAIN else splits[each.index]},
+                    self._reviewer,
+                )
+                for each in moved
+            ]
+            return save(source, updates, VIA_SHARE)
+
+        return self._save(save_all)
+
+    def renew_flags(self, episodes: list[Episode], settings: Settings, workers: Workers) -> list[Episode]:
+        """A new trim may cut off what inspection has flagged, or bring back what it had."""
+        from eva_pipeline.curation.inspection.flagging import apply_findings
+        from eva_pipeline.curation.inspection.run import inspect_some
+
+        # One that was flagged and is no more still has the field.
+        flagged = [each.index for each in episodes if ISSUES in each.row.fields]
+        if not flagged or not settings.pipeline.apply_inspection:
+            return episodes
+        source, rules = read_raw(self._root), settings.inspection
+        own = [
+            each
+            for each in _episodes(source, flagged)
+            if any(event.via == VIA_INSPECTION for event in source.decided(each).events)
+        ]
+        if not own:
+            return episodes
+        apply_findings(source, inspect_some(source, own, rules, workers), rules, workers)
+        return _episodes(read_raw(self._root), [episode.index for episode in episodes])
+
+    def _trim_idle(self, also: Change, rules: Inspection, workers: Workers) -> list[Episode]:
         """Store the trims that inspection suggests. It sees what is kept, so a trim only narrows."""
-        from eva_pipeline.curation.inspection.run import inspect_dataset
+        from eva_pipeline.curation.inspection.run import inspect_some
 
         source = with_ids(read_raw(self._root))
         chosen = self._select(source)
-        inspected, changes = inspect_dataset(replace(source, episodes=chosen), rules, workers), {}
+        inspected, changes = inspect_some(source, chosen, rules, workers), {}
         for episode, found in zip(chosen, inspected, strict=True):
             trim = stored_trim(episode, found.suggested_trim) if found.suggested_trim else None
             changes[episode.row.id] = replace(

@@ -7,12 +7,13 @@ from eva_pipeline.base.documents import Row
 from eva_pipeline.catalog.decisions.changes import as_typed
 from eva_pipeline.catalog.editing import kept_length
 from eva_pipeline.curation.inspection.findings import Inspected
-from eva_pipeline.curation.inspection.run import SOURCE, Inspector, among_others
-from eva_pipeline.curation.split import SplitRule
+from eva_pipeline.curation.inspection.run import Inspector, among_others
 from eva_pipeline.model.codes import Severity
 from eva_pipeline.model.decisions import ISSUES, QUALITY
 from eva_pipeline.model.episode import Episode
+from eva_pipeline.model.row import INSPECTION, OUTCOME, normal_word
 from eva_pipeline.model.source import Source
+from eva_pipeline.model.split import SplitRule
 from eva_pipeline.settings import Settings
 
 
@@ -28,7 +29,9 @@ def episode_table(source: Source, settings: Settings) -> list[Row]:
 def described(episode: Episode, rule: SplitRule, inspected: Inspected | None = None) -> Row:
     row, decisions = episode.row, as_typed(episode.row)
     flagged = [
-        str(issue.get("code")) for issue in row.issues if inspected is None or issue.get("source") != SOURCE
+        str(issue.get("code"))
+        for issue in rule.planned_row(row).issues
+        if inspected is None or issue.get("source") != INSPECTION
     ]
     found = (
         [each.code.name for each in inspected.findings if each.severity is not Severity.NOTE]
@@ -51,6 +54,7 @@ def described(episode: Episode, rule: SplitRule, inspected: Inspected | None = N
         "trim": decisions["trim"] or None,
         "split": row.split,
         "subset": rule.subset(row).value,
+        "outcome": normal_word(row.fields.get(OUTCOME)),
         "is_doubtful": row.is_doubtful,
     } | origin
 

@@ -6,44 +6,83 @@ from dataclasses import replace
 from itertools import groupby
 
 from eva_pipeline.base.documents import Row
+from eva_pipeline.catalog import non_finite
 from eva_pipeline.catalog.editing import kept_frames
 from eva_pipeline.catalog.snapshot import is_current
-from eva_pipeline.catalog.validation import Validation
-from eva_pipeline.curation.split import SplitRule, subset_of
-from eva_pipeline.curation.warnings import warnings
+from eva_pipeline.catalog.validation import Validation, refusal
+from eva_pipeline.curation.warnings import untrained_tasks, warnings
+from eva_pipeline.model import roles
+from eva_pipeline.model.finding import Finding
 from eva_pipeline.model.forms import axis_names
 from eva_pipeline.model.info import Info
 from eva_pipeline.model.options import ExportOptions
 from eva_pipeline.model.plan import Plan, PlannedDataset, PlannedEpisode
-from eva_pipeline.model.row import PROVENANCE_FIELDS, TRAIN, EpisodeRow, Subset
+from eva_pipeline.model.row import PROVENANCE_FIELDS, TRAIN, EpisodeRow, Part, Subset, Verdict
 from eva_pipeline.model.scan import Scan
 from eva_pipeline.model.source import Source
+from eva_pipeline.model.split import SplitRule, subset_of
 
 
 def make_plan(validation: Validation, options: ExportOptions) -> Plan:
-    validation.require_valid("exported", skip_broken=options.skip_broken)
+    validation.require_valid("exported")
     sound, skipped = partition_broken(validation)
-    sound = [_with_planned_row(scan, SplitRule(options)) for scan in sound]
-    accepted, rejected = ([scan for scan in sound if subset_of(scan.episode.row) is each] for each in Subset)
-    subsets = {
-        Subset.ACCEPTED: plan_dataset(validation, in_splits(validation.source, accepted)),
-        Subset.REJECTED: replace(plan_dataset(validation, rejected), splits={TRAIN: f"0:{len(rejected)}"}),
+    source, rule = (validation.unrepaired or validation).source, SplitRule(options)
+    found = list(non_finite.episode_findings(sound, (options.state, options.action)))
+    non_finite.remember(source, found)
+    _require_finite(source, sound, found, options)
+    details = {finding.episodes[0]: finding.detail for finding in found}
+    scans: dict[Part, list[Scan]] = {part: [] for part in Part}
+    for scan in sound:
+        scan = _with_planned_row(scan, rule, details.get(scan.episode.index, ""))
+        scans[Part.of(subset_of(scan.episode.row), scan.episode.row.split)].append(scan)
+    parts = {
+        part: _plan_part(validation, part, own) for part, own in scans.items() if own or part != Part.HELD_OUT
     }
-    said = [*validation.repairs, *warnings(validation)]
-    return Plan(
-        (validation.unrepaired or validation).source,
-        options,
-        subsets,
-        skipped,
-        said,
-        validation.statistics.files,
-        validation.statistics.cameras,
+    said = [*validation.repairs, *warnings(validation), *untrained_tasks(parts)]
+    statistics = validation.statistics
+    return Plan(source, options, parts, skipped, said, statistics.files, statistics.cameras)
+
+
+def _require_finite(
+    source: Source, scans: Sequence[Scan], found: Sequence[Finding], options: ExportOptions
+) -> None:
+    """Rejecting is no answer where a person has passed the episode, or where all have the fault."""
+    trained_on = (
+        options.state or roles.state_column(source.info),
+        options.action or roles.action_column(source.info),
     )
+    is_any_accepted = any(subset_of(scan.episode.row) is Subset.ACCEPTED for scan in scans)
+    unmeasured = non_finite.unmeasured(scans) if is_any_accepted else {}
+    errors = [non_finite.unmeasured_finding(source, n, unmeasured[n]) for n in trained_on if n in unmeasured]
+    passed = {scan.episode.index for scan in scans if scan.episode.row.verdict is Verdict.PASS}
+    errors += (
+        replace(
+            each,
+            detail=f"it was passed, but has {each.detail}",
+            advice=each.advice or "No trim would do, so fail it.",
+        )
+        for each in found
+        if each.episodes[0] in passed
+    )
+    if errors:
+        raise refusal(f"{source.name} cannot be exported, since a training run's loss would be NaN", errors)
 
 
-def _with_planned_row(scan: Scan, rule: SplitRule) -> Scan:
-    row = rule.planned_row(scan.episode.row)
+def _with_planned_row(scan: Scan, rule: SplitRule, non_finite: str) -> Scan:
+    row = scan.episode.row
+    row = rule.planned_row(row if row.non_finite == non_finite else replace(row, non_finite=non_finite))
     return scan if row is scan.episode.row else replace(scan, episode=replace(scan.episode, row=row))
+
+
+def _plan_part(validation: Validation, part: Part, scans: Sequence[Scan]) -> PlannedDataset:
+    """Each is a whole dataset, and so has but one split."""
+    plan = replace(plan_dataset(validation, scans), splits={TRAIN: f"0:{len(scans)}"})
+    if part is not Part.HELD_OUT:
+        return plan
+    episodes = [
+        replace(each, row=each.row | {"source_split": each.source.row.split}) for each in plan.episodes
+    ]
+    return replace(plan, episodes=episodes, is_held_out=True)
 
 
 def is_up_to_date(plan: Plan) -> bool:

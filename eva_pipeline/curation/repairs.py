@@ -1,43 +1,74 @@
-"""The repairs that must be asked for, since they change values. No file of the source is changed."""
+"""What is done to a source so that it can be exported. No file of the source is changed."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from eva_pipeline.base import wording
 from eva_pipeline.base.workers import Workers
+from eva_pipeline.catalog import non_finite
 from eva_pipeline.catalog.editing import edited
 from eva_pipeline.catalog.scanning import MAX_REPAIRED_FRAMES, Scanner
 from eva_pipeline.catalog.table_editing import measured_time_column
 from eva_pipeline.catalog.validation import Validation, validate
+from eva_pipeline.curation.skipping import is_flagged_as_damaged, is_unwanted
 from eva_pipeline.media.timing import TOLERANCE_SEC
 from eva_pipeline.model.episode import Episode
+from eva_pipeline.model.non_finite import name_channels
 from eva_pipeline.model.options import ExportOptions
 from eva_pipeline.model.scan import Scan
 from eva_pipeline.model.source import Source
 
 
 def validated_for_export(
-    source: Source, options: ExportOptions, workers: Workers, earlier: Sequence[Scan] = ()
+    source: Source,
+    options: ExportOptions,
+    workers: Workers,
+    earlier: Sequence[Scan] = (),
+    *,
+    for_lerobot: bool = True,
+    suspects: Collection[int] = (),
 ) -> Validation:
-    """With the repairs that the options ask for."""
+    """With the repairs that the options ask for, and those that lose nothing and that LeRobot needs."""
     # Episodes are numbered before they are converted, so those to skip must all be found first.
-    scanner = Scanner(decode=options.skip_broken)
+    flagged = (row.index for row in source.rows if is_flagged_as_damaged(row))
+    scanner = Scanner(options.skip_broken, frozenset([*options.skip_episodes, *suspects, *flagged]))
     validation = validate(source, workers, scanner, earlier)
+    if options.rebuild_list:
+        validation = with_rebuilt_list(validation)
     if options.repair:
         validation = repaired(validation, workers, scanner)
-    if options.retime or source.wants_retime:
+    if options.repair or for_lerobot:
+        validation = seekable(validation, workers, scanner)
+    if source.wants_retime or (for_lerobot if options.retime is None else options.retime):
         validation = retimed(validation, workers, scanner)
-    return validation
+    unwanted = (row.index for row in source.rows if options.skip_broken or is_unwanted(row))
+    return replace(validation, skippable={*options.skip_episodes, *unwanted})
+
+
+def with_rebuilt_list(validation: Validation) -> Validation:
+    source = validation.source
+    if not source.has_lost_list:
+        return validation
+    repair = (
+        f"rebuilt the list of {wording.count(len(source.episodes), 'episode')} from the tables. "
+        "Verdicts and flags that eva-pipeline has seen still count; any other is lost with the list"
+    )
+    return replace(
+        validation,
+        source=replace(source, has_lost_list=False),
+        repairs=[*validation.repairs, repair],
+        unrepaired=validation.unrepaired or validation,
+    )
 
 
 def repaired(validation: Validation, workers: Workers, scanner: Scanner) -> Validation:
-    """With what must be dropped or rebuilt: uneven ends, a lost list, and videos that defeat seeking."""
-    source, repairs, episodes, unseekable = validation.source, [], list[Episode](), []
-    if source.has_lost_list:
-        repairs.append(
-            f"rebuilt the list of {wording.count(len(source.episodes), 'episode')} from the tables. "
-            "Verdicts and flags that eva-pipeline has seen still count; any other is lost with the list"
-        )
+    """Without uneven ends, and with 0 in the channels that were never measured."""
+    source, episodes = validation.source, list[Episode]()
+    missing = non_finite.unmeasured(validation.scans)
+    unmeasured = {name: own for name, own in missing.items() if non_finite.can_be_zeroed(source, name, own)}
+    repairs = [
+        f"wrote 0 in place of the NaN of {name_channels(source.info, *each)}" for each in unmeasured.items()
+    ]
     for scan in validation.scans:
         episode = scan.episode
         if shortest := _shortest(scan):
@@ -47,15 +78,25 @@ def repaired(validation: Validation, workers: Workers, scanner: Scanner) -> Vali
             stored = f"{scan.stored_length} rows and {counts}"
             repairs.append(f"kept the first {shortest} of {stored} (episode {episode.index})")
             episode = edited(episode, shortest=shortest)
+        if unmeasured and scan.forms:
+            zeroed = {episode.edits.stored_name(name): own for name, own in unmeasured.items()}
+            episode = edited(episode, zeroed=zeroed)
+        episodes.append(episode)
+    return _again(validation, replace(source, episodes=episodes), repairs, workers, scanner)
+
+
+def seekable(validation: Validation, workers: Workers, scanner: Scanner) -> Validation:
+    """With open-GOP video to be encoded again."""
+    episodes, unseekable = list[Episode](), []
+    for scan in validation.scans:
+        episode = scan.episode
         if cameras := [camera for camera, video in scan.videos.items() if video.is_open_gop]:
             unseekable.append(episode.index)
             episode = edited(episode, encode_again=tuple(map(episode.edits.stored_name, cameras)))
         episodes.append(episode)
-    if unseekable:
-        repairs.append(f"gave up the packets of open-GOP video ({wording.name_episodes(unseekable)})")
-    return _again(
-        validation, replace(source, episodes=episodes, has_lost_list=False), repairs, workers, scanner
-    )
+    repairs = [f"LeRobot cannot seek in the open-GOP video of {wording.name_episodes(unseekable)}"]
+    source = replace(validation.source, episodes=episodes)
+    return _again(validation, source, repairs if unseekable else [], workers, scanner)
 
 
 def retimed(validation: Validation, workers: Workers, scanner: Scanner) -> Validation:
@@ -67,7 +108,11 @@ def retimed(validation: Validation, workers: Workers, scanner: Scanner) -> Valid
         scalar = {"shape": [1], "names": None}
         times = {"timestamp": {"dtype": "float32"} | scalar, kept: {"dtype": stored.dtype} | scalar}
         info = info.with_features(info.features | times)
-        repairs.append(f"put timestamp on the fps grid, and kept the measured times in {kept}")
+        worst_sec = max(scan.grid_error_sec for scan in off_grid)
+        repairs.append(
+            f"put timestamp on the fps grid, from up to {worst_sec:.3g} s off, "
+            f"and kept the measured times in {kept}"
+        )
     episodes, late = list[Episode](), []
     for scan in validation.scans:
         episode = edited(scan.episode, info, retime_table=True) if off_grid else scan.episode

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable
 
 from eva_pipeline.base import wording
 from eva_pipeline.base.errors import DatasetError, SettingsError
-from eva_pipeline.curation.split import SplitRule
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.row import EpisodeRow, Quality, Subset
 from eva_pipeline.model.source import Source
+from eva_pipeline.model.split import SplitRule
 
 Selection = str | int | Iterable[int]
 

@@ -21,8 +21,9 @@ from eva_pipeline.curation.carrying import Carried
 from eva_pipeline.model import layout
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.key import EpisodeRef
-from eva_pipeline.model.row import UNREVIEWED, Decision
+from eva_pipeline.model.row import UNREVIEWED, Decision, Subset
 from eva_pipeline.model.source import Source
+from eva_pipeline.model.split import SplitRule
 
 LISTED = (
     "episode_index",
@@ -38,8 +39,12 @@ LISTED = (
 )
 ORIGIN = ("source_dataset", "source_episode_index")
 EDITABLE = ("task", "qc_verdict", "qc_note", "trim", "split")
+CHECKED = (*EDITABLE, "subset")
 AS_LISTED = "as_listed"
 """The episode's key, and a checksum of each editable cell, which tells an edited cell from an old one."""
+KNOWN = (*LISTED, *ORIGIN, AS_LISTED)
+# What is left of a character that the file's code page lacks.
+LOST = "[?\ufffd]"
 # A spreadsheet would take these for a formula, a number, a date or a truth value.
 NOT_PLAIN_TEXT = re.compile(r"[\W\d_]|(true|false)$|[a-z]{3,9}\W+\d[\d\W]*$", re.IGNORECASE)
 MIN_LIKENESS = 0.8
@@ -67,7 +72,7 @@ def to_csv(table: Sequence[Row], source: Source) -> str:
     refs = refs_of(source, source.episodes, keys_of(source, source.episodes))
     for row, ref in zip(table, refs, strict=True):
         cells = row | {"findings": " ".join(row["findings"])}
-        checksums = [_checksum(row[name] or "") for name in EDITABLE]
+        checksums = [_checksum(row[name] or "") for name in CHECKED]
         writer.writerow(
             [
                 *(_as_text(cells[name]) for name in columns),
@@ -77,7 +82,7 @@ def to_csv(table: Sequence[Row], source: Source) -> str:
     return text.getvalue() if text.getvalue().isascii() else f"\ufeff{text.getvalue()}"
 
 
-def apply_csv(raw: Path, path: Path, reviewer: str | None) -> Carried:
+def apply_csv(raw: Path, path: Path, reviewer: str | None, rule: SplitRule) -> Carried:
     """Make all of the file's changes or none. A row follows its take, whatever number that has now."""
     rows, done, updates, seen = [_parsed(path, *each) for each in _rows(path)], Carried(), [], set[int]()
     with locked_snapshot(layout.raw_root(raw), changing=True) as source, batch():
@@ -89,6 +94,8 @@ def apply_csv(raw: Path, path: Path, reviewer: str | None) -> Carried:
             if found.same in seen:
                 raise FileError(path, f"episode {found.same} is there a second time.", f"line {row.line}")
             seen |= {found.same} if found.same is not None and (row.edited or not row.listed_as) else set()
+            if found.candidates:
+                _require_same_subset(row, episodes[found.candidates[0]], rule, path)
             if row.edited and not found.candidates:
                 done.unmatched.append(row.episode_index)
             for episode in map(episodes.__getitem__, found.candidates if row.edited else ()):
@@ -96,6 +103,8 @@ def apply_csv(raw: Path, path: Path, reviewer: str | None) -> Carried:
                     updates.append(Update(episode, fields, reviewer, is_guess=found.same is None))
                     (done.doubtful if found.same is None else done.changed).append(episode.index)
         save(source, updates)
+    filled = (name for row in rows for name, cell in row.cells.items() if cell.strip())
+    done.ignored_columns = [name for name in dict.fromkeys(filled) if name not in KNOWN]
     return done
 
 
@@ -104,7 +113,7 @@ def _parsed(path: Path, line: int, cells: dict[str, str]) -> SheetRow:
     if match is None:
         raise FileError(path, f"there is no episode {cells['episode_index']!r}.", f"line {line}")
     _, listed_as, *checksums = *cells.get(AS_LISTED, "").strip().split("x"), ""
-    return SheetRow(line, int(match[1]), cells, listed_as, dict(zip(EDITABLE, checksums[:-1], strict=False)))
+    return SheetRow(line, int(match[1]), cells, listed_as, dict(zip(CHECKED, checksums[:-1], strict=False)))
 
 
 def _find(row: SheetRow, name: str, episodes: dict[int, Episode], finder: Finder, path: Path) -> Found:
@@ -144,7 +153,7 @@ def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
 
 def _columns(path: Path, headings: list[str]) -> list[str]:
     """Columns of the user's own pass, unless one looks like ours."""
-    columns, known = [heading.strip().lower() for heading in headings], [*LISTED, *ORIGIN, AS_LISTED]
+    columns = [heading.strip().lower() for heading in headings]
     if "episode_index" not in columns:
         raise FileError(path, "its first line has no column episode_index.")
     for name in filter(None, columns):
@@ -153,7 +162,7 @@ def _columns(path: Path, headings: list[str]) -> list[str]:
         meant = get_close_matches(name, EDITABLE, 1, MIN_LIKENESS) or get_close_matches(
             f"qc_{name}", EDITABLE, 1, MIN_LIKENESS
         )
-        if name not in known and meant:
+        if name not in KNOWN and meant:
             raise FileError(
                 path, f"the column {name!r} is not {meant[0]!r}. Correct it, or if it is your own, rename it."
             )
@@ -166,8 +175,11 @@ def _change(episode: Episode, row: SheetRow, path: Path) -> Change:
         {},
     )
     for name, cell in row.edited.items():
-        if _normal(name, now[name]) == cell:
+        if _is_same_text(_normal(name, now[name]), cell):
             continue
+        if _has_lost_characters(now[name], cell):
+            cause = f"its {name} reads {cell!r}, so characters were lost. Type it again, and save as UTF-8."
+            raise FileError(path, cause, f"line {row.line}")
         if name in row.checksums and row.checksums[name] != _checksum(now[name]):
             raise ConflictError(
                 f"{path}, line {row.line}: the {name} of episode {episode.index} has been changed to "
@@ -189,6 +201,41 @@ def _change(episode: Episode, row: SheetRow, path: Path) -> Change:
         typed.get("task"),
         typed.get("split"),
     )
+
+
+def _is_same_text(text: str, cell: str) -> bool:
+    """But for the characters that saving in another code page has lost. An emoji counts as two there."""
+    cell = re.sub(LOST, "?", cell)
+    forms = (text, re.sub(r"[^\0-\uffff]", "??", text))
+    return any(
+        len(form) == len(cell)
+        and all(a == b or (b == "?" and not a.isascii()) for a, b in zip(form, cell, strict=True))
+        for form in forms
+    )
+
+
+def _has_lost_characters(before: str, cell: str) -> bool:
+    lost, had = (len(re.findall(LOST, text)) for text in (cell, before))
+    is_all_lost = lost > 1 and not re.search(r"[^\W\d]", cell)
+    return "\ufffd" in cell or is_all_lost or (lost > had and cell.isascii() and not before.isascii())
+
+
+def _require_same_subset(row: SheetRow, episode: Episode, rule: SplitRule, path: Path) -> None:
+    """The subset follows from the verdict. Someone who changes it alone means to give one."""
+    cell, verdict = row.cells.get("subset", "").strip().lower(), row.edited.get("qc_verdict")
+    if "subset" in row.checksums:
+        is_changed = row.checksums["subset"] != _checksum(cell)
+    else:
+        is_judged_since = row.checksums.get("qc_verdict") not in (
+            None,
+            _checksum(as_typed(episode.row)["qc_verdict"]),
+        )
+        is_changed = verdict is None and not is_judged_since and cell != rule.subset(episode.row)
+    if cell and is_changed and (cell, verdict) not in ((Subset.ACCEPTED, "pass"), (Subset.REJECTED, "fail")):
+        cause = (
+            f"its subset was changed to {cell!r}, but that follows from qc_verdict. Set that to pass or fail."
+        )
+        raise FileError(path, cause, f"line {row.line}")
 
 
 def _normal(name: str, cell: str) -> str:

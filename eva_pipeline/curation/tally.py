@@ -3,8 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from eva_pipeline.curation.split import reasons, subset_of
 from eva_pipeline.model.row import EpisodeRow, Subset
+from eva_pipeline.model.split import reasons, subset_of
 
 
 def rejection_reasons(episodes: Iterable[EpisodeRow]) -> list[tuple[str, int]]:

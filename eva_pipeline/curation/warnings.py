@@ -5,11 +5,13 @@ from collections.abc import Iterator
 
 from eva_pipeline.base import wording
 from eva_pipeline.catalog.validation import Validation
+from eva_pipeline.curation.skipping import is_flagged_as_damaged
 from eva_pipeline.model.codes import Code
 from eva_pipeline.model.edits import TRIMMED_PSNR_DB
-from eva_pipeline.model.finding import merged
+from eva_pipeline.model.finding import merged, summarized
 from eva_pipeline.model.forms import is_depth
-from eva_pipeline.model.plan import PlannedEpisode
+from eva_pipeline.model.plan import PlannedDataset, PlannedEpisode
+from eva_pipeline.model.row import EpisodeRow, Part
 from eva_pipeline.model.scan import Scan
 from eva_pipeline.model.source import Source
 
@@ -25,18 +27,21 @@ WORTH_SAYING = (
     Code.READ_WITH_CAVEAT,
     Code.FLAGGED_RED,
 )
-OF_DECISIONS = (Code.DOUBTFUL_MATCH, Code.OUTDATED_VERDICT)
+WITH_REMEDY = (Code.DOUBTFUL_MATCH, Code.OUTDATED_VERDICT, Code.UNMEASURED_CHANNEL)
 
 
 def warnings(validation: Validation) -> list[str]:
     said = []
-    for finding in merged(validation.findings):
+    worth_saying = (Code.UNLISTED_FILE, Code.NON_FINITE, *WITH_REMEDY, *WORTH_SAYING)
+    for finding in summarized(merged(each for each in validation.findings if each.code in worth_saying)):
         subject = wording.name_episodes(finding.episodes) if finding.episodes else finding.place
         if finding.code is Code.UNLISTED_FILE:
             said.append(f"left out, {finding.detail}")
-        elif finding.code in OF_DECISIONS:
+        elif finding.code is Code.NON_FINITE:
+            said.append(f"{subject}: {finding.detail}, which rejects it. {finding.advice}".rstrip(". "))
+        elif finding.code in WITH_REMEDY:
             said.append(f"{subject}: {finding.detail}. {finding.remedy.rstrip('.')}")
-        elif finding.code in WORTH_SAYING and not (finding.is_error and finding.episodes):
+        elif not (finding.is_error and finding.episodes):
             said.append(f"{subject}: {finding.detail}")
     affected: dict[str, list[int]] = defaultdict(list)
     for scan in validation.scans:
@@ -46,6 +51,17 @@ def warnings(validation: Validation) -> list[str]:
     if left_out := validation.source.side_files.left_out:
         said.append(f"left out, being no part of the format: {', '.join(left_out)}")
     return said
+
+
+def untrained_tasks(parts: dict[Part, PlannedDataset]) -> list[str]:
+    trained, held_out = (
+        {task for each in parts[part].episodes for task in EpisodeRow(0, each.row).tasks}
+        if part in parts
+        else set()
+        for part in (Part.TRAINING, Part.HELD_OUT)
+    )
+    tasks = ", ".join(map(repr, sorted(held_out - trained)))
+    return [f"every accepted episode is held out of {tasks}, so nothing trains that"] if tasks else []
 
 
 def encodings(episodes: list[PlannedEpisode]) -> list[str]:
@@ -85,6 +101,8 @@ def _why_encoded(episode: PlannedEpisode, camera: str) -> str:
 
 
 def _losses(source: Source, scan: Scan) -> Iterator[str]:
+    if is_flagged_as_damaged(scan.episode.row) and not any(finding.is_error for finding in scan.findings):
+        yield "it is still flagged for damage, though its files are whole now. Inspect it again"
     for camera in source.info.video_keys:
         video = scan.videos.get(camera)
         if camera not in scan.episode.row.video_keys(source.info.video_keys):

@@ -4,12 +4,15 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Protocol
 
-from eva_pipeline.delivery.ledger import Delivery, Place
+from eva_pipeline.delivery.ledger import Delivery, Ledger, Place
 from eva_pipeline.delivery.transfer import Transfer
 
 
 class Remote(Protocol):
     """A destination while it is connected. Every step can be repeated after a lost link."""
+
+    def require_own_latest(self, delivery: Delivery, ledger: Ledger) -> None:
+        """Refuse a name whose readers get another dataset."""
 
     def stage(self, delivery: Delivery, transfer: Transfer) -> Delivery:
         """Get the files there, where no reader is sent. The answer says how many bytes were reused."""
@@ -34,8 +37,6 @@ class Destination(Protocol):
 
     place: Place
     attempts: int
-    notices: list[str]
-    """What the user should know before anything is sent."""
 
     def connect(self) -> AbstractContextManager[Remote]: ...
 

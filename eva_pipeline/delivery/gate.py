@@ -11,20 +11,20 @@ from eva_pipeline.base import wording
 from eva_pipeline.base.errors import DeliveryError, EvaError
 from eva_pipeline.base.progress import Progress, silent
 from eva_pipeline.catalog.snapshot import read_raw
-from eva_pipeline.curation.split import SplitRule
+from eva_pipeline.catalog.versions.log import VersionLog
 from eva_pipeline.export.changes import Changes
 from eva_pipeline.export.marker import marker_faults
 from eva_pipeline.export.pair import Pair
 from eva_pipeline.export.record import RECORD, Record, SubsetRecord
 from eva_pipeline.export.status import unmet_requirements
 from eva_pipeline.export.verify.report import REPORT, Report
-from eva_pipeline.export.versions.log import VersionLog
 from eva_pipeline.export.versions.recording import complete_log
 from eva_pipeline.export.versions.rejections import Rejections
 from eva_pipeline.model import layout
 from eva_pipeline.model.manifest import audit
 from eva_pipeline.model.options import ExportOptions
-from eva_pipeline.model.row import Subset
+from eva_pipeline.model.row import Part, Subset
+from eva_pipeline.model.split import SplitRule
 
 EXPORT_AGAIN = "Export it again."
 
@@ -122,7 +122,7 @@ def _record(pair: Pair) -> Record:
 
 def _require_marker(pair: Pair, root: Path, record: Record) -> None:
     try:
-        faults = list(marker_faults(root, pair.raw, Subset.ACCEPTED, record))
+        faults = list(marker_faults(root, pair.raw, Part.TRAINING, record))
     except EvaError as error:
         raise _refusal(pair, f"{layout.MARKER} is unreadable: {error}") from error
     if faults:
@@ -135,7 +135,7 @@ def _passed_verification(pair: Pair, record: Record) -> Report:
         report = Report.read(pair.path / REPORT)
     except EvaError as error:
         raise _refusal(pair, f"it has no verification: {error}", remedy) from error
-    if not report.passed:
+    if not report.is_intact:
         raise _refusal(pair, f"its last verification failed:\n{wording.listing(report.faults)}")
     if report.export_id != record.export_id:
         raise _refusal(pair, f"its {REPORT} is that of another export.", remedy)

@@ -1,5 +1,6 @@
 """The local record of deliveries. It lies beside the pairs, so it outlives them."""
 
+import hashlib
 import logging
 import posixpath
 from collections.abc import Iterator
@@ -9,8 +10,9 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from eva_pipeline.base.documents import Row
-from eva_pipeline.base.errors import ExportError
+from eva_pipeline.base.errors import DeliveryError, ExportError
 from eva_pipeline.base.sealed import Sealed
+from eva_pipeline.catalog.versions.log import VersionLog
 from eva_pipeline.delivery.inventory import Inventory
 from eva_pipeline.export.record import SubsetRecord
 from eva_pipeline.model.layout import export_root
@@ -95,7 +97,7 @@ class Delivery(Sealed):
 
 class Ledger:
     def __init__(self, raw: Path) -> None:
-        self._source = raw.resolve()
+        self._raw, self._source = raw, raw.resolve()
         self.folder = export_root(raw) / "deliveries"
 
     def delivered(self) -> list[Delivery]:
@@ -114,6 +116,25 @@ class Ledger:
         if not there or there[-1].delivered_at is None or there[-1].was_interrupted:
             return None
         return there[-1] if there[-1].has_files_of(accepted) else None
+
+    def has_published(self, manifest_sha256: str) -> bool:
+        """Whether a delivery with that manifest is this dataset's. Its versions outlast these records."""
+        is_recorded = any(each.manifest_sha256 == manifest_sha256 for each in self._all())
+        return is_recorded or VersionLog(self._raw).has(manifest_sha256) is not None
+
+    def has_version(self, version: str) -> bool:
+        recorded = (each.version for each in self._all())
+        return version in (*recorded, *(line["version"] for line in VersionLog(self._raw).lines))
+
+    def require_own_latest(self, pointer: str, folder: str, manifest: bytes | None) -> None:
+        """Readers of another dataset's pointer must never be sent to this one."""
+        if manifest is None or self.has_published(hashlib.sha256(manifest).hexdigest()):
+            return
+        raise DeliveryError(
+            f"{folder} is the latest delivery under that name, and is another dataset's.\n"
+            "Give this one a remote_name of its own in the settings. "
+            f"If it is to take the other's place, move that folder and {pointer} away."
+        )
 
     def inventories(self, place: Place) -> Iterator[tuple[str, Inventory]]:
         """The folder and the inventory of each delivery to that server that has one, the newest first."""

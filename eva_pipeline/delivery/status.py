@@ -6,12 +6,12 @@ from functools import cache
 
 from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import ExportError
-from eva_pipeline.curation.split import SplitRule
 from eva_pipeline.delivery.ledger import Delivery
 from eva_pipeline.delivery.migration import delivered_refs, migrated_deliveries
 from eva_pipeline.export.versions.recording import complete_log
 from eva_pipeline.export.versions.rejections import Rejected, Rejections
 from eva_pipeline.model.source import Source
+from eva_pipeline.model.split import SplitRule
 
 
 @dataclass(frozen=True)

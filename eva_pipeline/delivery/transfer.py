@@ -50,7 +50,7 @@ class Store(Protocol):
         """Remove a file if it is there."""
 
     def seal(self, folder: str, written: dict[str, Stamp]) -> dict[str, Stamp]:
-        """The stamps of files that were just written, such that any later write changes them."""
+        """Protect files that were just written. Returns their stamps, which any later write changes."""
 
 
 class Transfer:

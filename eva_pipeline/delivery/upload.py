@@ -48,7 +48,7 @@ def upload(
     # Holding the pair keeps a re-export from replacing it halfway.
     with pair.held():
         permit = gate.authorize(pair, required or settings.export_options, progress)
-        for warning in permit.warnings + destination.notices:
+        for warning in permit.warnings:
             log.warning("%s.", warning)
         return _Upload(pair, destination, permit, read_back, progress).run(once)
 
@@ -86,7 +86,7 @@ class _Upload:
             files=len(permit.files),
             size_bytes=permit.accepted.size_bytes,
             read_back=read_back,
-            warnings=permit.warnings + destination.notices,
+            warnings=permit.warnings,
         )
         self._transfer, self._has_begun = Transfer(permit, self._ledger, progress), False
 
@@ -121,13 +121,18 @@ class _Upload:
             self._settle_earlier_uploads(remote)
             if once and (earlier := self._ledger.current(self._delivery.place, permit.accepted)):
                 return earlier
+            remote.require_own_latest(self._delivery, self._ledger)
             self._delivery = self._ledger.begin(self._delivery)
             self._has_begun = True
         if not remote.was_published(self._delivery):
             self._delivery = remote.stage(self._delivery, self._transfer)
             gate.require_current(self._pair, permit.record, permit.required)  # A transfer can take hours.
             self._delivery = remote.commit(self._delivery, self._save)
-        return self._record(remote.point(self._delivery))
+        return self._point(remote, self._delivery)
+
+    def _point(self, remote: Remote, delivery: Delivery) -> Delivery:
+        remote.require_own_latest(delivery, self._ledger)  # Another dataset may have come meanwhile.
+        return self._record(remote.point(delivery))
 
     def _save(self, delivery: Delivery) -> None:
         self._ledger.save(delivery)
@@ -171,7 +176,7 @@ class _Upload:
         ours = self._delivery
         if (delivery.place, delivery.manifest_sha256) == (ours.place, ours.manifest_sha256):
             with suppress(DeliveryError):
-                return self._record(remote.point(delivery))
+                return self._point(remote, delivery)
         if self._ledger.is_surely_ours(delivery):
             remote.clear_up(delivery)
         return self._record(delivery.changed(was_interrupted=True))

@@ -15,7 +15,7 @@ from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.validation import refusal
 from eva_pipeline.export.card import CARD, true_card
 from eva_pipeline.export.reuse import EarlierWork, NewFile
-from eva_pipeline.export.subset_statistics import subset_statistics
+from eva_pipeline.export.subset_statistics import subset_statistics, with_usable_quantiles
 from eva_pipeline.formats.registry import load_format
 from eva_pipeline.model import layout, modality, statistics
 from eva_pipeline.model.finding import Finding
@@ -71,11 +71,12 @@ def write_metadata(
     root: Path,
     workers: Workers,
     stated: Row,
-) -> None:
-    """`stated` goes into `info.json`, over what the plan gives."""
+) -> list[str]:
+    """`stated` goes into `info.json`, over what the plan gives. Returns what a user should know."""
     format, info, episodes = load_format(name), plan.info, plan.episodes
     fidelity = format.fidelity(info, options)
     each, pooled = subset_statistics(plan, workers)
+    pooled, remarks = with_usable_quantiles(pooled, info)
     if fidelity.is_lerobot:
         left_out = statistics.refused_by_lerobot(each, info.cameras)
         *each, pooled = ({name: own[name] for name in own if name not in left_out} for own in [*each, pooled])
@@ -97,6 +98,7 @@ def write_metadata(
     _write_side_files(source, plan, root, fields)
     if fidelity.has_modality and (parts := modality.for_export(source)):
         (root / modality.MODALITY).write_bytes(to_document(parts))
+    return remarks
 
 
 def _write_side_files(source: Source, plan: PlannedDataset, root: Path, info: Row) -> None:

@@ -2,32 +2,36 @@
 
 import logging
 import shutil
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from eva_pipeline.base.durable import replace_file, sync_tree
-from eva_pipeline.base.errors import ExportError
+from eva_pipeline.base.errors import DatasetError, ExportError
 from eva_pipeline.base.fingerprint import Compare
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog import scan_cache
 from eva_pipeline.catalog.snapshot import is_current, locked_snapshot, read_raw
 from eva_pipeline.catalog.validation import Validation
+from eva_pipeline.catalog.versions.log import VersionLog
+from eva_pipeline.catalog.versions.version import Version
+from eva_pipeline.curation.inspection.coverage import never_inspected
 from eva_pipeline.curation.planning import is_up_to_date, make_plan
 from eva_pipeline.curation.repairs import validated_for_export
+from eva_pipeline.curation.skipping import is_unwanted
 from eva_pipeline.export.changes import Changes
 from eva_pipeline.export.freshness import current_pair, require_no_lost_rows
 from eva_pipeline.export.pair import Pair
 from eva_pipeline.export.qa_report import qa_report, restate_qa_report
 from eva_pipeline.export.record import Record
 from eva_pipeline.export.reuse import EarlierWork
+from eva_pipeline.export.skipped import skipped_before
 from eva_pipeline.export.staging import stage
-from eva_pipeline.export.verify.report import Report
-from eva_pipeline.export.versions.log import VersionLog
+from eva_pipeline.export.verify.report import Report, VerificationError
 from eva_pipeline.export.versions.recording import add_version, complete_log, version_of
-from eva_pipeline.export.versions.version import Version
+from eva_pipeline.formats.registry import is_lerobot
 from eva_pipeline.model.options import ExportOptions
 from eva_pipeline.model.plan import Plan
-from eva_pipeline.model.row import Subset
+from eva_pipeline.model.row import Part, Subset
 from eva_pipeline.model.scan import Scan
 from eva_pipeline.model.source import Source
 
@@ -45,6 +49,8 @@ class Export:
     report: Report = field(repr=False)
     was_current: bool = False
     """Whether it was there already, and nothing had to be written."""
+    uninspected: list[int] = field(default_factory=list, repr=False, compare=False)
+    """The accepted episodes that inspection has never judged, by their numbers in the source."""
 
     @property
     def path(self) -> Path:
@@ -53,6 +59,10 @@ class Export:
     @property
     def accepted(self) -> Path:
         return self.path / Subset.ACCEPTED
+
+    @property
+    def held_out(self) -> Path | None:
+        return self.path / Part.HELD_OUT if Part.HELD_OUT in self.record.parts else None
 
     @property
     def rejected(self) -> Path:
@@ -76,22 +86,49 @@ class Exporter:
     options: ExportOptions = field(default_factory=ExportOptions)
     _scans: list[Scan] = field(default_factory=list)
     _plan: Plan | None = None
+    _suspects: set[int] = field(default_factory=set)
 
-    def validation(self, dataset: Source | None = None) -> Validation:
+    def validation(self, dataset: Source | None = None, *, for_lerobot: bool = True) -> Validation:
         """Of the dataset as it stands now, which the caller may just have read."""
         dataset = dataset if dataset and is_current(dataset) else read_raw(self.raw)
-        validation = validated_for_export(dataset, self.options, self.workers, self._scans)
+        options = replace(self.options, skip_episodes=(*self.options.skip_episodes, *skipped_before(dataset)))
+        validation = validated_for_export(
+            dataset, options, self.workers, self._scans, for_lerobot=for_lerobot, suspects=self._suspects
+        )
         self._scans = (validation.unrepaired or validation).scans
         return validation
 
     def plan(self, dataset: Source | None = None) -> Plan:
+        """That for LeRobot's formats, which mostly serves the others too."""
         if self._plan is None or self._plan.options != self.options or not is_up_to_date(self._plan):
             self._plan = make_plan(self.validation(dataset), self.options)
         return self._plan
 
     def export(self, name: str, plan: Plan | None = None) -> Export:
-        """Write, verify and publish a pair. Whenever the disk overtakes the plan, it is made anew."""
+        """Write, verify and publish a pair."""
         pair, self._plan = Pair(self.raw, name), plan or self._plan
+        try:
+            return self._export(pair)
+        except (DatasetError, VerificationError):
+            if not self._finds_damage_in_unwanted():
+                raise
+        return self._export(pair)
+
+    def _finds_damage_in_unwanted(self) -> bool:
+        """Some damage shows only in decoding, which is worth its time once an export has failed."""
+        before = self._plan
+        unwanted = (
+            {each.source.index for each in before.episodes if is_unwanted(each.source.row)}
+            if before
+            else set()
+        )
+        if before is None or unwanted <= self._suspects:
+            return False
+        self._suspects, self._plan = self._suspects | unwanted, None
+        return len(self.plan().skipped) > len(before.skipped)
+
+    def _export(self, pair: Pair) -> Export:
+        """Whenever the disk overtakes the plan, it is made anew."""
         with pair.disk_errors():
             if not pair.path.exists():
                 self.plan()  # A dataset that is refused should not leave even a folder behind.
@@ -108,7 +145,7 @@ class Exporter:
                 log.warning("While %s was written, %s. It is planned again.", pair.label, "; ".join(outcome))
                 self._plan = None
         raise ExportError(
-            f"{self.raw} changed during each of {MAX_PLANS} tries to export it as {name}. "
+            f"{self.raw} changed during each of {MAX_PLANS} tries to export it as {pair.format}. "
             "Nothing was published. Export again when the review pauses, or for a mix, the recording."
         )
 
@@ -122,17 +159,26 @@ class Exporter:
     def _current(self, pair: Pair, dataset: Source) -> Export | None:
         complete_log(dataset, self.workers)
         found = current_pair(pair, dataset, self.options, self.workers.progress)
-        export = Export(pair, *found, was_current=True) if found else None
+        export = Export(pair, *found, True, _uninspected(found[0], dataset)) if found else None
         # Hashing takes long enough for a verdict to come.
         return export if export and (is_current(dataset) or not export.contradictions()) else None
 
     def _stage_and_publish(self, plan: Plan, pair: Pair, folder: Path) -> Export | list[str]:
         require_no_lost_rows(pair, pair.record(), plan.source, self.options)
+        if plan.is_adapted_to_lerobot and not is_lerobot(pair.format):
+            plan = make_plan(self.validation(plan.source, for_lerobot=False), self.options)
         with EarlierWork.of(pair) as earlier, self.workers.sharing(folder):
             record, report = stage(plan, pair, folder, earlier, self.workers)
             page = qa_report(pair, folder, record, report, plan.source, self.workers, plan)
             version = version_of(record, folder, plan.source, self.workers)
-        return _publish(plan, pair, folder, record, version, page) or Export(pair, record, report)
+        export = Export(pair, record, report, uninspected=_uninspected(record, plan.source))
+        return _publish(plan, pair, folder, record, version, page) or export
+
+
+def _uninspected(record: Record, source: Source) -> list[int]:
+    accepted = set(record.subsets[Subset.ACCEPTED].source_indices)
+    episodes = [episode for episode in source.episodes if episode.index in accepted]
+    return [episode.index for episode in never_inspected(source, episodes)]
 
 
 def _publish(

@@ -1,7 +1,5 @@
 """Whether a published pair can stay as it is, and whether a new one may take its place."""
 
-from dataclasses import replace
-
 from eva_pipeline.base import wording
 from eva_pipeline.base.documents import whole_number
 from eva_pipeline.base.errors import ExportError
@@ -27,10 +25,9 @@ def current_pair(
     if status.state is not State.CURRENT or status.record is None:
         return None
     record, report = status.record, Report.read(pair.path / REPORT)
-    made_with = replace(record.made_with, deep=options.deep, skip_broken=options.skip_broken)
-    if made_with != options or record.code_digest != code_digest():
+    if record.made_with.shaping != options.shaping or record.code_digest != code_digest():
         return None
-    if record.skipped and not options.skip_broken:
+    if report.training_obstacles and options.strict is not False:
         return None
     # --skip-broken decodes everything, and so may find what a verification by samples did not.
     if (options.deep or options.skip_broken) and not report.deep:

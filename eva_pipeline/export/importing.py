@@ -22,7 +22,7 @@ from eva_pipeline.catalog.snapshot import read_any, read_raw
 from eva_pipeline.catalog.validation import Validation, require_no_map
 from eva_pipeline.curation.carrying import Carried
 from eva_pipeline.curation.planning import in_splits, partition_broken, plan_dataset
-from eva_pipeline.curation.repairs import repaired, retimed
+from eva_pipeline.curation.repairs import repaired, retimed, seekable, with_rebuilt_list
 from eva_pipeline.curation.tidying import tidied
 from eva_pipeline.curation.warnings import encodings, warnings
 from eva_pipeline.export import appending
@@ -172,7 +172,7 @@ def _import(
     sound, skipped = partition_broken(validation)
     # All that is new to a dataset may be a file that has been broken for days.
     if sound or not (raw and options.skip_broken):
-        validation.require_valid("imported", skip_broken=options.skip_broken)
+        validation.require_valid("imported")
     tidy = _as_raw(validation.source)
     known = appending.known_takes(sound, raw, workers) if raw else {}
     new = [scan for scan in sound if scan.episode.index not in known]
@@ -221,10 +221,10 @@ def _validated(dataset: Source, options: ImportOptions, workers: Workers) -> Val
     scanner = Scanner(decode=options.skip_broken)
     validation = tidied(dataset, workers, scanner)
     if options.repair:
-        validation = repaired(validation, workers, scanner)
+        validation = seekable(repaired(with_rebuilt_list(validation), workers, scanner), workers, scanner)
     if options.retime or dataset.wants_retime:
         validation = retimed(validation, workers, scanner)
-    return validation
+    return replace(validation, skippable=[row.index for row in dataset.rows] if options.skip_broken else ())
 
 
 def _as_raw(source: Source) -> Source:
@@ -279,9 +279,16 @@ def _write_and_verify(source: Source, plan: PlannedDataset, folder: Path, worker
     splits = [episode.source.row.split for episode in plan.episodes]
     audit = Audit({job.path: sums.sha256 for job, sums in written[folder]})
     report = check_subset(
-        folder, source, originals, splits, audit, Expectations(IMPORT_FORMAT, is_import=True), workers
+        folder,
+        source,
+        originals,
+        [each.source.index for each in plan.episodes],
+        splits,
+        audit,
+        Expectations(IMPORT_FORMAT, is_import=True),
+        workers,
     ).report()
-    if not report.passed:
+    if not report.is_intact:
         error = VerificationError(f"the import of {source.name}", report)
         is_lossy = not source.has_metadata and any(each.edits.encoding for each in originals)
         if is_lossy and any(each.faults for each in report.results if each.point is Point.PICTURES):
@@ -302,7 +309,7 @@ def _staging(target: Path) -> Iterator[Path]:
         ) from error
     stem = f".{target.name}.importing"
     folder = target.with_name(f"{stem}-{uuid4().hex}")
-    with Lock(target.with_name(f"{stem}.lock")).held():
+    with Lock(target.with_name(f"{stem}.lock")).held_and_removed():
         for dead in target.parent.glob(f"{glob.escape(stem)}-{'[0-9a-f]' * 32}"):
             shutil.rmtree(dead, ignore_errors=True)
         try:

@@ -4,40 +4,44 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from eva_pipeline.base.documents import Row, read_json, to_document
-from eva_pipeline.curation.split import RULE
 from eva_pipeline.export.record import Record
 from eva_pipeline.model import layout
-from eva_pipeline.model.row import Subset
+from eva_pipeline.model.row import VAL, Part
+from eva_pipeline.model.split import RULE
 
 FORMAT_VERSION = 1
+FIRST_RULE = (
+    "qc_verdict pass is accepted and fail is rejected; without a verdict, only quality red is rejected"
+)
 
 
-def write_marker(root: Path, raw: Path, subset: Subset, record: Record) -> None:
+def write_marker(root: Path, raw: Path, part: Part, record: Record) -> None:
     marker = {
         "format_version": FORMAT_VERSION,
-        **_identity(raw, subset, record),
-        "source_episode_indices": record.subsets[subset].source_indices,
+        **_identity(raw, part, record),
+        "source_episode_indices": [episode.index for episode in record.parts[part]],
     }
     (root / layout.MARKER).write_bytes(to_document(marker | _account(record)))
 
 
 def marker_faults(
-    root: Path, raw: Path, subset: Subset, record: Record, *, every_field: bool = False
+    root: Path, raw: Path, part: Part, record: Record, *, every_field: bool = False
 ) -> Iterator[str]:
     marker = read_json(root / layout.MARKER)
     account = {"format_version": FORMAT_VERSION, **_account(record)} if every_field else {}
-    for field, value in (_identity(raw, subset, record) | account).items():
+    for field, value in (_identity(raw, part, record) | account).items():
         if marker.get(field) != value:
             yield f"{field} is {marker.get(field)!r}, not {value!r}"
-    if marker.get("source_episode_indices") != record.subsets[subset].source_indices:
+    if marker.get("source_episode_indices") != [episode.index for episode in record.parts[part]]:
         yield "source_episode_indices are not the episodes that were exported"
 
 
-def _identity(raw: Path, subset: Subset, record: Record) -> Row:
-    source = {"source_dir": str(raw.resolve()), "subset": subset.value}
-    return source | {"dataset_format": record.format, "version": record.version}
+def _identity(raw: Path, part: Part, record: Record) -> Row:
+    source = {"source_dir": str(raw.resolve()), "subset": part.subset.value}
+    split = {"split": VAL} if part is Part.HELD_OUT else {}
+    return source | split | {"dataset_format": record.format, "version": record.version}
 
 
 def _account(record: Record) -> Row:
     skipped = [{"episode_index": each.index, "causes": each.causes} for each in record.skipped]
-    return {"rule": RULE, "skipped_episodes": skipped}
+    return {"rule": RULE if record.format_version > 1 else FIRST_RULE, "skipped_episodes": skipped}

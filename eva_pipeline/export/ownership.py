@@ -9,9 +9,9 @@ from tempfile import mkdtemp
 from eva_pipeline.base import durable, wording
 from eva_pipeline.base.documents import read_json
 from eva_pipeline.base.errors import DatasetError, ExportError
+from eva_pipeline.catalog.versions.log import VersionLog
 from eva_pipeline.export.record import RECORD, Record
 from eva_pipeline.export.verify.report import REPORT
-from eva_pipeline.export.versions.log import VersionLog
 from eva_pipeline.model import layout
 from eva_pipeline.model.manifest import listed_files, walk
 from eva_pipeline.model.row import Subset
@@ -76,6 +76,8 @@ def _is_marked_for(subset: Path, raw: Path) -> bool:
 def _is_of_moved_source(record: Record, folder: Path, raw: Path) -> bool:
     """Whether the dataset has the version or the files of a source that no longer exports to this folder."""
     source = Path(record.source_dir)
+    if (repository := layout.hub_repository(source)) and repository == layout.hub_repository(raw.resolve()):
+        return True  # Its revisions share their exports.
     published_at = Path(record.pair_dir or layout.export_root(source) / record.format)
     if layout.key_file(source).exists() and published_at.resolve() == folder.resolve():
         return False

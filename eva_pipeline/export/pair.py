@@ -16,6 +16,7 @@ from eva_pipeline.export.ownership import set_aside, stray_files, why_not_ours
 from eva_pipeline.export.record import RECORD, Record
 from eva_pipeline.model import layout
 from eva_pipeline.model.locks import Lock
+from eva_pipeline.model.options import ExportOptions
 
 log = logging.getLogger(__name__)
 
@@ -63,6 +64,10 @@ class Pair:
         with suppress(ExportError):
             return Record.read(self.path / RECORD)
         return None
+
+    def kept_options(self) -> ExportOptions | None:
+        record = self.record()
+        return record.kept_options if record else None
 
     def require(self) -> None:
         self._tidy()

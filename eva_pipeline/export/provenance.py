@@ -5,6 +5,7 @@ from uuid import uuid4
 
 from eva_pipeline.base.fingerprint import Fingerprint
 from eva_pipeline.catalog.cache import code_digest
+from eva_pipeline.curation.skipping import is_unwanted
 from eva_pipeline.curation.warnings import encodings
 from eva_pipeline.export.record import (
     Record,
@@ -16,7 +17,7 @@ from eva_pipeline.export.record import (
     version_id,
 )
 from eva_pipeline.model.edits import NO_EDITS
-from eva_pipeline.model.plan import Plan, PlannedDataset
+from eva_pipeline.model.plan import Plan, PlannedEpisode
 from eva_pipeline.model.source import Source
 
 
@@ -38,7 +39,7 @@ def make_record(plan: Plan, name: str) -> Record:
         exported_at=datetime.now(UTC),
         compression=options.compression,
         options=options,
-        version=plan.version or version_id(description, side_files, episodes),
+        version=plan.version or version_id(description, side_files, episodes, options),
         code_digest=code_digest(),
         description_sha256=description,
         side_files=side_files,
@@ -50,6 +51,7 @@ def make_record(plan: Plan, name: str) -> Record:
                 causes=causes,
                 metadata_sha256=metadata_sha256(source, stored[scan.episode.index], []),
                 files={file: scan.fingerprints.get(file) for file in scan.episode.files},
+                is_unwanted=is_unwanted(scan.episode.row),
             )
             for scan, causes in plan.skipped
         ],
@@ -61,9 +63,9 @@ def planned_version(plan: Plan) -> str:
     return make_record(plan, "").version_id
 
 
-def _source_episodes(source: Source, plan: PlannedDataset) -> list[SourceEpisode]:
+def _source_episodes(source: Source, episodes: list[PlannedEpisode]) -> list[SourceEpisode]:
     unrepaired, found = {episode.index: episode for episode in source.episodes}, []
-    for planned in plan.episodes:
+    for planned in episodes:
         episode, task_indices = unrepaired[planned.source.index], list(planned.new_task_index)
         found.append(
             SourceEpisode(

@@ -15,7 +15,7 @@ from eva_pipeline.base.durable import replace_file
 from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.cache import cache_path, cached
-from eva_pipeline.curation import split, tally
+from eva_pipeline.curation import tally
 from eva_pipeline.curation.inspection.recalling import recall_inspection, was_inspected
 from eva_pipeline.export.changes import Changes
 from eva_pipeline.export.pair import Pair
@@ -24,12 +24,12 @@ from eva_pipeline.export.verify.report import CLAIMS, Report
 from eva_pipeline.formats.opening import open_source
 from eva_pipeline.formats.registry import load_format
 from eva_pipeline.media.pictures import overview_camera, to_jpeg
-from eva_pipeline.model import layout
+from eva_pipeline.model import layout, split
 from eva_pipeline.model.codes import Severity
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.finding import Finding
 from eva_pipeline.model.plan import Plan
-from eva_pipeline.model.row import EpisodeRow, Subset
+from eva_pipeline.model.row import EpisodeRow, Part, Subset
 from eva_pipeline.model.source import Source
 
 THUMBNAIL_SIDE = 192
@@ -69,10 +69,9 @@ def qa_report(
     """The export of a `plan` draws no last frame that is slow to reach and not cached. The page says so."""
     inspected = _inspected(dataset, record, is_new=plan is not None) if was_inspected(pair.raw) else {}
     slow = _slow_to_draw(plan, pair.format) if plan and not report.deep else set()
-    cards = {
-        subset: _cards(pair, folder / subset, record.subsets[subset].episodes, inspected, workers, slow)
-        for subset in Subset
-    }
+    cards: dict[Subset, list[Card]] = {subset: [] for subset in Subset}
+    for part, own in record.parts.items():
+        cards[part.subset] += _cards(pair, folder / part, own, inspected, workers, slow)
     episodes = [card.episode for own in cards.values() for card in own]
     page = TEMPLATES.get_template("qa_report.html").render(
         dataset=layout.dataset_name(pair.raw),
@@ -81,6 +80,7 @@ def qa_report(
         tag=pair.tag,
         claims=CLAIMS,
         cards=cards,
+        held_out=len(record.parts.get(Part.HELD_OUT, [])),
         unreviewed=[card for card in cards[Subset.ACCEPTED] if card.episode.verdict is None],
         tasks=tally.yield_by_task(episodes),
         rejections=tally.rejection_reasons(episodes),
@@ -114,8 +114,7 @@ def _slow_to_draw(plan: Plan, name: str) -> set[int]:
         return set()
     return {
         episode.source.index
-        for subset in plan.subsets.values()
-        for episode in subset.episodes
+        for episode in plan.episodes
         if any(video.tail > QUICK_TAIL_FRAMES for video in episode.scan.videos.values())
     }
 

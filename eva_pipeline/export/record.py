@@ -2,16 +2,17 @@
 
 import hashlib
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
 from eva_pipeline.base.fingerprint import Fingerprint, file_digest, file_sha256, value_sha256
 from eva_pipeline.base.sealed import Model, Sealed
 from eva_pipeline.model import layout
-from eva_pipeline.model.edits import Edits
+from eva_pipeline.model.edits import NO_EDITS, Edits
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.options import Compression, ExportOptions
-from eva_pipeline.model.row import TRAIN, Subset
+from eva_pipeline.model.row import TRAIN, Part, Subset
 from eva_pipeline.model.source import Source
 
 RECORD = layout.PAIR_RECORD
@@ -41,6 +42,8 @@ class SkippedEpisode(Model):
     metadata_sha256: str
     files: dict[str, Fingerprint | None]
     """None for a file that was missing."""
+    is_unwanted: bool = False
+    """Whether it was left out for being rejected anyway, and not with someone's permission."""
 
 
 class SubsetRecord(Model):
@@ -52,7 +55,7 @@ class SubsetRecord(Model):
     digests: dict[str, str] = {}
     """The data files' digests, by their SHA-256."""
     content_sha256: str | None = None
-    """Of the manifest without the marker, whose version changes with the other subset too."""
+    """Of the manifest without the markers, whose version changes with the other subset too."""
 
     def quick_sha256(self) -> Callable[[Path], str]:
         """Gives a file's SHA-256, without working it out again if its digest is one of these."""
@@ -69,6 +72,10 @@ class SubsetRecord(Model):
 
 
 class Record(Sealed):
+    FORMAT_VERSION = 2
+
+    format_version: int = 2
+    """In version 1, held-out episodes lay among the others, and nothing was retimed or refused unasked."""
     export_id: str
     format: str
     source_dir: str
@@ -94,7 +101,23 @@ class Record(Sealed):
     @property
     def made_with(self) -> ExportOptions:
         """Its options. A record that does not state them shows those that changed its content."""
-        return self.options or ExportOptions(skip_broken=bool(self.skipped), compression=self.compression)
+        return self.options or ExportOptions(
+            skip_broken=bool(self.skipped), compression=self.compression, retime=False, strict=False
+        )
+
+    @property
+    def kept_options(self) -> ExportOptions:
+        """Those that someone chose, for the next export."""
+        options = self.made_with.shaping
+        return replace(options, retime=options.retime or None) if self.format_version == 1 else options
+
+    @property
+    def parts(self) -> dict[Part, list[SourceEpisode]]:
+        found: dict[Part, list[SourceEpisode]] = {part: [] for part in Part}
+        for subset, own in self.subsets.items():
+            for each in own.episodes:
+                found[Part.of(subset, each.split if self.format_version > 1 else TRAIN)].append(each)
+        return {part: own for part, own in found.items() if own or part is not Part.HELD_OUT}
 
     @property
     def episodes(self) -> list[SourceEpisode]:
@@ -103,20 +126,25 @@ class Record(Sealed):
     @property
     def version_id(self) -> str:
         episodes = {subset: own.episodes for subset, own in self.subsets.items()}
-        return self.version or version_id(self.description_sha256, self.side_files, episodes)
+        return self.version or version_id(self.description_sha256, self.side_files, episodes, self.made_with)
 
 
 def version_id(
-    description: str, side_files: dict[str, Fingerprint], subsets: dict[Subset, list[SourceEpisode]]
+    description: str,
+    side_files: dict[str, Fingerprint],
+    subsets: dict[Subset, list[SourceEpisode]],
+    options: ExportOptions,
 ) -> str:
     """A digest of all that decides a pair in any format. It is current while none of that changes."""
     whole = hashlib.sha256(
-        value_sha256([description, {n: own.digest for n, own in side_files.items()}]).encode()
+        value_sha256([description, {n: own.digest for n, own in side_files.items()}, options.retime]).encode()
     )
     for subset, episodes in subsets.items():
         for each in episodes:
             files = [fingerprint.digest for fingerprint in each.files.values()]
-            whole.update(f"{subset} {each.metadata_sha256} {files} {each.edits}".encode())
+            edits = each.edits.in_any_format if each.edits else NO_EDITS
+            edited = "" if edits == NO_EDITS else edits
+            whole.update(f"{subset} {each.metadata_sha256} {files} {edited}".encode())
     return whole.hexdigest()[:VERSION_DIGITS]
 
 

@@ -8,13 +8,13 @@ from eva_pipeline.base.durable import replace_file
 from eva_pipeline.base.errors import DatasetError, ExportError
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.snapshot import read_raw
+from eva_pipeline.catalog.versions.log import VersionLog
 from eva_pipeline.export.pair import Pair
 from eva_pipeline.export.qa_report import qa_report, restate_qa_report
 from eva_pipeline.export.record import RECORD, Record
 from eva_pipeline.export.status import ExportStatus, export_status, staleness
 from eva_pipeline.export.verify.pair import verify_pair
 from eva_pipeline.export.verify.report import REPORT, Report
-from eva_pipeline.export.versions.log import VersionLog
 from eva_pipeline.export.versions.past_source import past_source
 from eva_pipeline.formats.registry import FORMATS
 from eva_pipeline.model.options import ExportOptions
@@ -114,7 +114,7 @@ def _incomparable(report: Report, error: Exception) -> Report:
 
 
 def _renew_qa_report(pair: Pair, report: Report, dataset: Source, workers: Workers) -> None:
-    if not report.passed:
+    if not report.is_intact:
         pair.withdraw_qa_report()
         return
     page = qa_report(pair, pair.path, Record.read(pair.path / RECORD), report, dataset, workers)

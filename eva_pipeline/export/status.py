@@ -6,15 +6,15 @@ from enum import StrEnum
 from eva_pipeline.base import wording
 from eva_pipeline.base.errors import ExportError
 from eva_pipeline.base.fingerprint import Compare
-from eva_pipeline.curation.split import SplitRule
 from eva_pipeline.export.changes import Changes
 from eva_pipeline.export.ownership import why_not_ours
 from eva_pipeline.export.pair import Pair
 from eva_pipeline.export.record import RECORD, Record
 from eva_pipeline.export.verify.report import REPORT, Report
 from eva_pipeline.model.options import ExportOptions
-from eva_pipeline.model.row import Subset
+from eva_pipeline.model.row import TRAIN, Part, Subset
 from eva_pipeline.model.source import Source
+from eva_pipeline.model.split import SplitRule
 
 
 class State(StrEnum):
@@ -53,7 +53,7 @@ def export_status(
         return ExportStatus(pair, State.STALE, [str(error)])
     stale = staleness(record, report, dataset, required, compare=compare)
     reasons = [*stale]
-    if not report.passed:
+    if not report.is_intact:
         reasons.append(f"its last verification failed ({report.faults[0]})")
     elif report.export_id != record.export_id:
         reasons.append(f"{REPORT} is that of another export")
@@ -85,6 +85,11 @@ def unmet_requirements(record: Record, report: Report, required: ExportOptions) 
         each.index for each in record.subsets[Subset.ACCEPTED].episodes if rule.holds_back(each.verdict)
     ]:
         unmet.append(f"require_review is set, and nobody has passed {wording.name_episodes(held_back)}")
-    if required.strict and (obstacles := report.training_obstacles):
-        unmet.append(f"strict is set, and LeRobot may trip on it: {' '.join(obstacles).rstrip('.')}")
+    if mixed_in := [each.index for each in record.parts[Part.TRAINING] if each.split != TRAIN]:
+        unmet.append(f"training would read the held-out {wording.name_episodes(mixed_in)}")
+    obstacles = " ".join(report.training_obstacles).rstrip(".")
+    if required.strict and obstacles:
+        unmet.append(f"strict is set, and LeRobot may trip on it: {obstacles}")
+    elif required.strict is None and record.format_version == 1 and report.obstacles and obstacles:
+        unmet.append(f"LeRobot would trip on it: {obstacles}")
     return unmet

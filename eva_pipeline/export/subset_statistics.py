@@ -3,14 +3,21 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from eva_pipeline.base.tables import to_columns
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.model.format import EpisodeStatistics
-from eva_pipeline.model.histogram import Histogram
+from eva_pipeline.model.histogram import FLAT_SHARE, Histogram
+from eva_pipeline.model.info import Info
+from eva_pipeline.model.non_finite import name_channels
 from eva_pipeline.model.plan import PlannedDataset, PlannedEpisode
 from eva_pipeline.model.statistics import (
+    MOMENTS,
+    QUANTILES,
     Summary,
     channels_of,
+    is_normalised,
     numeric,
     pool_by_name,
     summarise,
@@ -36,6 +43,27 @@ def subset_statistics(plan: PlannedDataset, workers: Workers) -> tuple[EpisodeSt
             whole.merge(histogram)
         pooled[name] = whole.completed(pooled[name])
     return each, pooled
+
+
+def with_usable_quantiles(pooled: dict[str, Summary], info: Info) -> tuple[dict[str, Summary], list[str]]:
+    """LeRobot divides by q99 - q01, which is 0 in a channel that seldom moves."""
+    usable, named = dict(pooled), []
+    for name, summary in pooled.items():
+        if name in info.cameras or not is_normalised(name):
+            continue
+        values = dict(zip([*MOMENTS, *QUANTILES], summary.values, strict=True))
+        if (is_flat := values["q99"] - values["q01"] < FLAT_SHARE * (values["max"] - values["min"])).any():
+            values["q01"] = np.where(is_flat, values["min"], values["q01"])
+            values["q99"] = np.where(is_flat, values["max"], values["q99"])
+            usable[name] = Summary(
+                summary.shape, summary.count, summary.weights, np.array([*values.values()])
+            )
+            named.append(name_channels(info, name, np.flatnonzero(is_flat).tolist()))
+    remark = (
+        f"stated the min and max of {', '.join(named)} as q01 and q99. "
+        "The true ones are equal, so LeRobot's normaliser would divide by 0"
+    )
+    return usable, [remark] if named else []
 
 
 def _of_tables(episodes: Sequence[PlannedEpisode]) -> tuple[EpisodeStatistics, Histograms]:

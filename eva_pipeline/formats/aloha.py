@@ -20,7 +20,7 @@ from eva_pipeline.formats import embedded, hdf5_files
 from eva_pipeline.formats.hdf5_files import DatasetTrack, open_hdf5
 from eva_pipeline.media.pictures import to_close_jpeg
 from eva_pipeline.model import roles
-from eva_pipeline.model.format import STORED_AS, Fidelity, Job
+from eva_pipeline.model.format import STORED_AS, EpisodeStatistics, Fidelity, Job
 from eva_pipeline.model.forms import is_depth
 from eva_pipeline.model.info import Info
 from eva_pipeline.model.options import Compression, ExportOptions
@@ -28,6 +28,8 @@ from eva_pipeline.model.plan import PlannedDataset, PlannedEpisode
 from eva_pipeline.model.track import Track
 
 DATA_PATH = "episode_{episode_index}.hdf5"
+# Mobile ALOHA's loader takes every *.hdf5 under its folder, at any depth.
+HELD_OUT_PATH = "episode_{episode_index}.h5"
 QPOS, QVEL, EFFORT = "/observations/qpos", "/observations/qvel", "/observations/effort"
 ACTION, BASE_ACTION = "/action", "/base_action"
 IMAGES, DEPTH_MAPS = "/observations/images", "/observations/images_depth"
@@ -49,13 +51,21 @@ def jobs(plan: PlannedDataset, options: ExportOptions) -> list[Job]:
     places = _places(plan.info, options)
     shrinking = JPEG_SHRINKING if options.compression is Compression.JPEG else 1
     return embedded.episode_jobs(
-        DATA_PATH,
+        _data_path(plan),
         partial(_write_episode, places),
         plan,
         options.compression,
         decisive=[places, plan.info.features],
         frame_bytes=lambda *camera: embedded.stored_frame_bytes(*camera) // shrinking,
     )
+
+
+def finalize(root: Path, plan: PlannedDataset, summaries: EpisodeStatistics, info: Row) -> Row:
+    return embedded.finalize("aloha", root, plan, summaries, info, data_path=_data_path(plan))
+
+
+def _data_path(plan: PlannedDataset) -> str:
+    return HELD_OUT_PATH if plan.is_held_out else DATA_PATH
 
 
 def _places(info: Info, options: ExportOptions) -> Places:
@@ -259,5 +269,4 @@ def _jpeg_faults(file: h5py.File, places: list[str], length: int) -> Iterator[st
             yield f"{JPEG_LENGTHS} does not have the lengths of {place}"
 
 
-finalize = partial(embedded.finalize, "aloha", data_path=DATA_PATH)
 open_source = partial(embedded.open_source, AlohaEpisode)

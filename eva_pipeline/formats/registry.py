@@ -56,6 +56,10 @@ LAYOUTS = {
 }
 
 
+def is_lerobot(name: str) -> bool:
+    return bool(set(FORMATS[name].versions) & set(RAW_VERSIONS))
+
+
 def format_name(text: str) -> str:
     """The format that a user means by its name or its short name."""
     for name, entry in FORMATS.items():

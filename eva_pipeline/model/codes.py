@@ -72,7 +72,7 @@ class Code(Enum):
     DTYPE_MISMATCH = "warning", "eva-pipeline import declares what is stored."
     UNDECLARED_COLUMN = "warning", "eva-pipeline import declares it."
     NO_FRAME_COLUMN = "warning", "eva-pipeline import derives it."
-    OFF_GRID = "warning", "LeRobot's reader will refuse these times. Export or import with --retime."
+    OFF_GRID = "warning", "LeRobot's reader refuses these times, so exports for it are retimed."
     MISSING_STATS = "warning", "Some trainers need it. eva-pipeline import and export both write it."
     STALE_STATS = "warning", "eva-pipeline import and export both compute the statistics anew."
     UNLISTED_FILE = (
@@ -82,15 +82,9 @@ class Code(Enum):
     LOCATOR_MISMATCH = "warning", "The files are followed, as LeRobot does. An export has true offsets."
     TASK_MISMATCH = "warning", "Training uses the task table, and an export's rows follow that."
     NO_CAMERA_NAMES = "warning", "LeRobot's policies need them. eva-pipeline export fills them in."
-    NOT_SEEKABLE = (
-        "warning",
-        "LeRobot will fail on some of its frames. --repair encodes it again, without loss.",
-    )
-    HIDDEN_FRAMES = (
-        "warning",
-        "LeRobotDataset skips them, but the streaming reader will show wrong frames. "
-        "--strict encodes such videos.",
-    )
+    NOT_SEEKABLE = "warning", "LeRobot fails on some of its frames, so exports for it are encoded again."
+    NON_FINITE = "warning", "It is rejected, unless a trim cuts those frames off."
+    UNMEASURED_CHANNEL = "warning", "Export or import with --repair, which writes 0 there."
     NOT_LOADABLE = "warning", IMPORT
     LOST_REVIEW = "warning", "If the episode was only rewritten, review it again."
     DOUBTFUL_MATCH = (
@@ -124,6 +118,7 @@ class Code(Enum):
     length_outlier = "warning", REVIEW
     duplicate_episode = "warning", REVIEW
     stale_first_frame = "warning", "Trim it off with edit --trim-idle."
+    wrapped_angle = "warning", "A policy learns the jump as a motion. Unwrap the angle, or fail the episode."
     aborted = "warning", REVIEW
     no_grasp = "warning", REVIEW
     regrasp = "warning", REVIEW

@@ -12,6 +12,7 @@ ROW_FIELDS = (VERDICT, NOTE, QUALITY, ISSUES)
 """These are fields of an episode's row too."""
 EDIT_FIELDS = ("trim", "task", "split")
 VIA_ROWS = "the dataset's rows"
+VIA_SHARE = "the share for validation"
 VIA_INSPECTION = "inspection"
 
 

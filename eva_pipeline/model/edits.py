@@ -1,6 +1,6 @@
 """What is done to an episode on its way out. It is only data: verification reads it, but not its code."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from eva_pipeline.media.encoding import Encoding
 
@@ -36,11 +36,18 @@ class Edits:
     """Where rows and frames differ in number, how many of each are kept."""
     encode_again: tuple[str, ...] = ()
     """Cameras whose packets LeRobot could not seek in."""
+    zeroed: dict[str, list[int]] = field(default_factory=dict)
+    """The channels of some columns that were never measured, and get 0 in place of NaN."""
 
     tidy: bool = False
     """Derive missing index columns, and store indices, scalars and pictures as LeRobot does."""
     task_index: int | None = None
     """For a table that `tidy` finds without one."""
+
+    @property
+    def in_any_format(self) -> "Edits":
+        """Without those that some formats need and others do not."""
+        return replace(self, retime_table=False, retime_videos=False, encode_again=())
 
     def of_camera(self, camera: str) -> list[object]:
         """Those that change what a camera shows. Empty if none does."""

@@ -10,6 +10,8 @@ from eva_pipeline.base.errors import DatasetError, FileError
 from eva_pipeline.model.codes import Code, Severity
 from eva_pipeline.model.row import Subset
 
+MAX_ALIKE = 3
+
 
 class ByName:
     """How pydantic stores a code."""
@@ -39,7 +41,7 @@ class Finding:
     advice: str = ""
     """A remedy that fits this case better than the code's."""
     subset: Subset | None = None
-    """Where it is of an export, whose episodes are then numbered as in that subset."""
+    """Where it is of an export. Its episodes still go by the source's numbers."""
 
     @classmethod
     def of_error(
@@ -100,6 +102,21 @@ def merged(findings: Iterable[Finding]) -> list[Finding]:
         for same in alike.values()
     ]
     return sorted(once, key=lambda finding: not finding.is_error)
+
+
+def summarized(findings: Iterable[Finding]) -> list[Finding]:
+    """In the order of the episodes. What many of them have is the dataset's fault, and is given once."""
+    by_code: dict[Code, list[Finding]] = {}
+    for finding in findings:
+        by_code.setdefault(finding.code, []).append(finding)
+    found = []
+    for own in by_code.values():
+        few = merged(own) if len(own) > MAX_ALIKE else own
+        if len(few) > wording.MAX_NAMED and all(each.episodes for each in few):
+            episodes = tuple(index for each in few for index in each.episodes)
+            few = [replace(few[0], episodes=episodes, detail=f"{few[0].detail}, and the like in the others")]
+        found += few
+    return sorted(found, key=lambda finding: finding.episodes)
 
 
 def _accident(path: Path) -> tuple[Code, str] | None:

@@ -9,6 +9,8 @@ from eva_pipeline.model.statistics import LEVELS, Summary
 
 # A quantile is off by less than one bin, and a bin is at most this share of the range.
 PRECISION = 1 / 2048
+# Two quantiles that are closer than this share of the range count as equal.
+FLAT_SHARE = 2 * PRECISION
 # A bin's width is a power of two, so the range takes up between half of them and all.
 BINS = 4100
 # Counting has a cost for each bin, so values wait until they outnumber the bins, or are this many in all.

@@ -26,12 +26,14 @@ def history_dirs(root: Path) -> list[Path]:
     if layout.is_published(real):
         return [layout.export_root(real) / FOLDER]
     if repository := layout.hub_repository(real):
-        return [_user_dir() / repository.name]
+        return [layout.user_dir() / repository.name]
     if layout.is_mix(real):
         beside = real / FOLDER
     else:
         beside = real.with_name(FOLDER if real.name == layout.RAW else f"{real.name}_{FOLDER}")
-    private = _user_dir() / f"{layout.dataset_name(real)}-{hashlib.sha256(bytes(real)).hexdigest()[:12]}"
+    private = (
+        layout.user_dir() / f"{layout.dataset_name(real)}-{hashlib.sha256(bytes(real)).hexdigest()[:12]}"
+    )
     return (
         [beside, private] if _can_write(beside if beside.exists() else beside.parent) else [private, beside]
     )
@@ -65,10 +67,6 @@ def logs_left_behind(root: Path) -> list[Path]:
         for path in (backup_of(root) / layout.DECISIONS, *(each / LOG for each in orphans))
         if path.is_file()
     ]
-
-
-def _user_dir() -> Path:
-    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") / "eva-pipeline"
 
 
 def _can_write(folder: Path) -> bool:

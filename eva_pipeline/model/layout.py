@@ -22,6 +22,7 @@ APPEND_INTENT = "meta/.appending.json"
 PAIR_RECORD = "export.json"
 DECISIONS = "meta/eva_decisions.jsonl"
 MIX = "mix.toml"
+HELD_OUT_FOLDER = "accepted/val"
 
 # Earlier releases kept decisions in these. They are read into the log once, and left as they are.
 OLD_REVIEWS = "meta/eva_reviews.jsonl"
@@ -123,14 +124,28 @@ def export_root(root: Path) -> Path:
         return root / "export"
     if is_published(root) and not root.is_symlink():
         # Not beside it, since its pair's folder is replaced whole by the next export.
-        pair = root.parent.resolve()
-        return pair.with_name(f"{pair.name}_{root.name}_export")
-    return root.parent / ("export" if root.name == RAW else f"{root.name}_export")
+        pair = _pair_of(root)
+        return pair.with_name("_".join([*root.resolve().relative_to(pair.parent).parts, "export"]))
+    beside = root.parent / ("export" if root.name == RAW else f"{root.name}_export")
+    # That cache is another library's. An export that an earlier release has left there stays in use.
+    if (repository := hub_repository(root)) and not any(beside.glob(f"*/{PAIR_RECORD}")):
+        return user_dir() / repository.name / "export"
+    return beside
 
 
 def is_published(root: Path) -> bool:
-    """Whether the folder is a subset of a pair, where any new file would fail the next verification."""
-    return (root / MANIFEST).is_file() and (root.resolve().parent / PAIR_RECORD).is_file()
+    """Whether the folder is a part of a pair, where any new file would fail the next verification."""
+    return (root / MANIFEST).is_file() and (_pair_of(root) / PAIR_RECORD).is_file()
+
+
+def _pair_of(part: Path) -> Path:
+    real = part.resolve()
+    return real.parents[1] if real.match(HELD_OUT_FOLDER) else real.parent
+
+
+def user_dir() -> Path:
+    """For what cannot lie beside its dataset."""
+    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") / "eva-pipeline"
 
 
 def takes_root(root: Path) -> Path:

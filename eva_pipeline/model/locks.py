@@ -32,6 +32,15 @@ class Lock:
             yield
 
     @contextmanager
+    def held_and_removed(self) -> Iterator[None]:
+        """For one that lies among a user's files. Whoever waits for it finds it gone, and makes another."""
+        with self._file:
+            try:
+                yield
+            finally:
+                self.path.unlink(missing_ok=True)
+
+    @contextmanager
     def attempt(self) -> Iterator[bool]:
         """Hold the lock if it is free, and say whether it was."""
         with ExitStack() as stack:

@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
@@ -29,6 +29,17 @@ class Audit:
     missing: list[str] = field(default_factory=list)
     added: list[str] = field(default_factory=list)
     links: list[str] = field(default_factory=list)
+
+    def within(self, folder: str) -> "Audit":
+        """That of a dataset inside the subset. Its own manifest is no file that it lists."""
+
+        def own(files: Iterable[str]) -> list[str]:
+            return [file.removeprefix(f"{folder}/") for file in files if file.startswith(f"{folder}/")]
+
+        listed = {
+            file: self.listed[f"{folder}/{file}"] for file in own(self.listed) if file != layout.MANIFEST
+        }
+        return Audit(listed, *map(own, (self.changed, self.missing, self.added, self.links)))
 
     def faults(self) -> dict[str, str]:
         """The cause for each file at fault."""

@@ -17,20 +17,60 @@ class ExportOptions:
     deep: bool = False
     skip_broken: bool = False
     compression: Compression = Compression.DEFAULT
-    retime: bool = False
+    retime: bool | None = None
+    """None does it for LeRobot's formats alone."""
     repair: bool = False
-    strict: bool = False
+    strict: bool | None = None
+    """Only False publishes what LeRobot could not load. True also refuses to upload that."""
     require_review: bool = False
     state: str | None = None
     action: str | None = None
-    """The columns that hold these, for a format that has a place for them. None leaves it to their names."""
+    """The columns that hold these. None leaves it to their names."""
+    skip_episodes: tuple[int, ...] = ()
+    """These may be left out if they are broken."""
+    rebuild_list: bool = False
+    """Whether a lost list of episodes may be made anew from the tables."""
 
-    def with_requirements(self, settings: "ExportOptions") -> "ExportOptions":
-        """What the settings require cannot be switched off."""
+    @property
+    def shaping(self) -> "ExportOptions":
+        """Those that the next export keeps. Permission to lose data or to skip a check is not among them."""
+        return replace(self, deep=False, skip_broken=False, strict=None, skip_episodes=(), rebuild_list=False)
+
+
+@dataclass(frozen=True)
+class ExportRequest:
+    """What a command, a call or a run asks for. None leaves it open."""
+
+    deep: bool | None = None
+    skip_broken: bool | None = None
+    compression: Compression | None = None
+    retime: bool | None = None
+    repair: bool | None = None
+    strict: bool | None = None
+    require_review: bool | None = None
+    state: str | None = None
+    action: str | None = None
+    skip_episodes: tuple[int, ...] = ()
+
+    def options(self, settings: ExportOptions, replaced: ExportOptions | None = None) -> ExportOptions:
+        """What is left open is as in the export that is replaced, or else as in the settings."""
+        kept = (replaced or settings).shaping
+        usual = replace(
+            settings,
+            compression=kept.compression,
+            retime=kept.retime,
+            repair=kept.repair,
+            require_review=kept.require_review,
+            state=settings.state or kept.state,
+            action=settings.action or kept.action,
+        )
+        chosen = replace(usual, **{name: value for name, value in vars(self).items() if value is not None})
+        # What the settings require cannot be switched off.
         return replace(
-            self,
-            strict=self.strict or settings.strict,
-            require_review=self.require_review or settings.require_review,
+            chosen,
+            strict=settings.strict or chosen.strict,
+            require_review=settings.require_review or chosen.require_review,
+            rebuild_list=bool(self.repair),
         )
 
 

@@ -20,7 +20,7 @@ from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.finding import Finding, FindingError
 from eva_pipeline.model.info import Info
 from eva_pipeline.model.options import ExportOptions
-from eva_pipeline.model.row import Subset
+from eva_pipeline.model.row import Part, Subset
 from eva_pipeline.model.scan import Scan
 from eva_pipeline.model.source import Source
 from eva_pipeline.model.statistics import CameraStatistics, Summary
@@ -152,12 +152,13 @@ class PlannedEpisode:
 
 @dataclass(frozen=True)
 class PlannedDataset:
-    """One dataset to write: a subset of a pair, or an import."""
+    """One dataset to write: a part of a pair, or an import."""
 
     info: Info
     episodes: list[PlannedEpisode]
     tasks: dict[int, str]
     splits: dict[str, str]
+    is_held_out: bool = False
 
     def with_copying(self, copying: Copying | None) -> Self:
         return replace(self, episodes=[replace(episode, copying=copying) for episode in self.episodes])
@@ -171,7 +172,8 @@ class PlannedDataset:
 class Plan:
     source: Source
     options: ExportOptions
-    subsets: dict[Subset, PlannedDataset]
+    parts: dict[Part, PlannedDataset]
+    """Without `HELD_OUT` if nothing is."""
     skipped: list[tuple[Scan, list[str]]]
     """The broken episodes that are in neither subset, each with its causes."""
     warnings: list[str]
@@ -184,4 +186,17 @@ class Plan:
 
     @property
     def episodes(self) -> list[PlannedEpisode]:
-        return [episode for subset in self.subsets.values() for episode in subset.episodes]
+        return [episode for part in self.parts.values() for episode in part.episodes]
+
+    @property
+    def subsets(self) -> dict[Subset, list[PlannedEpisode]]:
+        found: dict[Subset, list[PlannedEpisode]] = {subset: [] for subset in Subset}
+        for part, own in self.parts.items():
+            found[part.subset] += own.episodes
+        return found
+
+    @property
+    def is_adapted_to_lerobot(self) -> bool:
+        """Whether it may differ from the plan for another format."""
+        edits = (episode.source.edits for episode in self.episodes)
+        return any(each.retime_table or each.retime_videos or each.encode_again for each in edits)

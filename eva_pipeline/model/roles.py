@@ -14,6 +14,7 @@ STATE = (
     r"(observations?\.)?state.*",
 )
 ACTION = (r"actions?", r"actions?\..*(qpos|joints?|joint_pos\w*|positions?)", r"actions?\..*")
+ENVIRONMENT_STATE = r"observations?\.environment_state"
 VELOCITY = r"(?!action).*(?<![a-z])(qvel|vel|velocity|velocities)"
 EFFORT = r"(?!action).*(?<![a-z])(efforts?|torques?)"
 CAMERA_PREFIX = re.compile(r"^observations?\.(images?\.)?")
@@ -25,6 +26,11 @@ def state_column(info: Info) -> str | None:
 
 def action_column(info: Info) -> str | None:
     return next(iter(_fitting(info, ACTION)), None)
+
+
+def is_signal(column: str) -> bool:
+    """Whether it is named as the state or the action, or as a part of one."""
+    return any(re.fullmatch(pattern, column) for pattern in (*STATE, *ACTION, ENVIRONMENT_STATE))
 
 
 def required(info: Info, role: str, named: str | None) -> str:

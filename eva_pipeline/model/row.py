@@ -12,11 +12,14 @@ from eva_pipeline.model import layout
 from eva_pipeline.model.spelling import mistyped_key
 
 UNREVIEWED = "unreviewed"
-TRAIN = "train"
-PROVENANCE_FIELDS = ("source_dataset", "source_frames", "source_frame_step", "source_tasks")
+TRAIN, VAL = "train", "val"
+PROVENANCE_FIELDS = ("source_dataset", "source_frames", "source_frame_step", "source_tasks", "source_split")
 """With `source_episode_index`, they say where an exported episode came from."""
 REVIEW_REQUIRED = "review_required"
 """A field of the rows that an export rejected because nobody had passed them."""
+OUTCOME, SUCCESS, FAILURE = "outcome", "success", "failure"
+INSPECTION = "inspect"
+"""The `source` of those of a row's `quality_issues` that inspection has found."""
 CONTENT_SHA256 = "original_sha256"
 """Of the recording that an episode was imported from."""
 APPENDED_SPLIT = "original_split"
@@ -50,6 +53,24 @@ class Subset(StrEnum):
     REJECTED = "rejected"
 
 
+class Part(StrEnum):
+    """One of an export's datasets, by its folder. Trainers ignore `splits`, so a folder must do."""
+
+    TRAINING = "accepted"
+    HELD_OUT = layout.HELD_OUT_FOLDER
+    REJECTED = "rejected"
+
+    @classmethod
+    def of(cls, subset: Subset, split: str) -> "Part":
+        if subset is Subset.REJECTED:
+            return cls.REJECTED
+        return cls.TRAINING if split == TRAIN else cls.HELD_OUT
+
+    @property
+    def subset(self) -> Subset:
+        return Subset.REJECTED if self is Part.REJECTED else Subset.ACCEPTED
+
+
 Word = TypeVar("Word", Verdict, Quality)
 
 
@@ -67,6 +88,8 @@ class EpisodeRow:
     is_doubtful: bool = False
     """Whether something was decided of a take that it may or may not be."""
     split: str = TRAIN
+    non_finite: str = ""
+    """Where its state or action holds NaN or infinity, as far as its table has been read."""
     id: str = ""
     """The console's name for it, from its key."""
 
@@ -82,6 +105,11 @@ class EpisodeRow:
     @property
     def quality(self) -> Quality | None:
         return self._word("quality", Quality)
+
+    @property
+    def is_failure(self) -> bool:
+        """Whether its source says that the task was not done."""
+        return normal_word(self.fields.get(OUTCOME)) == FAILURE or self.fields.get("success") is False
 
     @property
     def note(self) -> str:

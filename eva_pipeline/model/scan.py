@@ -7,6 +7,7 @@ from eva_pipeline.media.scan import VideoScan
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.finding import Finding
 from eva_pipeline.model.forms import Form
+from eva_pipeline.model.non_finite import NonFinite
 from eva_pipeline.model.statistics import Summary
 
 
@@ -24,10 +25,12 @@ class Scan:
     table_bytes: int = 0
     task_indices: list[int] = field(default_factory=list)
     grid_error_sec: float = 0
+    non_finite: dict[str, NonFinite] = field(default_factory=dict)
     summaries: dict[str, Summary] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
     was_read: bool = False
     """Whether a file had to be read, since nothing was known of it."""
+    was_decoded: bool = False
 
     def is_up_to_date(self) -> bool:
         """Whether the episode's files have not been touched since."""

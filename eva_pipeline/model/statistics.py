@@ -167,6 +167,11 @@ def pool_by_name(episodes: Iterable[dict[str, Summary]]) -> dict[str, Summary]:
     return {name: Summary.pool(summaries) for name, summaries in parts.items()}
 
 
+def is_normalised(feature: str) -> bool:
+    """Whether LeRobot's policies scale it by its statistics."""
+    return feature.startswith(("observation", "action"))
+
+
 def refused_by_lerobot(each: Iterable[dict[str, Summary]], cameras: Collection[str]) -> set[str]:
     """It will not open a dataset that has statistics of these: of several shapes, or of no picture's."""
     shapes: dict[str, set[tuple[int, ...]]] = defaultdict(set)

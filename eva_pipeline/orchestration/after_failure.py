@@ -66,7 +66,7 @@ def _is_to_heal(run: dg.DagsterRun, pair: Pair) -> bool:
     if not is_automatic or names.verified_key(pair.format) not in (run.asset_selection or ()):
         return False
     report = saved_report(pair)
-    return report is not None and not report.passed
+    return report is not None and not report.is_intact
 
 
 def _unreached_checks(instance: dg.DagsterInstance, run: dg.DagsterRun) -> list[dg.AssetCheckKey]:

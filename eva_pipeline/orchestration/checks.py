@@ -49,7 +49,7 @@ def checklist(name: str) -> dg.AssetChecksDefinition:
             pair = Pair(run.raw, name)
             if report := _report(context, run, pair):
                 yield from _selected(context, _results(report))
-                if not report.passed and not _only_restates(context):
+                if not report.is_intact and not _only_restates(context):
                     raise damage(pair, report)
 
     return checks

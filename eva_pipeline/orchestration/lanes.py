@@ -13,7 +13,6 @@ from eva_pipeline.formats.registry import ALL, FORMATS
 from eva_pipeline.model.plan import Plan
 from eva_pipeline.orchestration import checks, metadata, names, versions
 from eva_pipeline.orchestration.names import DATASETS
-from eva_pipeline.orchestration.options import made_with
 from eva_pipeline.orchestration.report_links import report_url
 from eva_pipeline.orchestration.resources import Datasets, say_skipped
 from eva_pipeline.orchestration.shown_plan import departures, usable_plan
@@ -49,7 +48,7 @@ def export_asset(name: str) -> dg.AssetsDefinition:
                 # A check is an output that the step must give. This one has no result, and reads "skipped".
                 yield dg.Output(None, check.get_python_identifier())
                 return
-            kept = made_with(pair) or (shown.options if shown else None)
+            kept = pair.kept_options() or (shown.options if shown else None)
             options = run.options.over(kept, run.settings)
             plan, said = usable_plan(shown, run.raw, options)
             try:
@@ -60,6 +59,7 @@ def export_asset(name: str) -> dg.AssetsDefinition:
             if said := said + departures(shown, done.record):
                 context.log.warning(f"The plan: {' '.join(said)}")
             about = {"plan": " ".join(said) or "As quality_split shows."} | metadata.of_record(done.record)
+            about["uninspected_episodes"] = len(done.uninspected)
             yield dg.MaterializeResult(
                 value=done,
                 metadata=about | metadata.of_time_since(started),
@@ -86,7 +86,7 @@ def verified_asset(name: str) -> dg.AssetsDefinition:
         started = time.monotonic()
         with lab.step(context) as run:
             report = run.verification(pair)
-            if not report.passed:
+            if not report.is_intact:
                 yield from checks.evaluations(context, report)
                 raise checks.damage(pair, report)
             record = Record.read(pair.path / RECORD)

@@ -9,7 +9,6 @@ import dagster as dg
 
 from eva_pipeline.catalog.validation import Validation
 from eva_pipeline.curation import tally
-from eva_pipeline.curation.split import is_overridden, reasons, subset_of
 from eva_pipeline.curation.warnings import warnings
 from eva_pipeline.delivery.ledger import Delivery
 from eva_pipeline.export.record import Record
@@ -17,7 +16,8 @@ from eva_pipeline.export.verify.report import Outcome, Report, Result
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.options import ExportOptions
 from eva_pipeline.model.plan import Plan
-from eva_pipeline.model.row import Subset
+from eva_pipeline.model.row import Part, Subset
+from eva_pipeline.model.split import is_overridden, reasons, subset_of
 from eva_pipeline.orchestration.remedies import for_dagster
 
 Metadata = dict[str, Any]
@@ -35,13 +35,13 @@ def of_validation(validation: Validation) -> Metadata:
 
 
 def of_plan(plan: Plan) -> Metadata:
-    episodes = [planned.source.row for subset in plan.subsets.values() for planned in subset.episodes]
+    episodes = [planned.source.row for planned in plan.episodes]
     overrides = [(e.index, subset_of(e).value, e.note) for e in episodes if is_overridden(e)]
-    accepted, rejected = ([each.source for each in plan.subsets[subset].episodes] for subset in Subset)
+    accepted, rejected = ([each.source for each in plan.subsets[subset]] for subset in Subset)
     skipped = [(scan.episode.index, "; ".join(causes)) for scan, causes in plan.skipped]
     return {
-        **{f"{subset}_episodes": len(own.episodes) for subset, own in plan.subsets.items()},
-        **{f"{subset}_frames": own.frames for subset, own in plan.subsets.items()},
+        **{f"{subset}_episodes": len(own) for subset, own in plan.subsets.items()},
+        **{f"{subset}_frames": sum(each.length for each in own) for subset, own in plan.subsets.items()},
         "skipped_episodes": len(skipped),
         "unreviewed_accepted_episodes": sum(each.row.verdict is None for each in accepted),
         "options": _spelt(plan.options),
@@ -70,6 +70,7 @@ def of_record(record: Record) -> Metadata:
     }
     return counts | {
         "version": record.version_id,
+        "held_out_episodes": len(record.parts.get(Part.HELD_OUT, [])),
         "skipped_episodes": len(record.skipped),
         "options": _spelt(record.made_with),
     }
@@ -150,5 +151,5 @@ def _named(episode: Episode) -> int | str:
 
 
 def _spelt(options: ExportOptions) -> str:
-    chosen = [name for name, value in asdict(options).items() if value is True]
+    chosen = [name for name, value in asdict(options).items() if value is True and name != "rebuild_list"]
     return ", ".join([*chosen, f"compression {options.compression}"])

@@ -20,6 +20,8 @@ ORPHANED_TAG = "eva/orphaned"
 
 VALIDATED = dg.AssetKey("validated_raw")
 SPLIT = dg.AssetKey("quality_split")
+BROKEN_EPISODES = "broken_episodes"
+"""In a check's metadata, those that stopped the run."""
 CURRENT_CHECK = "current"
 
 

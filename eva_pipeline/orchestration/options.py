@@ -8,12 +8,20 @@ import dagster as dg
 from pydantic import Field
 
 from eva_pipeline.export.pair import Pair
-from eva_pipeline.model.options import Compression, ExportOptions
+from eva_pipeline.model.options import Compression, ExportOptions, ExportRequest
 from eva_pipeline.settings import Settings
 
-LENIENT = ("skip_broken", "retime", "repair")
-DEMANDING = ("strict", "require_review")
-SWITCHES = ("deep", *LENIENT, *DEMANDING)
+SWITCHES = ("deep", "skip_broken", "retime", "repair", "strict", "require_review")
+OF_THE_PLAN = (
+    "skip_broken",
+    "skip_episodes",
+    "retime",
+    "repair",
+    "rebuild_list",
+    "require_review",
+    "state",
+    "action",
+)
 
 
 class Options(dg.ConfigurableResource["Options"]):
@@ -21,14 +29,17 @@ class Options(dg.ConfigurableResource["Options"]):
 
     deep: bool | None = Field(None, description="Decode and compare every frame, not a sample.")
     skip_broken: bool | None = Field(None, description="Leave unreadable episodes out, and list them.")
+    skip_episodes: list[int] = Field([], description="Do that for these episodes alone.")
     compression: Literal["as_before", "default", "none", "jpeg"] = Field(
         "as_before", description="Of pictures in hdf5, mcap and aloha. Only aloha has jpeg."
     )
-    retime: bool | None = Field(None, description="Put timestamps and frames on the fps grid.")
+    retime: bool | None = Field(
+        None, description="Put times on the fps grid, as LeRobot's formats do by default."
+    )
     repair: bool | None = Field(None, description="Mend what can be mended, in the export only.")
     strict: bool | None = Field(
         None,
-        description="Refuse what LeRobot could not train on. pipeline.strict cannot be switched off here.",
+        description="False publishes what LeRobot could not train on, unless pipeline.strict is set.",
     )
     require_review: bool | None = Field(
         None,
@@ -39,39 +50,27 @@ class Options(dg.ConfigurableResource["Options"]):
     read_back: bool = Field(False, description="Compare every remote file's SHA-256 before publishing.")
 
     def over(self, kept: ExportOptions | None, settings: Settings) -> ExportOptions:
-        """A switch that is not given is on if it was before, or if the settings have it on."""
-        defaults = settings.export_options
-        kept = kept or defaults
-        switches = {name: getattr(kept, name) or getattr(defaults, name) for name in SWITCHES}
-        switches |= {name: getattr(self, name) for name in SWITCHES if getattr(self, name) is not None}
-        compression = kept.compression if self.compression == "as_before" else Compression(self.compression)
-        state, action = (
-            self.state or defaults.state or kept.state,
-            self.action or defaults.action or kept.action,
+        request = ExportRequest(
+            **{name: getattr(self, name) for name in (*SWITCHES, "state", "action")},
+            compression=None if self.compression == "as_before" else Compression(self.compression),
+            skip_episodes=tuple(self.skip_episodes),
         )
-        return replace(
-            kept, compression=compression, state=state, action=action, **switches
-        ).with_requirements(defaults)
-
-
-def made_with(pair: Pair) -> ExportOptions | None:
-    record = pair.record()
-    return record.made_with if record else None
+        return request.options(settings.run_options, kept)
 
 
 def common_to(pairs: Iterable[Pair], settings: Settings) -> ExportOptions | None:
     """For the steps that several pairs share: they must not refuse what one of the pairs allows."""
-    each = list(filter(None, map(made_with, pairs)))
-    if not each:
+    if not (each := list(filter(None, map(Pair.kept_options, pairs)))):
         return None
-    switches = {name: [getattr(options, name) for options in each] for name in SWITCHES}
+    retime = {options.retime for options in each}
     return replace(
-        settings.export_options,
-        **{name: any(switches[name]) for name in LENIENT},  # type: ignore[arg-type]
-        **{name: all(switches[name]) for name in DEMANDING},  # type: ignore[arg-type]
+        settings.run_options,
+        retime=retime.pop() if len(retime) == 1 else None,
+        repair=any(options.repair for options in each),
+        require_review=all(options.require_review for options in each),
     )
 
 
 def plan_differences(one: ExportOptions, other: ExportOptions) -> list[str]:
     """The options that differ, of those that decide a plan."""
-    return [name for name in (*LENIENT, *DEMANDING) if getattr(one, name) != getattr(other, name)]
+    return [name for name in OF_THE_PLAN if getattr(one, name) != getattr(other, name)]

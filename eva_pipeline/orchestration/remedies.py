@@ -21,6 +21,7 @@ EXPORT_COMMAND = re.compile(rf"Run: eva-pipeline export .+ --format ({'|'.join(F
 PHRASES = {
     "Run eva-pipeline verify.": "Materialize verified_export.",
     "run the command again": "materialize it again",
+    "--no-strict publishes": "With the run option options.strict set to false, it publishes",
     "Export or import with --": "Export with --",
     **{f"--to {to} needs": f"{to}_upload needs" for to in DESTINATIONS},
 }

@@ -1,6 +1,8 @@
 """Starts runs in a Dagster that is up, and tells how they are doing."""
 
 import logging
+from collections.abc import Sequence
+from typing import cast
 
 import dagster as dg
 from dagster_graphql import DagsterGraphQLClient, DagsterGraphQLClientError
@@ -43,9 +45,9 @@ class Runs:
     def __init__(self, url: str, instance: dg.DagsterInstance) -> None:
         self._url, self._instance = url, instance
 
-    def export(self, dataset: str, name: str, *, skip_broken: bool = False) -> str:
+    def export(self, dataset: str, name: str, *, skip_episodes: Sequence[int] = ()) -> str:
         """The run's id. `recent` lists it from now on."""
-        options = {"skip_broken": True} if skip_broken else {}
+        options = {"skip_episodes": list(skip_episodes)} if skip_episodes else {}
         return self._launch(dataset, names.selection(export=[name]), options)
 
     def upload(self, dataset: str, name: str, to: str = DEFAULT) -> str:
@@ -81,24 +83,28 @@ class Runs:
             "state": state,
             "progress": progress,
             "error": error,
-            "can_skip_broken": state == "failed" and self._is_held_up_by_episodes(run),
+            "broken_episodes": self._broken_episodes(run) if state == "failed" else [],
             "url": url,
         }
 
-    def _is_held_up_by_episodes(self, run: dg.DagsterRun) -> bool:
-        """Whether validation refused nothing but the files of single episodes."""
+    def _broken_episodes(self, run: dg.DagsterRun) -> list[int]:
+        """Those that stopped it, if validation refused nothing but the files of single episodes."""
         entries = self._instance.all_logs(run.run_id, dg.DagsterEventType.ASSET_CHECK_EVALUATION)
         checks = (entry.get_dagster_event().asset_check_evaluation_data for entry in entries)
-        refusing = {
-            check.check_name
+        named = [
+            check.metadata.get(names.BROKEN_EPISODES)
             for check in checks
             if check.asset_key == names.VALIDATED
             and not check.passed
             and check.severity is dg.AssetCheckSeverity.ERROR
-        }
-        return bool(refusing) and refusing <= {"frame_tables", "videos"}
+        ]
+        return (
+            sorted({index for own in named if own for index in cast(list[int], own.value)})
+            if all(named)
+            else []
+        )
 
-    def _launch(self, dataset: str, assets: list[dg.AssetKey], options: dict[str, bool]) -> str:
+    def _launch(self, dataset: str, assets: list[dg.AssetKey], options: Row) -> str:
         try:
             loopback.OPENER.open(f"{self._url}/server_info", timeout=60).close()
         except OSError:

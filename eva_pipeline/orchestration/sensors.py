@@ -94,7 +94,7 @@ class _Tick:
         last_orphan = {run.tags.get(names.PARTITION_TAG): run.run_id for run in reversed(orphans)}
         wishes = [
             pipeline.formats,
-            str(settings.export_options),
+            str(settings.run_options),
             *((name, str(getattr(settings.collection.storage, to))) for name, to in self._uploads),
         ]
         return {

@@ -29,9 +29,7 @@ def departures(shown: Plan | None, record: Record) -> list[str]:
     """The episodes that the pair has in another place than the plan."""
     if shown is None:
         return []
-    planned = {
-        each.source.index: str(subset) for subset, own in shown.subsets.items() for each in own.episodes
-    }
+    planned = {each.source.index: str(subset) for subset, own in shown.subsets.items() for each in own}
     planned |= {scan.episode.index: "skipped" for scan, _ in shown.skipped}
     published = {index: str(subset) for subset, own in record.subsets.items() for index in own.source_indices}
     published |= {each.index: "skipped" for each in record.skipped}

@@ -2,26 +2,27 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import dagster as dg
 
 from eva_pipeline.base.errors import DatasetError
-from eva_pipeline.catalog.mix import Mix
 from eva_pipeline.catalog.snapshot import is_current, read_raw
 from eva_pipeline.catalog.validation import Validation
+from eva_pipeline.curation.inspection.findings import finding_lines
+from eva_pipeline.curation.inspection.flagging import apply_findings
 from eva_pipeline.curation.inspection.recalling import remember_rules
-from eva_pipeline.curation.inspection.run import apply_findings, flag_sources, inspect_dataset
+from eva_pipeline.curation.inspection.run import inspect_dataset
 from eva_pipeline.curation.planning import make_plan
 from eva_pipeline.curation.warnings import warnings
 from eva_pipeline.export.pair import Pair
 from eva_pipeline.formats.registry import FORMATS
+from eva_pipeline.model.finding import Finding, summarized
 from eva_pipeline.model.options import ExportOptions
 from eva_pipeline.model.plan import Plan
 from eva_pipeline.orchestration import metadata, versions
-from eva_pipeline.orchestration.names import DATASETS, SPLIT, VALIDATED, export_key
+from eva_pipeline.orchestration.names import BROKEN_EPISODES, DATASETS, SPLIT, VALIDATED, export_key
 from eva_pipeline.orchestration.options import common_to, plan_differences
-from eva_pipeline.orchestration.partitions import usable_datasets
 from eva_pipeline.orchestration.remedies import for_dagster
 from eva_pipeline.orchestration.resources import DatasetRun, Datasets
 
@@ -30,7 +31,7 @@ CHECKS = {
     "episode_rows": "The metadata is readable and fits its schema: unique indices, known verdicts and flags.",
     "frame_tables": "Every table is readable, and has each declared column, type and width, and known tasks.",
     "videos": "Every video is readable and has one frame for each row.",
-    "inspection": "Inspection finds nothing red or suspect. It warns, and holds nothing up.",
+    "inspection": "Inspection finds nothing red or suspect. What is red is rejected, and holds nothing up.",
 }
 
 
@@ -72,9 +73,9 @@ def validated_raw(context: dg.AssetExecutionContext, lab: Datasets) -> Iterator[
         except DatasetError as error:
             yield _check("episode_rows", [error])
             raise
-        checks = [*_rule_checks(validation, options), _check("inspection", suspicions, tolerated=True)]
+        checks = [*_rule_checks(validation), _check("inspection", suspicions, tolerated=True)]
         try:
-            validation.require_valid("exported", skip_broken=options.skip_broken)
+            validation.require_valid("exported")
         except DatasetError:
             yield from checks
             raise
@@ -129,27 +130,24 @@ def _inspect(run: DatasetRun) -> list[str]:
     source, settings = read_raw(run.raw), run.settings
     inspected = inspect_dataset(source, settings.inspection, run.workers)
     remember_rules(run.raw, settings.inspection)
-    if settings.pipeline.apply_inspection and isinstance(source, Mix):
-        _flag_sources(source, run)
-    elif settings.pipeline.apply_inspection:
-        apply_findings(source, inspected)
-    return [line for each in inspected for line in each.lines(notes=False)]
+    if settings.pipeline.apply_inspection:
+        apply_findings(source, inspected, settings.inspection, run.workers)
+    return finding_lines(inspected, notes=False)
 
 
-def _flag_sources(mix: Mix, run: DatasetRun) -> None:
-    """As their own runs would. With the mix's findings, the two would undo each other's flags for ever."""
-    ours = {run.settings.raw(name).resolve() for name in usable_datasets(run.settings)[0]}
-    datasets = {root: stored for root, stored in mix.datasets.items() if root.resolve() in ours}
-    flag_sources(replace(mix, datasets=datasets), run.settings.inspection, run.workers)
-
-
-def _rule_checks(validation: Validation, options: ExportOptions) -> list[dg.AssetCheckResult]:
+def _rule_checks(validation: Validation) -> list[dg.AssetCheckResult]:
     videos = {track.file for episode in validation.source.episodes for track in episode.videos.values()}
-    errors, skip = validation.episode_errors, options.skip_broken
+    errors, stopping = validation.episode_errors, set(validation.stopping_errors)
+
+    def check(name: str, own: list[Finding]) -> dg.AssetCheckResult:
+        broken = sorted({index for each in own if each in stopping for index in each.episodes})
+        result = _check(name, summarized(own), tolerated=bool(own) and not broken)
+        return result.with_metadata({**result.metadata, BROKEN_EPISODES: broken}) if broken else result
+
     return [
-        _check("episode_rows", validation.metadata_errors),
-        _check("frame_tables", [each for each in errors if each.place not in videos], tolerated=skip),
-        _check("videos", [each for each in errors if each.place in videos], tolerated=skip),
+        _check("episode_rows", summarized(validation.metadata_errors)),
+        check("frame_tables", [each for each in errors if each.place not in videos]),
+        check("videos", [each for each in errors if each.place in videos]),
     ]
 
 

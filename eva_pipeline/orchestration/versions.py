@@ -24,7 +24,7 @@ def of_plan(plan: Plan) -> dg.DataVersion:
             own.info.fields,
             [[each.table_recipe, _episode(plan.source, each.scan)] for each in own.episodes],
         ]
-        for subset, own in plan.subsets.items()
+        for subset, own in plan.parts.items()
     }
     skipped = [(scan.episode.index, causes) for scan, causes in plan.skipped]
     return dg.DataVersion(value_sha256([_dataset(plan.source, plan.statistics_files), subsets, skipped]))

@@ -1,6 +1,7 @@
 """Finds and reads the settings file."""
 
 import os
+import shlex
 import tomllib
 from pathlib import Path
 from typing import TypeVar
@@ -50,7 +51,14 @@ def faults_of(error: ValidationError) -> list[str]:
 def find_raw(raw: str, config: Path | None = None) -> Path:
     """The dataset at a path, or with that name under `log_dir`. A path needs no settings."""
     path = Path(raw).expanduser()
-    if os.sep in raw or is_dataset(path) or (path / "raw").is_dir():
+    if is_dataset(path) or (path / "raw").is_dir():
+        return raw_root(path)
+    if os.sep in raw:
+        from eva_pipeline.formats.foreign.survey import is_foreign
+
+        if is_foreign(path):
+            command = f"eva-pipeline import {shlex.quote(raw)} RAW"
+            raise DatasetError(f"{raw} is no LeRobot dataset. Make one of it with: {command}")
         return raw_root(path)
     settings = load_settings(config)
     if not settings.raw(raw).exists():

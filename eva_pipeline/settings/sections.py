@@ -59,11 +59,11 @@ class Pipeline(Section):
     quiet_sec: float = Field(60, ge=0)
     poll_sec: int = Field(15, ge=1)
     scheduler: str | None = None
-    apply_inspection: bool = False
+    apply_inspection: bool = True
     deep: bool = False
     skip_broken: bool = False
     compression: Compression = Compression.DEFAULT
-    strict: bool = False
+    strict: bool | None = None
     require_review: bool = False
     dagster_port: Port = 3000
     console_port: Port = 3001
@@ -75,16 +75,6 @@ class Pipeline(Section):
             return format_names(names)
         except SettingsError as error:
             raise ValueError(str(error)) from None
-
-    @property
-    def export_options(self) -> ExportOptions:
-        return ExportOptions(
-            self.deep,
-            self.skip_broken,
-            self.compression,
-            strict=self.strict,
-            require_review=self.require_review,
-        )
 
 
 class Settings(Section):
@@ -106,8 +96,19 @@ class Settings(Section):
 
     @property
     def export_options(self) -> ExportOptions:
+        return ExportOptions(
+            strict=self.pipeline.strict,
+            require_review=self.pipeline.require_review,
+            state=self.inspection.state,
+            action=self.inspection.action,
+        )
+
+    @property
+    def run_options(self) -> ExportOptions:
+        """Those of Dagster's runs."""
+        own = self.pipeline
         return replace(
-            self.pipeline.export_options, state=self.inspection.state, action=self.inspection.action
+            self.export_options, deep=own.deep, skip_broken=own.skip_broken, compression=own.compression
         )
 
     def raw(self, dataset: str) -> Path:

@@ -10,9 +10,9 @@ from eva_pipeline.catalog.live import LiveDataset
 from eva_pipeline.catalog.snapshot import read_raw
 from eva_pipeline.curation.listing import history_of
 from eva_pipeline.curation.merging import merge
-from eva_pipeline.curation.split import subset_of
 from eva_pipeline.model import transaction
 from eva_pipeline.model.row import Decision
+from eva_pipeline.model.split import subset_of
 from tests.support.datasets import make_dataset, read_rows, write_rows
 from tests.support.decisions import decide
 from tests.support.v3 import make_v3

@@ -79,8 +79,7 @@ def test_a_known_table_is_not_scanned_again_until_its_bytes_change(raw, scanned,
     for then, now in zip(first, known, strict=True):
         assert replace(now, episode=then.episode, videos={}, was_read=True) == replace(then, videos={})
     shutil.copyfile(table_of(raw, 0), table_of(raw, 1))
-    with pytest.raises(EvaError, match="4 frames but the table has 6 rows"):
-        export(raw)
+    assert "4 frames but the table has 6 rows" in export(raw).record.skipped[0].causes[0]
     assert read[5:] == [1]
 
 

@@ -42,10 +42,10 @@ def test_a_day_at_the_command_line(raw, server):
 
 
 def test_a_refusal_is_one_message_and_status_1(raw):
-    video_of(raw, 1).unlink()
+    video_of(raw, 2).unlink()
     result = run("export", raw, "--format", "all", "--json")
     assert result.returncode == 1 and "Traceback" not in result.stderr
-    assert "episode_000001.mp4: the file is missing" in json.loads(result.stdout)["error"]
+    assert "episode_000002.mp4: the file is missing" in json.loads(result.stdout)["error"]
 
 
 @pytest.mark.parametrize(

@@ -48,8 +48,8 @@ def test_record_review_export_and_upload(tmp_path, browser, server):
         browser.click("//button[.='UPLOAD ACCEPTED to SFTP']")
         browser.sees("Already delivered")
         assert sources(server.remote_dir / "cups_lerobot_v3") == [1]
-        video_of(raw, 0, "observation.images.cam_high").unlink()
-        browser.sees("the files of episode 0 changed")
+        video_of(raw, 1, "observation.images.cam_high").unlink()
+        browser.sees("the files of episode 1 changed")
         browser.click("//button[.='EXPORT DATASET']")
-        browser.sees("episode_000000.mp4: the file is missing")
+        browser.sees("episode_000001.mp4: the file is missing")
         browser.sees("Export without them")

@@ -22,15 +22,21 @@ class Runs:
     def recent(self, dataset):
         return self.started[::-1]
 
-    def export(self, dataset, name, skip_broken):
-        return self._start(what=f"export {name}", exports=[name], uploads=[], skip_broken=skip_broken)
+    def export(self, dataset, name, skip_episodes):
+        return self._start(what=f"export {name}", exports=[name], uploads=[], skip_episodes=skip_episodes)
 
     def upload(self, dataset, name, to):
         return self._start(what=f"upload {name}", exports=[], uploads=[{"format": name, "to": to}])
 
     def _start(self, **fields):
         self.started.append(
-            run := {"id": str(len(self.started)), "at": time.time(), "state": "running"} | fields
+            run := {
+                "id": str(len(self.started)),
+                "at": time.time(),
+                "state": "running",
+                "broken_episodes": [],
+            }
+            | fields
         )
         return run["id"]
 
@@ -111,9 +117,9 @@ def test_broken_episodes_that_stopped_an_export_can_be_left_out(raw, browser, co
     video_of(raw, 0).unlink()
     console.open(browser, "deliver")
     browser.click("//button[.='EXPORT DATASET']")
-    eventually(lambda: runs.started)[0].update(state="failed", can_skip_broken=True)
+    eventually(lambda: runs.started)[0].update(state="failed", broken_episodes=[0])
     browser.click("//button[.='Export without them']")
-    eventually(lambda: [run["skip_broken"] for run in runs.started] == [False, True])
+    eventually(lambda: [run["skip_episodes"] for run in runs.started] == [[], [0]])
     export(raw, skip_broken=True)
     browser.sees("Left out as broken: episode 0")
     assert "Export without them" not in browser.text

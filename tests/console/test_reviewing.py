@@ -7,11 +7,13 @@ from selenium.webdriver import Keys
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.snapshot import read_raw
 from eva_pipeline.console import inspecting
+from eva_pipeline.console.reviewing import Reviewing
 from eva_pipeline.curation.inspection.run import inspect_dataset
+from eva_pipeline.settings import load_settings
 from eva_pipeline.settings.inspection import Inspection
 from tests.curation.takes import Robot
 from tests.support.console import comes_to, stored
-from tests.support.datasets import edit_row, make_dataset
+from tests.support.datasets import edit_row, export, make_dataset, sources
 from tests.support.decisions import history
 from tests.support.processes import eventually
 
@@ -57,9 +59,17 @@ def test_inspection_orders_the_queue_by_score_and_keeps_a_half_typed_note(takes,
     browser.sees(f"Episode {WITH_NAN} · pick")
     parts = [f"{name} {value}" for name, value in inspected[WITH_NAN].score_parts.items()]
     assert [text.strip() for text in browser.each("#score .part")] == parts
-    assert browser.each("#landing.red") == ["Has red findings, and will be accepted unless you reject it"]
-    browser.click("//button[.='Reject it']")
-    comes_to(takes, ["pass", "", "", "", "", "fail", "", ""])
+    browser.sees("Will be rejected: non_finite_value")
+    assert sources(export(takes).rejected) == [WITH_NAN]
+
+
+def test_where_inspection_only_looks_the_console_flags_nothing(takes, tmp_path):
+    (tmp_path / "eva.toml").write_text("[pipeline]\napply_inspection = false\n")
+    inspect(takes)
+    reviewing = Reviewing(takes, load_settings())
+    reviewing.queue(0)
+    reviewing.inspecting.settle()
+    assert reviewing.dataset.current().rows[WITH_NAN].quality is None
 
 
 def test_the_suggested_trim_the_task_and_the_split_are_edited_and_undone(takes, browser, console):
@@ -87,6 +97,7 @@ def test_the_suggested_trim_the_task_and_the_split_are_edited_and_undone(takes, 
 
 def test_each_figure_of_the_overview_filters_the_queue(takes, browser, console):
     edit_row(takes, 1, qc_verdict="fail")
+    edit_row(takes, WITH_NAN, qc_verdict="pass")
     seconds = sum(each.length for each in inspect(takes)) / ARM.fps
     console.open(browser)
     browser.click("//button[starts-with(., 'Overview')]")

@@ -8,7 +8,8 @@ import pytest
 
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.snapshot import read_raw
-from eva_pipeline.curation.inspection.run import Inspector, among_others, apply_findings, inspect_dataset
+from eva_pipeline.curation.inspection.flagging import apply_findings
+from eva_pipeline.curation.inspection.run import Inspector, among_others, inspect_dataset
 from eva_pipeline.settings.inspection import Inspection
 from tests.curation.takes import ROBOTS, Robot, codes
 from tests.support.datasets import edit_row, make_dataset
@@ -64,7 +65,7 @@ def test_each_bad_take_gets_its_warning_and_a_lower_score_than_any_good_one(robo
     assert inspected[-2].findings[-1].detail == "its motion is almost that of episode 3"
     scores = [each.score for each in inspected]
     assert max(scores[GOOD:]) < min(scores[:GOOD])
-    assert apply_findings(read_raw(tmp_path / "raw"), inspected) == []
+    assert apply_findings(read_raw(tmp_path / "raw"), inspected, Inspection(), Workers(1)) == []
 
 
 def test_takes_are_compared_only_within_a_task_that_has_enough(tmp_path):
@@ -106,7 +107,8 @@ def test_an_angle_that_wraps_round_is_neither_stale_nor_astray(tmp_path):
     for (state, _), side in zip(takes, [-1] * 9 + [1], strict=True):
         roll = np.pi + np.where(np.arange(len(state)) > 0, side, -side) * 0.004
         state[:, 0] = (roll + np.pi) % (2 * np.pi) - np.pi
-    assert not any(map(codes, Robot(fps=10, senses_gripper=False).inspect(tmp_path, takes)))
+    inspected = Robot(fps=10, senses_gripper=False).inspect(tmp_path, takes)
+    assert {code for each in inspected for code in codes(each)} == {"wrapped_angle"}
 
 
 def test_a_take_in_which_nothing_moves_is_aborted_and_gets_no_trim(tmp_path):
@@ -180,7 +182,7 @@ def test_the_recorders_flag_lowers_the_score_and_our_own_does_not_count_twice(tm
     for _ in range(2):
         inspected = inspect_dataset(read_raw(raw), Inspection(), Workers(1))
         assert [each.score_parts["recording"] for each in inspected] == [20, 20]
-        apply_findings(read_raw(raw), inspected)
+        apply_findings(read_raw(raw), inspected, Inspection(), Workers(1))
 
 
 def test_the_command_shows_the_score_its_parts_and_the_trim(tmp_path):

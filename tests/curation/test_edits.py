@@ -3,7 +3,6 @@
 from dataclasses import replace
 from itertools import count
 
-import av
 import numpy as np
 import pytest
 
@@ -119,17 +118,14 @@ def test_a_kill_leaves_a_change_of_many_episodes_whole_or_not_begun(raw, tmp_pat
     assert step > 4 and rows[0]["task"] == str(step)
 
 
-def test_v3_trims_without_encoding_and_says_what_streaming_will_show(long, encoded):
+def test_v3_trims_without_encoding(long, encoded):
     edit_episodes(long, "all", trim="13:25")
     exported = export(long, deep=True)
-    assert encoded == [] and "--strict" in exported.report.warnings[0]
+    assert encoded == [] and exported.report.warnings == []
     assert not (exported.accepted / "meta/eva_decisions.jsonl").exists()
     statistics = read_json(exported.accepted / "meta/stats.json")["observation.state"]
     kept = np.concatenate([state(episode, 30)[13:25] for episode in range(3)])
     assert statistics["count"] == [36] and np.allclose(statistics["mean"], kept.mean(axis=0), atol=1e-6)
-    strict = export(long, strict=True)
-    with av.open(next(strict.accepted.glob("videos/*/*/*.mp4"))) as video:
-        assert video.streams.video[0].frames == 36 and strict.report.warnings == []
 
 
 def test_v21_encodes_only_the_video_that_it_cannot_cut_and_says_so(long, encoded):
@@ -186,12 +182,11 @@ def test_a_new_task_is_that_of_every_frame_the_row_and_the_table(raw):
     assert sorted(tasks) == ["pour slowly", "stack"]
 
 
-def test_held_out_episodes_come_last(raw):
+def test_a_held_out_episode_lies_apart(raw):
     edit_episodes(raw, 0, split="val")
-    accepted = export(raw).accepted
-    assert sources(accepted) == [2, 4, 0]
-    assert read_json(accepted / "meta/info.json")["splits"] == {"train": "0:2", "val": "2:3"}
-    assert shown_labels(accepted, CAMERAS[0])[-1] == (0, 0, 5)
+    exported = export(raw)
+    assert (sources(exported.accepted), sources(exported.held_out)) == ([2, 4], [0])
+    assert shown_labels(exported.held_out, CAMERAS[0])[-1] == (0, 0, 5)
 
 
 def test_trim_idle_cuts_still_ends_and_leaves_an_episode_that_never_moves(tmp_path):

@@ -10,7 +10,8 @@ import pytest
 
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.snapshot import read_raw
-from eva_pipeline.curation.inspection.run import Inspector, apply_findings, inspect_dataset
+from eva_pipeline.curation.inspection.flagging import apply_findings
+from eva_pipeline.curation.inspection.run import Inspector, inspect_dataset
 from eva_pipeline.settings import Settings
 from eva_pipeline.settings.inspection import Inspection
 from recorder.simulator import scene
@@ -153,7 +154,11 @@ def test_episodes_are_compared_with_each_other(tmp_path):
     same = {"length": 20, "columns": {STATE: [[n / 100] * 3 for n in range(20)], ACTION: None}}
     raw = make_dataset(tmp_path / "raw", [same, *[{"length": 20}] * 3, {"length": 3}, same], cameras=())
     warnings = [
-        [each.code.name for each in episode.findings if each.severity.flag == "warn"]
+        [
+            each.code.name
+            for each in episode.findings
+            if each.severity.flag == "warn" and each.code.name != "spike"
+        ]
         for episode in inspect(raw)
     ]
     assert warnings == [[], [], [], [], ["length_outlier"], ["duplicate_episode"]]
@@ -171,18 +176,61 @@ def test_results_are_cached_by_the_files_and_the_settings(raw, monkeypatch):
 
 def test_only_apply_changes_the_flag_and_never_the_verdict(raw):
     edit_row(raw, 0, qc_verdict="pass")
-    video_of(raw, 0, HIGH).rename(raw.parent / "away")
+    shutil.copy(video_of(raw, 0, HIGH), raw.parent / "away")
+    pictures(HIGH, lambda frames: [frame * 0 for frame in frames])(raw)
     before = snapshot(raw)
-    [episode] = json.loads(run("inspect", raw, "--json").stdout)["episodes"]
+    [episode] = json.loads(run("inspect", raw, "--no-apply", "--json").stdout)["episodes"]
     assert list(episode["findings"][0]) == ["code", "severity", "frames", "detail"]
     assert snapshot(raw) == before
-    assert [apply_findings(read_raw(raw), inspect(raw)) for _ in range(2)] == [[0], []]
+    assert [apply_findings(read_raw(raw), inspect(raw), Inspection(), Workers(1)) for _ in range(2)] == [
+        [0],
+        [],
+    ]
     [row] = read_rows(raw / "meta/episodes.jsonl")
     assert (row["quality"], row["qc_verdict"], row["quality_issues"][0]["code"]) == (
         "red",
         "pass",
-        "missing_video",
+        "black_camera",
     )
     (raw.parent / "away").rename(video_of(raw, 0, HIGH))
-    apply_findings(read_raw(raw), inspect(raw))
+    apply_findings(read_raw(raw), inspect(raw), Inspection(), Workers(1))
     assert read_rows(raw / "meta/episodes.jsonl")[0]["quality"] == "green"
+
+
+def darkening(frames):
+    light = np.ones(len(frames))
+    light[100:130] = np.abs(np.linspace(-1, 1, 30)) ** 2
+    return [np.uint8(frame * each) for frame, each in zip(frames, light, strict=True)]
+
+
+def quick_grasps(values):
+    return np.arange(30) // 4 % 2
+
+
+@pytest.mark.parametrize(
+    ("plant", "code"),
+    [
+        (pictures(RIGHT, darkening), "black_camera"),
+        (numbers(ACTION, np.s_[20:50, 13], quick_grasps), "gripper_chatter"),
+        (
+            numbers(
+                STATE, np.s_[:, 0], lambda v: (np.linspace(2.6, 3.6, len(v)) + np.pi) % (2 * np.pi) - np.pi
+            ),
+            "wrapped_angle",
+        ),
+    ],
+)
+def test_what_is_not_certain_is_a_warning(raw, plant, code):
+    plant(raw)
+    assert code in found(raw, "warn") and code not in found(raw)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_speed_that_is_commanded_for_one_frame_is_never_red(tmp_path, seed):
+    draw = np.random.default_rng(seed)
+    speeds = np.repeat(draw.normal(0, 0.1, (10, 3)), 20, axis=0) * (seed % 3)
+    speeds[draw.integers(5, 195, 4), [0, 1, 0, 1]] = 2
+    positions = np.cumsum(speeds, axis=0) / 30 + 0.12 * (seed % 2)
+    columns = {STATE: positions.tolist(), ACTION: speeds.tolist()}
+    raw = make_dataset(tmp_path / "raw", [{"length": 200, "columns": columns}], cameras=())
+    assert found(raw) == {}

@@ -21,6 +21,7 @@ from tests.support.datasets import (
     read_json,
     read_rows,
     snapshot,
+    sources,
     video_of,
     write_rows,
     write_video,
@@ -149,14 +150,15 @@ def test_no_episode_crosses_the_validation_split_when_others_come_or_go(tmp_path
         rows = list_episodes(mix)
         return {(row["source_dataset"], row["source_episode_index"]) for row in rows if row["split"] == "val"}
 
-    first, second = (make_dataset(tmp_path / name, [{}] * 20, cameras=()) for name in ("first", "second"))
+    first = make_dataset(tmp_path / "first", [{}] * 20, cameras=())
+    second = make_dataset(tmp_path / "second", [{"length": 5}] * 20, cameras=())
     mix = merge_datasets(tmp_path / "mix", [first, second], validation=0.25)
     before = held_out()
     shutil.rmtree(first)
     make_dataset(first, [{"qc_verdict": "fail"}] + [{}] * 24, cameras=())
-    assert 4 <= len(before) <= 16 and {each for each in held_out() if each[1] < 20} == before
-    info, held = read_json(export(mix).accepted / "meta/info.json"), held_out() - {("first", 0)}
-    assert info["splits"] == {"train": f"0:{44 - len(held)}", "val": f"{44 - len(held)}:44"}
+    assert len(before) == 10 and {each for each in held_out() if each[1] < 20} == before - {("first", 0)}
+    made = export(mix)
+    assert (len(sources(made.accepted)), len(sources(made.held_out))) == (33, 11)
 
 
 @pytest.mark.parametrize(("name", "in_its_file"), [("v21", 1), ("v3", 2)])
@@ -189,19 +191,19 @@ def test_a_mix_is_resized_on_dask(tmp_path, days, cluster):
 
 
 def test_inspecting_a_mix_leaves_the_flag_of_a_camera_that_it_drops(tmp_path):
-    raw = make_dataset(tmp_path / "raw", [{"length": 30}])
-    write_video(video_of(raw, 0), [np.zeros((64, 64, 3), np.uint8)] * 30)
+    raw = make_dataset(tmp_path / "raw", [{}])
+    write_video(video_of(raw, 0), [np.zeros((64, 64, 3), np.uint8)] * 4)
     mix = merge_datasets(tmp_path / "mix", [raw], drop=[CAMERAS[0]])
-    assert [answer("inspect", mix, "--apply")["changed"] for _ in range(2)] == [[0], []]
+    assert [answer("inspect", each)["changed"] for each in (mix, raw, mix)] == [[], [0], []]
     assert "black_camera" in list_episodes(raw)[0]["findings"]
 
 
 def test_idle_trims_reach_their_episodes_though_the_mix_is_renumbered_meanwhile(mix, days, monkeypatch):
-    def inspect_while_recording(source, *_):
+    def inspect_while_recording(source, episodes, *_):
         make_dataset(days[0], [{"task": "pick teh cup"}, {"quality": "red"}, {}])
-        return [SimpleNamespace(suggested_trim=(1, 3)) for _ in source.episodes]
+        return [SimpleNamespace(suggested_trim=(1, 3)) for _ in episodes]
 
-    monkeypatch.setattr("eva_pipeline.curation.inspection.run.inspect_dataset", inspect_while_recording)
+    monkeypatch.setattr("eva_pipeline.curation.inspection.run.inspect_some", inspect_while_recording)
     edit_episodes(mix, 2, trim_idle=True)
     assert [row["trim"] for row in list_episodes(mix)] == [None, None, None, "1:3", None]
 

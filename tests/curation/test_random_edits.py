@@ -52,7 +52,6 @@ def test_every_value_and_frame_is_where_the_edits_say(tmp_path, seed):
         ]
         sources.append(raw)
         expected += filter(None, edited)
-    expected.sort(key=lambda episode: episode["is_held_out"])
     raw, camera, step = sources[0], CAMERAS[1], 1
     if is_mix:
         camera, step, size = (
@@ -63,11 +62,20 @@ def test_every_value_and_frame_is_where_the_edits_say(tmp_path, seed):
         mix = {"rename": {CAMERAS[1]: camera}, "drop": ["action"], "fps": 30 / step, "size": size}
         raw = merge_datasets(tmp_path / "mix", sources, **mix)
     before = [snapshot(source) for source in sources]
+    formats = {"v21": "v21", "v3": "v3", "embedded": ("hdf5", "mcap")[seed % 2]}
+    exports = {kind: export(raw, name, deep=True).path for kind, name in formats.items()}
+    for part, is_held_out in (("accepted", False), ("accepted/val", True)):
+        if own := [episode for episode in expected if episode["is_held_out"] is is_held_out]:
+            assert_holds(exports, part, own, camera, step, is_mix)
+    assert [snapshot(source) for source in sources] == before
+
+
+def assert_holds(exports, part, expected, camera, step, is_mix):
     kept = [(episode, frame) for episode in expected for frame in episode["frames"][::step]]
     labels = [(episode["take"], 1, frame) for episode, frame in kept]
     values = [state(episode["take"], episode["length"])[frame].tolist() for episode, frame in kept]
     for name in ("v21", "v3"):
-        accepted = export(raw, name, deep=True).accepted
+        accepted = exports[name] / part
         rows, tasks = table(accepted), [row["task"] for row in read_rows(accepted / "meta/tasks.jsonl")]
         assert shown_labels(accepted, camera) == labels
         assert rows["observation.state"].to_pylist() == values
@@ -82,8 +90,7 @@ def test_every_value_and_frame_is_where_the_edits_say(tmp_path, seed):
             assert row["source_episode_index"] == episode["source_episode_index"]
             assert range(*row.get("source_frames", [episode["length"]])) == episode["frames"]
             assert row.get("source_dataset") == (f"day{episode['take'] // 10}" if is_mix else None)
-    embedded = open_export(export(raw, ("hdf5", "mcap")[seed % 2], deep=True).accepted)
+    embedded = open_export(exports["embedded"] / part)
     numbers = range(len(expected))
     assert [label(picture) for n in numbers for picture in embedded.frames(n, camera)] == labels
     assert np.concatenate([embedded.column(n, "observation.state") for n in numbers]).tolist() == values
-    assert [snapshot(source) for source in sources] == before

@@ -47,12 +47,12 @@ def test_changed_cells_are_applied_however_the_file_was_saved(raw, tmp_path, enc
     }
     rows[3] |= {"qc_verdict": ""}
     sheet = saved(tmp_path / "edited.csv", rows[::-1], encoding, delimiter=delimiter)
-    assert answer("qc", raw, "--from", sheet) == {"changed": [3, 0]}
+    assert answer("qc", raw, "--from", sheet) == {"changed": [3, 0], "ignored_columns": ["my own"]}
     now = list_episodes(raw)
     names = ("qc_verdict", "qc_note", "trim", "split", "task")
     assert [now[0][name] for name in names] == ["fail", "掉了; twice", "1:4", "val", "lift"]
     assert (now[3]["qc_verdict"], now[3]["qc_note"]) == (None, "杯子掉了")
-    assert answer("qc", raw, "--from", sheet) == {"changed": []}
+    assert answer("qc", raw, "--from", sheet)["changed"] == []
 
 
 def test_an_old_sheet_neither_undoes_nor_overrules_a_later_verdict(raw, tmp_path):
@@ -107,3 +107,33 @@ def test_of_a_sheet_from_before_a_column_changed_only_the_rejections_hold(tmp_pa
     change_columns(raw, action=lambda values: -values)
     assert answer("qc", raw, "--from", saved(tmp_path / "old.csv", rows))["doubtful"] == [0, 1]
     assert [episode["qc_verdict"] for episode in list_episodes(raw)] == ["fail", None]
+
+
+def saved_as_western(raw, tmp_path, change=lambda text: text):
+    sheet = tmp_path / "sheet.csv"
+    sheet.write_bytes(change(done("episodes", raw, "--csv").lstrip("\ufeff")).encode("cp1252", "replace"))
+    return sheet
+
+
+def test_a_cell_that_has_only_lost_characters_is_no_edit(raw, tmp_path):
+    sheet = saved_as_western(raw, tmp_path, lambda text: text.replace(",fine,", ",good,"))
+    assert b"???" in sheet.read_bytes()
+    assert answer("qc", raw, "--from", sheet) == {"changed": [2]}
+    rows = list_episodes(raw)
+    assert (rows[2]["task"], rows[2]["qc_note"], rows[3]["qc_note"]) == ("叠杯子", "good", "杯子掉了")
+
+
+@pytest.mark.parametrize(("old", "new"), [("杯子掉了", "杯子掉了 twice"), (",fine,", ",很好,")])
+def test_an_edit_whose_characters_were_lost_is_refused(raw, tmp_path, old, new):
+    sheet = saved_as_western(raw, tmp_path, lambda text: text.replace(old, new))
+    assert "characters were lost" in refusal("qc", raw, "--from", sheet)
+
+
+def test_a_changed_subset_is_refused_unless_the_verdict_says_the_same(raw, tmp_path):
+    listed, sheet = done("episodes", raw, "--csv"), tmp_path / "sheet.csv"
+    sheet.write_text(listed.replace(",,,,train,accepted", ",,,,train,rejected", 1))
+    assert "line 2: its subset was changed to 'rejected'" in refusal("qc", raw, "--from", sheet)
+    sheet.write_text(listed.replace(",,,,train,accepted", ",fail,,,train,rejected", 1))
+    assert answer("qc", raw, "--from", sheet) == {"changed": [0]}
+    sheet.write_text(listed)
+    assert answer("qc", raw, "--from", sheet)["changed"] == []

@@ -6,12 +6,12 @@ import pytest
 
 from eva_pipeline import EvaError, upload_accepted
 from eva_pipeline.catalog.snapshot import read_raw
-from eva_pipeline.curation.split import SplitRule
 from eva_pipeline.delivery.registry import choose, configured
 from eva_pipeline.delivery.status import delivery_statuses
 from eva_pipeline.delivery.upload import why_not_automatic
 from eva_pipeline.export.pair import Pair
 from eva_pipeline.model.options import ExportOptions
+from eva_pipeline.model.split import SplitRule
 from eva_pipeline.settings import load_settings
 from tests.support.datasets import export
 from tests.support.processes import run

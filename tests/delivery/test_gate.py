@@ -121,7 +121,7 @@ def test_episodes_recorded_since_are_only_a_warning(tmp_path, server):
 
 def test_strict_refuses_a_pair_that_lerobot_would_trip_on(server, tmp_path):
     raw = make_dataset(tmp_path / "raw", [{"columns": {"timestamp": [0, 0.1, 0.2, 0.3]}}], cameras=())
-    export(raw)
+    export(raw, retime=False, strict=False)
     (strict := tmp_path / "eva.toml").write_text(server.section() + "[pipeline]\nstrict = true\n")
     with pytest.raises(EvaError, match=r"(?s)strict is set.*--retime"):
         upload_accepted(raw, "v3", config=strict)
@@ -130,10 +130,10 @@ def test_strict_refuses_a_pair_that_lerobot_would_trip_on(server, tmp_path):
 
 def test_strict_is_content_once_the_episode_that_lerobot_would_trip_on_is_failed(server, tmp_path):
     raw = make_dataset(tmp_path / "raw", [{"columns": {"timestamp": [0, 0.1, 0.2, 0.3]}}, {}], cameras=())
-    with pytest.raises(EvaError, match="--strict refuses"):
-        export(raw, strict=True)
+    with pytest.raises(EvaError, match="could not train"):
+        export(raw, retime=False)
     review(raw, 0, Decision.FAIL)
-    [warning] = export(raw, strict=True).report.warnings
+    [warning] = export(raw, retime=False).report.warnings
     assert warning.startswith("in rejected/")
     (strict := tmp_path / "eva.toml").write_text(server.section() + "[pipeline]\nstrict = true\n")
     assert upload_accepted(raw, "v3", config=strict).source_episode_indices == [1]

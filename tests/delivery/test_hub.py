@@ -5,6 +5,7 @@ import subprocess
 import traceback
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 from huggingface_hub import DatasetCard, snapshot_download
 
@@ -14,7 +15,16 @@ from eva_pipeline.delivery.ledger import Ledger
 from eva_pipeline.export.pair import Pair
 from eva_pipeline.model.row import Decision
 from eva_pipeline.settings import load_settings
-from tests.support.datasets import edit_json, export, flip_byte, make_dataset, snapshot, sources, video_of
+from tests.support.datasets import (
+    edit_json,
+    export,
+    flip_byte,
+    make_dataset,
+    snapshot,
+    sources,
+    video_of,
+    write_rows,
+)
 from tests.support.decisions import review
 from tests.support.hub import SIGNATURE, TOKEN, Refusal
 from tests.support.processes import run
@@ -61,7 +71,7 @@ def test_the_tag_leads_to_the_subset_with_a_card_and_nothing_stale(raw, hub, tmp
     )
     subprocess.run(["sha256sum", "--quiet", "-c", "meta/SHA256SUMS"], cwd=folder, check=True)
     differing = snapshot(folder).items() ^ snapshot(raw.parent / "export" / name / "accepted").items()
-    assert {file for file, _ in differing} == {".gitattributes", "README.md", "meta/SHA256SUMS"}
+    assert {file.split("/")[0] for file, _ in differing} == {".gitattributes", "README.md", "meta"}
     assert (sources(folder), len(open_export(folder).episodes)) == ([2, 4], 2)
     card = DatasetCard.load(folder / "README.md")
     assert "LeRobot" in card.data.tags
@@ -135,15 +145,12 @@ def test_a_commit_made_meanwhile_is_not_built_upon(tables, hub):
     assert (list(repository.files()), repository.tags) == (["notes.txt"], {})
 
 
-def test_a_public_repository_needs_the_setting_and_is_announced_first(tables, hub, caplog):
+def test_a_public_repository_needs_the_setting(tables, hub):
     hub.add(REPO, private=False)
     with pytest.raises(EvaError, match="is public, but the settings ask for a private"):
         deliver(tables, hub)
     assert "preupload" not in hub.steps
-    said = []
-    hub.before["info"] = lambda: said.append(caplog.text)
     deliver(tables, hub, name="v3", private=False)
-    assert f"reviewers' notes and names, and the source's path, {tables}" in said[0]
     assert not hub.repositories["lab/cups_lerobot_v3"].private
 
 
@@ -210,3 +217,31 @@ def test_no_secret_is_shown_or_recorded(tables, hub, monkeypatch):
             deliver(tables, hub, without=0)
         said += traceback.format_exception(failure.value)
     assert [text for text in said if TOKEN in text or SIGNATURE in text] == []
+
+
+@pytest.mark.parametrize(("name", "tag", "private"), [("v21", "v2.1", False), ("v3", "v3.0", True)])
+def test_names_notes_and_paths_stay_at_home(tmp_path, hub, name, tag, private):
+    rows = [{"qc_note": "secret one", "recorded_to": f"{tmp_path}/takes/0.bag", "topic": "/arm/joints"}, {}]
+    sources = [make_dataset(tmp_path / lab / "cups", rows, log_dir=str(tmp_path)) for lab in ("a", "b")]
+    review_row = {"episode_index": 1, "qc_verdict": "pass", "qc_note": "secret two", "who": "secret name"}
+    write_rows(sources[0] / "meta/qc.jsonl", [review_row])
+    (mix := tmp_path / "cups").mkdir()
+    (mix / "mix.toml").write_text(f"sources = {json.dumps(list(map(str, sources)))}\nvalidation = 0.5\n")
+    for _ in range(2):  # The second upload must know the repository for its own.
+        delivery = deliver(mix, hub, name=name, private=private)
+    folder = Path(
+        snapshot_download(delivery.name, repo_type="dataset", revision=tag, cache_dir=tmp_path / "cache")
+    )
+    for path in filter(Path.is_file, folder.rglob("*")):
+        content = (
+            str(pq.read_table(path).to_pydict()).encode() if path.suffix == ".parquet" else path.read_bytes()
+        )
+        assert b"secret" not in content and bytes(tmp_path) not in content, path
+    for part in (folder, folder / "val"):
+        subprocess.run(["sha256sum", "--quiet", "-c", "meta/SHA256SUMS"], cwd=part, check=True)
+    published = open_export(folder).episodes + open_export(folder / "val").episodes
+    assert {(row.get("recorded_to"), row.get("topic")) for row in published} == {
+        ("0.bag", "/arm/joints"),
+        (None, None),
+    }
+    assert [row.get("qc_verdict") for row in published].count("pass") == 1

@@ -3,20 +3,21 @@
 import json
 import os
 import shutil
+from pathlib import Path
 
 import asyncssh
 import pytest
 
 from eva_pipeline import EvaError, upload_accepted
 from eva_pipeline.catalog.snapshot import read_raw
-from eva_pipeline.curation.split import SplitRule
 from eva_pipeline.delivery.status import delivery_statuses
 from eva_pipeline.delivery.upload import current_delivery, upload
 from eva_pipeline.export.pair import Pair
 from eva_pipeline.model.options import ExportOptions
 from eva_pipeline.model.row import Decision
+from eva_pipeline.model.split import SplitRule
 from eva_pipeline.settings import load_settings
-from tests.support.datasets import export, snapshot, sources
+from tests.support.datasets import export, make_dataset, snapshot, sources
 from tests.support.decisions import review
 from tests.support.processes import run
 from tests.support.sftp import async_ssh, openssh
@@ -128,3 +129,54 @@ def test_the_commands_say_which_delivery_to_train_from(tables, server):
         (False, [4]),
         (True, []),
     ]
+
+
+def test_another_dataset_of_the_same_name_is_refused_before_it_sends_anything(tables, tmp_path, any_server):
+    deliver(tables, any_server)
+    other = make_dataset(tmp_path / "other/cups/raw", [{"length": 7}], cameras=())
+    with pytest.raises(EvaError, match="is another dataset's"):
+        deliver(other, any_server)
+    assert (any_server.names(), sources(any_server.remote_dir / POINTER)) == ([NAME], [0, 2, 4])
+
+
+def test_a_dataset_that_has_lost_its_exports_and_moved_keeps_its_pointer(tables, tmp_path, server):
+    deliver(tables, server)
+    shutil.rmtree(tables.parent / "export")
+    moved = tables.parent.parent.rename(tmp_path / "moved") / "cups/raw"
+    deliver(moved, server, without=0)
+    assert sources(server.remote_dir / POINTER) == [2, 4]
+
+
+def test_a_note_lies_beside_the_plain_name_for_as_long_as_that_is_superseded(tables, any_server):
+    note = any_server.remote_dir / f"{NAME}.SUPERSEDED.txt"
+    first = deliver(tables, any_server)
+    assert not note.exists()
+    deliver(tables, any_server, without=0)
+    assert f"Train on {POINTER}." in note.read_text()
+    shutil.rmtree(first.remote_path)
+    deliver(tables, any_server, without=2)
+    assert not note.exists()
+
+
+def test_files_are_read_only_and_even_root_changes_no_other_deliverys_statistics(raw, server):
+    first = Path(deliver(raw, server).remote_path)
+    for path in filter(Path.is_file, first.rglob("*.mp4")):
+        path.chmod(0o644)  # As an earlier release left them.
+    second = Path(deliver(raw, server).remote_path)
+    files = list(filter(Path.is_file, server.remote_dir.glob("*/*/**/*")))
+    assert files and not any(path.stat().st_mode & 0o222 for path in files)
+    assert all(path.stat().st_nlink == 2 for path in second.rglob("*.mp4"))
+    assert (second / "meta/stats.json").stat().st_nlink == 1
+
+
+def test_an_upload_fails_if_readers_go_on_getting_the_earlier_delivery(tables, tmp_path):
+    class Stuck(asyncssh.SFTPServer):
+        def posix_rename(self, old, new):
+            if os.path.lexists(new):
+                raise asyncssh.SFTPPermissionDenied("No")
+            return super().posix_rename(old, new)
+
+    with async_ssh(tmp_path / "server", Stuck) as server:
+        deliver(tables, server)
+        with pytest.raises(EvaError, match="Readers of the latest may not get it"):
+            deliver(tables, server, without=0)

@@ -4,9 +4,9 @@ import json
 
 from eva_pipeline import merge_datasets, set_verdict, upload_accepted
 from eva_pipeline.catalog.snapshot import read_raw
-from eva_pipeline.curation.split import SplitRule
 from eva_pipeline.delivery.status import delivery_statuses
 from eva_pipeline.model.options import ExportOptions
+from eva_pipeline.model.split import SplitRule
 from tests.support.datasets import export, make_dataset, snapshot
 from tests.support.processes import run
 

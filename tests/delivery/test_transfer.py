@@ -91,7 +91,7 @@ def test_a_name_too_long_for_the_server_is_refused_with_its_remedy(raw, accepted
     assert upload_accepted(raw, "v3", config=server.config(remote_name="x" * 209 + "{dataset}")).delivered_at
 
 
-def test_two_uploads_racing_for_one_name_both_arrive(tmp_path, any_server):
+def test_of_two_datasets_racing_for_one_name_only_the_first_gets_the_pointer(tmp_path, any_server):
     raws = [make_dataset(tmp_path / lab / "cups/raw", [{"length": n}]) for n, lab in enumerate("ab", 3)]
     subsets, config, together = (
         [export(raw).accepted for raw in raws],
@@ -110,9 +110,11 @@ def test_two_uploads_racing_for_one_name_both_arrive(tmp_path, any_server):
         )
 
     with ThreadPoolExecutor() as threads:
-        deliveries = list(threads.map(send, raws))
-    assert any_server.names() == sorted(delivery.target for delivery in deliveries)
-    assert [snapshot(any_server.remote_dir / d.target) for d in deliveries] == list(map(snapshot, subsets))
+        uploads = [threads.submit(send, raw) for raw in raws]
+    [winner] = [number for number, own in enumerate(uploads) if not own.exception()]
+    assert "is another dataset's" in str(uploads[1 - winner].exception())
+    assert snapshot(any_server.remote_dir / "cups_lerobot_v3.latest") == snapshot(subsets[winner])
+    assert snapshot(any_server.remote_dir / any_server.names()[1]) == snapshot(subsets[1 - winner])
 
 
 def test_a_connection_cut_within_a_file_continues_from_there(raw, accepted, any_server):

@@ -12,7 +12,7 @@ from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.snapshot import read_any
 from eva_pipeline.catalog.validation import check_dataset
 from eva_pipeline.formats.registry import load_import_format
-from tests.support.datasets import edit_row, export, label, make_dataset, read_json, snapshot
+from tests.support.datasets import edit_row, export, label, make_dataset, snapshot
 from tests.support.processes import dies_at_step
 from tests.support.recordings import (
     JOINT_STATE,
@@ -71,8 +71,8 @@ def test_a_robomimic_file_that_grew_adds_its_new_demos_to_their_splits(tmp_path,
     write_robomimic(path, range(4), masks={"train": [0, 3], "valid": [1, 2]})
     assert appended(path, target, fps=None) == (2, 2)
     accepted = export(target, "v21").accepted
-    assert read_json(accepted / "meta/info.json")["splits"] == {"train": "0:2", "val": "2:4"}
-    assert [row["original_group"][-1] for row in rows(accepted)] == ["0", "3", "1", "2"]
+    demos = [[row["original_group"][-1] for row in rows(folder)] for folder in (accepted, accepted / "val")]
+    assert demos == [["0", "3"], ["1", "2"]]
 
 
 def test_a_converted_bag_is_known_and_a_new_one_takes_the_datasets_order_of_joints(tmp_path, target):

@@ -41,16 +41,20 @@ def test_following_the_remedy_gives_every_frame_in_its_place(tmp_path, name):
         assert case.code in found
     if case.flag:
         assert case.flag in found[case.code]["remedy"]
-        plain = cli("export", raw, "--format", "v21", "--strict")
+        plain = cli("export", raw, "--format", "v21")
         assert plain.returncode == 1 and case.flag in plain.stderr
     else:
         assert not [each for each in found.values() if each["severity"] == "error"]
     assert not any("remove" in each["remedy"].lower() for each in found.values())
-    exports = answer("export", raw, "--format", "v21", "--format", "v3", "--deep", *flags)["exports"]
-    done("import", raw, tmp_path / "copy", *flags)
+    lenient = ["--no-strict"] if name == "language_column" else []
+    exports = answer("export", raw, "--format", "v21", "--format", "v3", "--deep", *flags, *lenient)[
+        "exports"
+    ]
+    done("import", raw, tmp_path / "copy", *flags, *filter(None, [case.import_flag]))
     for root in [*(Path(each["path"], "accepted") for each in exports.values()), tmp_path / "copy"]:
-        assert shown_labels(root, CAMERAS[0]) == case.labels(0)
-        assert findings(root) == {}
+        parts = [root, *root.glob("val")]
+        assert [label for part in parts for label in shown_labels(part, CAMERAS[0])] == case.labels(0)
+        assert not any(map(findings, parts))
     outcomes = {each["point"]: each["outcome"] for each in exports["lerobot_v3"]["verification"]}
     assert outcomes["trainable"] == outcomes["metadata"] == "passed"
     assert snapshot(raw) == before
@@ -65,7 +69,7 @@ def test_following_the_remedy_gives_every_frame_in_its_place(tmp_path, name):
     ],
 )
 def test_each_repair_is_listed(tmp_path, name, said):
-    raw, flag = made(name, tmp_path), CASES[name].flag
+    raw, flag = made(name, tmp_path), CASES[name].flag or CASES[name].import_flag
     assert said in "\n".join(answer("export", raw, "--format", "v3", flag)["warnings"])
     assert said in done("import", raw, tmp_path / "copy", flag)
 
@@ -89,27 +93,29 @@ def test_a_verdict_of_ours_outlives_the_lost_list(tmp_path):
     [
         ("video_off_the_grid", "v21", "--retime"),
         ("measured_times", "v3", "--retime"),
-        ("open_gop_hevc", "v3", "--repair"),
-        ("open_gop_h264", "v21", "--repair"),
         ("language_column", "v21", "lerobot 0.3.3 cannot load language_persistent"),
     ],
 )
-def test_what_will_not_train_is_published_with_a_last_word_unless_strict(tmp_path, name, format, said):
+def test_what_will_not_train_is_refused_or_if_allowed_published_with_a_last_word(
+    tmp_path, name, format, said
+):
     raw = made(name, tmp_path)
+    command = "export", raw, "--format", format, "--no-retime"
+    assert said in refusal(*command)
     (tmp_path / "eva.toml").write_text("[pipeline]\nstrict = true\n")
-    assert said in refusal("export", raw, "--format", format)
+    assert said in refusal(*command, "--no-strict")
     assert not list(tmp_path.glob("*/lerobot_*"))
-    (tmp_path / "eva.toml").unlink()
-    last = done("export", raw, "--format", format).splitlines()[-1]
+    (tmp_path / "eva.toml").write_text("[pipeline]\nstrict = false\n")
+    last = done(*command).splitlines()[-1]
     assert last.startswith("Before you train") and said in last
     assert said in export(raw, format).pair.qa_report.read_text()
-    assert said in refusal("export", raw, "--format", format, "--strict")
+    assert said in refusal(*command, "--strict")
 
 
 def test_what_will_not_train_among_the_rejected_is_not_said_of_an_accepted_episode(tmp_path):
     off_grid = {"columns": {"timestamp": [0.0, 0.05, 0.07, 0.1]}, "qc_verdict": "fail"}
-    [warning] = export(make_dataset(tmp_path / "cups", [{}, off_grid])).report.warnings
-    assert warning.startswith("in rejected/, episode 0: timestamp is off the fps grid")
+    [warning] = export(make_dataset(tmp_path / "cups", [{}, off_grid]), retime=False).report.warnings
+    assert warning.startswith("in rejected/, episode 1: timestamp is off the fps grid")
 
 
 def test_a_column_that_lerobot_cannot_load_is_dropped_by_a_mix(tmp_path):
@@ -124,7 +130,7 @@ def test_the_validation_split_and_the_card_describe_the_export(tmp_path, format)
     edit_row(raw, 0, qc_verdict="fail")
     accepted = export(raw, format).accepted
     info, card = read_json(accepted / "meta/info.json"), (accepted / "README.md").read_text()
-    assert info["splits"] == {"train": "0:1", "val": "1:2"}
+    assert info["splits"] == {"train": "0:1"}
     assert json.loads(card.split("```")[1].removeprefix("json")) == info
     assert card.startswith("# Cups") and card.endswith("By us.\n")
 

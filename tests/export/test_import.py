@@ -48,7 +48,7 @@ def test_an_export_comes_back_with_the_same_values_rows_and_frames(tmp_path, nam
     if name == "foxglove":  # It keeps every pixel only of a video that viewers can play.
         episodes = [episode | {"video": {"bf": "0"}} for episode in episodes]
     raw, back = make_dataset(tmp_path / "raw", episodes), tmp_path / "back"
-    done = imported(export(raw, name).accepted, back)
+    done = imported(export(raw, name, strict=False).accepted, back)
     assert codes(back) == set()
     assert any("encoded" in repair for repair in done.repairs) == ("lerobot" not in name)
     assert read_rows(back / "meta/episodes.jsonl") == read_rows(raw / "meta/episodes.jsonl")
@@ -147,7 +147,7 @@ def test_measured_times_are_kept_with_a_warning_or_moved_by_retime(tmp_path):
     measured = [0.05, 0.09, 0.2, 0.21]
     source = make_dataset(tmp_path / "source", [{"columns": {"timestamp": measured}}])
     assert "refuse" in imported(source, tmp_path / "kept").warnings[0]
-    assert "refuse" in export(tmp_path / "kept").report.warnings[0]
+    assert "refuse" in export(tmp_path / "kept", retime=False, strict=False).report.warnings[0]
     assert pq.read_table(table_of(tmp_path / "kept", 0))["timestamp"].to_pylist() == measured
     imported(source, tmp_path / "moved", retime=True)
     assert pq.read_table(table_of(tmp_path / "moved", 0))["capture_time"].to_pylist() == measured

@@ -60,9 +60,9 @@ def test_a_kill_just_after_the_swap_leaves_no_report_of_the_old_pair(raw, monkey
 
 
 def test_the_report_shows_what_inspection_found_or_that_there_was_none(tmp_path):
-    broken = {"columns": {"action": [[0.0, float("nan"), 0.0]] * 4}, "length": 4}
+    broken = {"columns": {"capture_time": [0.0, 0.03, 0.02, 0.05]}, "length": 4}
     raw = make_dataset(tmp_path / "raw", [{"qc_verdict": "pass"}, broken, {}], cameras=())
-    report = export(raw).pair.qa_report
+    report = export(raw, strict=False).pair.qa_report
     page = report.read_text("utf-8")
     assert "No inspection of these episodes is on record" in page and "2 unreviewed" in page
     rules = Inspection(length_ratio=9)
@@ -70,14 +70,14 @@ def test_the_report_shows_what_inspection_found_or_that_there_was_none(tmp_path)
     remember_rules(raw, rules)
     verify_export(raw, "v3", workers=1)
     page = report.read_text("utf-8")
-    assert "3 of 3 episodes inspected" in page and "red non_finite_value" in page
+    assert "3 of 3 episodes inspected" in page and "red non_monotonic_timestamp" in page
     assert "inspection found a fault:</b> source episode 1." in page
     assert "not flagged" not in page and "--deep" not in page
 
 
 def test_the_report_says_what_will_fail_in_training(tmp_path):
     uneven = {"length": 4, "columns": {"timestamp": [0.0, 0.05, 0.07, 0.1]}}
-    done = export(make_dataset(tmp_path / "raw", [uneven]))
+    done = export(make_dataset(tmp_path / "raw", [uneven]), retime=False, strict=False)
     [warning] = done.report.warnings
     page = html.unescape(done.pair.qa_report.read_text("utf-8"))
     assert "LeRobot will trip on this data" in page and warning in page and "retime" in warning

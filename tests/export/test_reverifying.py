@@ -4,7 +4,7 @@ import pytest
 
 from eva_pipeline import verify_export
 from eva_pipeline.export.verify.report import REPORT, Outcome, Point, Report
-from tests.support.datasets import edit_row, export, video_of
+from tests.support.datasets import edit_row, export, flip_byte, video_of
 from tests.support.processes import run
 
 
@@ -16,14 +16,14 @@ def test_a_stale_pair_passes_and_says_first_that_it_is_stale(raw):
     done = export(raw, "hdf5")
     assert verify(raw).stale == []
     edit_row(raw, 0, qc_verdict="fail")
-    video_of(raw, 4).unlink()
+    flip_byte(video_of(raw, 4))
     text = run("verify", raw, "--format", "hdf5", "--workers", 1, check=True).stdout
     assert text.startswith("The hdf5 export is stale:\n  the verdict of episode 0 changed")
     result = run("verify", raw, "--format", "hdf5", "--workers", 1, "--json", check=True)
     answer = json.loads(result.stdout)
     assert list(answer)[:2] == ["stale", "passed"] and answer["passed"]
-    assert "the source lacks files of episode 4" in answer["stale"]
-    assert "the source lacks files of episode 4" in result.stderr
+    assert "the files of episode 4 changed" in answer["stale"]
+    assert "the files of episode 4 changed" in result.stderr
     page = done.pair.qa_report.read_text("utf-8")
     assert page.index("This export is stale") < page.index("verdict of episode 0") < page.index("<h1>")
 

@@ -100,10 +100,7 @@ def test_an_episode_in_the_wrong_subset_fails(raw, monkeypatch):
 
 
 def test_an_episode_in_no_subset_fails(raw, monkeypatch):
-    original = planning.subset_of
-    monkeypatch.setattr(
-        planning, "subset_of", lambda episode: None if episode.index == 4 else original(episode)
-    )
+    monkeypatch.setattr(planning, "partition_broken", lambda validation: (validation.scans[:4], []))
     assert failed_points(raw, "lerobot_v21") == {"coverage"}
 
 

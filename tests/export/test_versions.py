@@ -139,7 +139,7 @@ def test_a_tag_is_links_that_outlast_later_exports_and_is_never_moved(cups):
     for name in ("v3", "hdf5"):
         with pytest.raises(EvaError, match="a tag is never moved"):
             export(cups, name, tag="paper")
-    assert takes_in(current.accepted) == [2, 3, 0] and takes_in(export(cups).accepted) == [2, 0]
+    assert takes_in(current.accepted) == [2, 3] and takes_in(export(cups).accepted) == [2]
     assert snapshot(tagged.path) == before and list_versions(cups)[0]["tags"] == ["paper"]
     report = verify_export(cups, "v3", tag="paper", deep=True, workers=1)
     assert report.passed and not report.stale

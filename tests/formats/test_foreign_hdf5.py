@@ -12,7 +12,7 @@ from eva_pipeline.catalog.validation import check_dataset
 from eva_pipeline.model.source_map import SourceMap
 from eva_pipeline.settings.source_map import read_source_map
 from tests.support.commands import answer, done, refusal
-from tests.support.datasets import CAMERAS, decode, export, read_json, snapshot, state, video_of
+from tests.support.datasets import CAMERAS, decode, export, read_json, snapshot, sources, state, video_of
 from tests.support.recordings import column, imported, pictures, rows, shown, write_aloha, write_robomimic
 from tests.support.scenes import scene
 
@@ -211,3 +211,15 @@ def test_a_map_as_people_type_it(tmp_path):
 
 def test_a_dataset_that_states_its_own_rate_takes_none(raw, target):
     assert "are for HDF5 files and bags" in refusal("import", raw, target, "--fps", 10)
+
+
+@pytest.mark.parametrize("marks", [(True, False), (1, 0), ("True", "false")])
+def test_a_demo_that_is_marked_as_a_failure_keeps_the_mark_and_is_rejected(tmp_path, marks):
+    path = write_robomimic(tmp_path / "lift.hdf5", [0, 1, 2], instruction="lift")
+    with h5py.File(path, "a") as file:
+        file["data/demo_0"].attrs["success"], file["data/demo_1"].attrs["success"] = marks
+    assert "episode 1: it is marked as a failure" in str(answer("import", path, tmp_path / "raw")["warnings"])
+    assert [row.get("outcome") for row in rows(tmp_path / "raw")] == ["success", "failure", None]
+    assert sources(export(tmp_path / "raw").rejected) == [1]
+    answer("qc", tmp_path / "raw", 1, "pass")
+    assert sources(export(tmp_path / "raw").rejected) == []

@@ -98,8 +98,10 @@ def test_names_that_protobuf_cannot_spell_and_values_that_json_cannot_are_kept(t
     values = np.array([[np.nan, -0.0, np.inf]] * 4, np.float32)
     features = {"action": {"dtype": "float32", "shape": [3], "names": ["肩", "1st joint", "1st.joint"]}}
     columns = {"action": values.tolist(), "frame": [1, 2, 3, 4], "力": [0.5] * 4}
-    raw = make_dataset(tmp_path / "raw", [{"columns": columns}], cameras=(), features=features)
-    read = open_export(export(raw, "foxglove").accepted).columns(0)
+    raw = make_dataset(
+        tmp_path / "raw", [{"columns": columns, "qc_verdict": "fail"}], cameras=(), features=features
+    )
+    read = open_export(export(raw, "foxglove").rejected).columns(0)
     assert read["action"].astype(np.float32).tobytes() == values.tobytes()
     assert (read["frame"].tolist(), read["力"].tolist()) == ([1, 2, 3, 4], [0.5] * 4)
 

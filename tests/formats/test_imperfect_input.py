@@ -26,7 +26,7 @@ pytestmark = pytest.mark.parametrize("name", FORMATS)
 
 
 def read(raw, name):
-    return open_export(export(raw, name, deep=True).accepted)
+    return open_export(export(raw, name, deep=True, strict=False).accepted)
 
 
 def test_odd_columns_keep_their_values(tmp_path, name):

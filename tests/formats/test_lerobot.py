@@ -166,5 +166,5 @@ def test_a_shard_has_its_sources_codec_parameters_before_and_after_decoding(tmp_
 def test_categories_keep_their_order_and_codes(tmp_path, name):
     grades = pa.DictionaryArray.from_arrays([2, 0, 2, 1], ["low", "mid", "high", "unused"], ordered=True)
     raw = make_dataset(tmp_path / "raw", [{"columns": {"grade": grades}}], cameras=[])
-    [table] = export(raw, name).accepted.glob("data/*/*.parquet")
+    [table] = export(raw, name, strict=False).accepted.glob("data/*/*.parquet")
     assert pq.read_table(table)["grade"].chunk(0).equals(grades)

@@ -92,6 +92,18 @@ for root in roots:
     items = sorted(islice(dataset, dataset.num_frames), key=lambda item: int(item["index"]))
     result.append([(item[camera][:1] * 255).permute(1, 2, 0).int().tolist() for item in items])
 """
+NORMALISE = """
+import torch
+from lerobot.configs.types import FeatureType, NormalizationMode, PolicyFeature
+from lerobot.datasets.lerobot_dataset import LeRobotDataset
+from lerobot.processor import NormalizerProcessorStep
+dataset = LeRobotDataset("local/interop", root=arguments[0])
+features = {"action": PolicyFeature(FeatureType.ACTION, (3,))}
+modes = {FeatureType.ACTION: NormalizationMode.QUANTILES}
+step = NormalizerProcessorStep(features, modes, dataset.meta.stats)
+actions = torch.stack([dataset[index]["action"] for index in range(len(dataset))])
+result = step({"action": actions})["action"].abs().max().item()
+"""
 READERS = pytest.mark.parametrize(
     ("name", "backend"), [("v21", "pyav"), ("v3", "pyav"), ("v3", "torchcodec")]
 )
@@ -134,11 +146,14 @@ def test_lerobot_loads_every_frame_of_every_case_and_edit(tmp_path, name, backen
     days = edited_days(tmp_path)
     for key, sources, settings, labels in [
         ("trimmed", days[:1], {}, kept(0, 1)),
-        ("merged", days, {"validation": 0.0001}, kept(0, 1, 7, 8)),
+        ("merged", days, {}, kept(0, 1, 7, 8)),
         ("resized", days, {"size": "48x32", "fps": 15}, kept(0, 1, 7, 8, step=2)),
     ]:
         mix = merge_datasets(tmp_path / key, sources, **settings)
         roots[key], expected[key] = export(mix, name).accepted, labels
+    # The case has its last episode held out.
+    roots["held_out"], labels = roots["validation_split"] / "val", expected["validation_split"]
+    expected |= {"validation_split": labels[: -cases.LENGTH], "held_out": labels[-cases.LENGTH :]}
     assert loaded(name, backend, roots) == expected
     print(f"{name} by {backend}: {len(roots)} exports, {sum(map(len, expected.values()))} frames")
 
@@ -169,7 +184,7 @@ def test_the_warning_of_trainable_is_true_of_lerobot(tmp_path, name, backend):
     exports = {}
     for key, make in makers.items():
         make(tmp_path / key)
-        exports[key] = export(tmp_path / key, name)
+        exports[key] = export(tmp_path / key, name, retime=False, strict=False)
     found = loaded(name, backend, {key: each.accepted for key, each in exports.items()})
     fails = {key: frames != CASES["vp9"].labels(0) for key, frames in found.items()}
     assert {key: bool(each.report.warnings) for key, each in exports.items()} == fails, found
@@ -193,13 +208,29 @@ def test_lerobot_merges_our_export_with_its_own_recording_in_both_orders(tmp_pat
     assert all(abs(20 * take + frame - brightness) < 3 for take, frame, brightness in rows)
 
 
-def test_the_streaming_reader_needs_strict_where_a_trim_hides_frames(tmp_path):
-    monday, _ = edited_days(tmp_path)
-    plain, strict = export(monday), export(merge_datasets(tmp_path / "mix", [monday]), strict=True)
-    shown = in_lerobot("v3", STREAM, [plain.accepted, strict.accepted], CAMERAS[0])
-    labels = [[label(np.array(picture)) for picture in own] for own in shown]
-    assert plain.report.warnings and labels[0] != kept(0, 1)
-    assert not strict.report.warnings and labels[1] == kept(0, 1)
+def test_the_streaming_reader_is_wrong_where_the_manual_says(tmp_path):
+    """The second source gets a video file of its own."""
+    days = [make_dataset(tmp_path / f"day{n}", [{"episode_index": n, "length": 8}]) for n in range(2)]
+    mix, (trimmed, _) = merge_datasets(tmp_path / "mix", days), edited_days(tmp_path)
+
+    def streamed(raw):
+        try:
+            [shown] = in_lerobot("v3", STREAM, [export(raw).accepted], CAMERAS[0])
+        except AssertionError as error:  # It has looked past the end of a file.
+            return str(error)
+        return [label(np.array(picture)) for picture in shown]
+
+    assert streamed(days[0]) == [(0, 0, frame) for frame in range(8)]
+    assert streamed(mix) != [(take, 0, frame) for take in range(2) for frame in range(8)]
+    assert streamed(trimmed) != kept(0, 1)
+
+
+def test_the_quantile_normaliser_keeps_a_channel_that_seldom_moves_in_range(tmp_path):
+    values = np.zeros((300, 3), np.float32)
+    values[:, 0], values[5, 1] = np.arange(300) % 2, 4
+    column = pa.array(values.tolist(), pa.list_(pa.float32()))
+    raw = make_dataset(tmp_path / "raw", [{"length": 300, "columns": {"action": column}}], cameras=())
+    assert in_lerobot("v3", NORMALISE, export(raw).accepted) == pytest.approx(1)
 
 
 def test_the_walkthroughs_training_command_runs(tmp_path):

@@ -13,7 +13,7 @@ def test_quantiles_are_those_of_all_frames_not_of_the_episodes(tmp_path):
     forces = [random.normal(0, 1, 900), random.exponential(50, 70) + 100, random.normal(-20, 0.1, 30)]
     episodes = [{"length": len(force), "columns": {"force": force}} for force in forces]
     rejected = {"length": 1, "columns": {"force": [1e9]}, "quality": "red"}
-    done = export(make_dataset(tmp_path / "raw", [rejected, *episodes], cameras=()))
+    done = export(make_dataset(tmp_path / "raw", [rejected, *episodes], cameras=()), strict=False)
     stated, everything = read_json(done.accepted / "meta/stats.json"), np.concatenate(forces)
     for name in ("q01", "q10", "q50", "q90", "q99"):
         true = np.quantile(everything, int(name[1:]) / 100)
@@ -30,7 +30,8 @@ def test_quantiles_are_those_of_all_frames_not_of_the_episodes(tmp_path):
 def test_values_that_are_not_finite_are_left_out(tmp_path):
     episodes = [{"columns": {"force": [1.0, np.nan, 3.0, np.inf]}}, {"columns": {"force": [np.nan] * 4}}]
     stated = read_json(
-        export(make_dataset(tmp_path / "raw", episodes, cameras=())).accepted / "meta/stats.json"
+        export(make_dataset(tmp_path / "raw", episodes, cameras=()), strict=False).accepted
+        / "meta/stats.json"
     )
     assert [stated["force"][name] for name in ("min", "max", "mean", "q50")] == [[1], [3], [2], [2]]
 
@@ -87,6 +88,6 @@ def test_quantiles_hold_while_the_range_grows_and_however_the_frames_are_shared_
 def test_v3_states_a_camera_that_only_later_episodes_have(tmp_path, monkeypatch):
     monkeypatch.setattr("eva_pipeline.formats.lerobot_v3.metadata.STATISTICS_AT_ONCE", 2)
     fewer = {"video_keys": CAMERAS[:1]}
-    accepted = export(make_dataset(tmp_path / "raw", [fewer, fewer, {}, fewer, {}])).accepted
+    accepted = export(make_dataset(tmp_path / "raw", [fewer, fewer, {}, fewer, {}]), strict=False).accepted
     counts = pq.read_table(accepted / "meta/episodes/chunk-000/file-000.parquet")[f"stats/{CAMERAS[1]}/count"]
     assert counts.to_pylist() == [None, None, [1], None, [1]]

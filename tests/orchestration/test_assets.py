@@ -6,7 +6,7 @@ import pytest
 
 from eva_pipeline.formats import hdf5
 from eva_pipeline.formats.registry import FORMATS
-from eva_pipeline.model.options import ExportOptions
+from eva_pipeline.model.options import ExportRequest
 from eva_pipeline.model.row import Decision
 from eva_pipeline.orchestration import lanes, names
 from eva_pipeline.orchestration.options import SWITCHES, Options
@@ -67,8 +67,8 @@ def test_a_format_outside_all_is_exported_only_once_it_is_asked_for(raw, deploym
 
 def test_every_option_of_an_export_is_a_run_option():
     assert (
-        {each.name for each in fields(ExportOptions)}
-        == {*SWITCHES, "compression", "state", "action"}
+        {each.name for each in fields(ExportRequest)}
+        == {*SWITCHES, "compression", "state", "action", "skip_episodes"}
         <= Options.model_fields.keys()
     )
 
@@ -86,10 +86,10 @@ def test_a_failed_check_publishes_nothing_and_blocks_no_other_format(raw, deploy
 
 
 def test_a_failed_schema_check_names_the_episode_the_file_and_the_cause(raw, deployment):
-    video_of(raw, 1).unlink()
+    video_of(raw, 2).unlink()
     result = deployment.run()
     [fault] = failed_checks(result)["validated_raw", "videos"].metadata["faults"].records
-    assert fault.data["fault"] == f"episode 1: {video_of(raw, 1).relative_to(raw)}: the file is missing"
+    assert fault.data["fault"] == f"episode 2: {video_of(raw, 2).relative_to(raw)}: the file is missing"
     assert not materialized(result)
     assert "run option options.skip_broken" in errors(result) and "--skip-broken" not in errors(result)
     assert deployment.run(assets=names.selection(export=["mcap"]), skip_broken=True).success

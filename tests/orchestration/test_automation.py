@@ -14,7 +14,6 @@ from eva_pipeline.model.options import Compression, ExportOptions
 from eva_pipeline.model.row import Decision
 from eva_pipeline.orchestration import names
 from eva_pipeline.orchestration.instance import fail_orphans
-from eva_pipeline.orchestration.options import made_with
 from eva_pipeline.settings import load_settings
 from tests.orchestration.results import errors, failed_checks, shown
 from tests.support.datasets import export, flip_byte, make_dataset, sources, video_of
@@ -89,11 +88,19 @@ def test_automatic_runs_keep_the_options_of_each_pair(raw, deployment):
     review(raw, 0, Decision.FAIL)
     assert deployment.serve(*deployment.tick().run_requests).success
     assert sources(raw.parent / "export/lerobot_v3/accepted") == [2]
-    assert "options.skip_broken" in errors(deployment.serve(*deployment.night()))
-    deployment.configure("skip_broken = true")
     assert deployment.serve(*deployment.night()).success
-    assert made_with(Pair(raw, "hdf5")) == ExportOptions(True, True, Compression.NONE)
-    assert made_with(Pair(raw, "lerobot_v3")) == ExportOptions(skip_broken=True)
+    assert Pair(raw, "hdf5").kept_options() == ExportOptions(compression=Compression.NONE)
+
+
+def test_an_episode_that_breaks_after_others_were_left_out_stops_the_runs(raw, deployment, server):
+    deployment.configure("quiet_sec = 0\nauto_upload = true", server.section())
+    video_of(raw, 4).unlink()
+    assets = names.selection(export=["lerobot_v3"], upload=["lerobot_v3"])
+    assert deployment.run(assets=assets, skip_episodes=[4]).success
+    video_of(raw, 2).unlink()
+    assert "episode 2" in errors(deployment.run(assets=assets, skip_episodes=[4]))
+    assert "episode 2" in errors(deployment.serve(*deployment.night()))
+    assert sources(server.remote_dir / "cups_lerobot_v3.latest") == [0, 2]
 
 
 def test_a_required_review_binds_every_run(raw, deployment, server):
@@ -151,8 +158,8 @@ def test_current_follows_an_undone_verdict_a_new_requirement_and_a_restored_file
 def test_settings_that_return_to_an_earlier_state_get_their_run(raw, deployment):
     required = "quiet_sec = 0\nrequire_review = true"
     for _ in range(2):
-        export(raw)
         deployment.configure()
+        export(raw, require_review=False)
         assert not deployment.tick().run_requests
         deployment.configure(required)
         [request] = deployment.tick().run_requests

@@ -67,10 +67,14 @@ def test_a_check_that_only_warns_says_so_when_it_passes_too(deployment, raw):
     assert warning.keys() == {"inspection", "trainable"} and warning["trainable"]
 
 
-def test_a_pair_that_lerobot_will_trip_on_warns_and_is_delivered_unless_strict(deployment, tmp_path, server):
+def test_a_pair_that_lerobot_will_trip_on_is_delivered_only_where_that_is_allowed(
+    deployment, tmp_path, server
+):
     make_dataset(tmp_path / "data/cups/raw", [{"columns": {"timestamp": [0.0, 0.05, 0.07, 0.1]}}])
     deployment.configure(more=server.section())
-    result = deployment.run(assets=names.selection(export=["lerobot_v3"], upload=["lerobot_v3"]))
+    assets = names.selection(export=["lerobot_v3"], upload=["lerobot_v3"])
+    assert "options.strict" in errors(deployment.run(assets=assets, retime=False))
+    result = deployment.run(assets=assets, retime=False, strict=False)
     assert result.success and server.names() == ["cups_lerobot_v3"]
     assert failed_checks(result)["verified_export/v3", "trainable"].severity is dg.AssetCheckSeverity.WARN
     assert "retime" in shown(result, VERIFIED)["will_fail_in_training"].records[0].data["warning"]

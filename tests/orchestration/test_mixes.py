@@ -49,10 +49,9 @@ def test_a_take_in_progress_in_a_source_holds_the_mix_back(elsewhere, deployment
     assert "both has changed, and is still being recorded" in deployment.tick().skip_message
 
 
-def test_a_mix_flags_only_the_sources_under_log_dir(deployment, tmp_path):
-    episodes = [{"length": 4, "columns": {"action": [[0.0, 1.0, float("nan")]] * 4}}]
+def test_a_mix_flags_its_sources_wherever_they_lie(deployment, tmp_path):
+    episodes = [{"length": 4, "columns": {"action": [[0.0, 1.0, float("nan")]] + [[0.0] * 3] * 3}}]
     sources = [make_dataset(tmp_path / name / "raw", episodes, cameras=()) for name in ("data/cups", "bowls")]
     merge_datasets(tmp_path / "data/both", sources)
-    deployment.configure("apply_inspection = true")
     deployment.run("both", [names.VALIDATED])
-    assert [read_raw(source).rows[0].quality for source in sources] == ["red", None]
+    assert [read_raw(source).rows[0].quality for source in sources] == ["red", "red"]

@@ -90,10 +90,44 @@ def test_cancel_and_an_empty_take_leave_nothing_and_use_no_index(bench):
         recorder.start()
         bench.play(12)
         recorder.cancel()
-    assert not bench.raw.parent.exists()
     with bench.recording():
         bench.take()
     assert [row["episode_index"] for row in rows(bench)] == [0]
+    assert not (bench.raw.parent / "takes").exists()
+
+
+def test_a_cancelled_take_outlasts_the_recorder(bench):
+    with bench.recording() as recorder:
+        bench.play(1)
+        recorder.start()
+        bench.play(12)
+        recorder.cancel()
+        frames = recorder.status()["cancelled"]["frames"]
+    for _ in range(2):
+        with bench.recording() as recorder:
+            assert (recorder.status()["cancelled"]["frames"], recorder.status()["takes"]) == (frames, [])
+    with bench.recording() as recorder:
+        recorder.restore()
+    assert [(row["length"], row["quality"]) for row in rows(bench)] == [(frames, "green")]
+
+
+@pytest.mark.parametrize("chosen", [("cups", "叠杯子"), ("bowls", "typed by hand")])
+def test_the_operators_choice_outlasts_the_recorder(bench, chosen):
+    with bench.recording() as recorder:
+        recorder.select(*chosen)
+    with bench.recording() as recorder:
+        bench.play(1)
+        started = recorder.start()
+    assert (started["dataset"], started["task"]) == chosen
+
+
+def test_a_choice_that_the_settings_have_lost_is_named(bench):
+    with bench.recording() as recorder:
+        recorder.select("cups", "叠杯子")
+        settings = recorder.settings.file
+    settings.write_text(settings.read_text().replace("叠杯子", "pour"))
+    with bench.recording() as recorder:
+        assert "no longer have '叠杯子'" in recorder.status()["notice"]
 
 
 def test_a_cancel_can_be_undone_whole_even_after_a_refused_start(bench):

@@ -12,6 +12,9 @@ import pytest
 from eva_pipeline import EvaError
 from eva_pipeline.base.arrays import unpack
 from eva_pipeline.base.recorder_client import RecorderClient
+from eva_pipeline.settings.robot import Robot
+from recorder.sources import Observation
+from recorder.watch import Watch
 from tests.support.datasets import decode, export, read_json, read_rows, table_of, video_of
 from tests.support.processes import command, eventually, is_listening, run, running
 from tests.support.robot import joints
@@ -173,3 +176,19 @@ def test_the_simulator_fails_when_its_take_cannot_be_saved(bench):
         done = simulate("--take", "none")
     assert done.returncode == 1
     assert "A take was not saved" in done.stderr
+
+
+def test_armed_is_what_the_robot_does_and_otherwise_unknown():
+    def sees(*, action, after_sec=1):
+        now[0] += after_sec
+        watch.see(Observation(now[0], vectors={"action": [0.0]} if action else {}))
+        return watch.is_armed
+
+    now = [0.0]
+    watch = Watch(Robot(), lambda: now[0])
+    assert sees(action=True) is None  # A recorder before this one may have armed it.
+    watch.was_told_to_arm = True
+    assert [sees(action=each) for each in (True, False, True)] == [True, False, True]
+    assert sees(action=False, after_sec=0.1) is True
+    now[0] += 5
+    assert watch.is_armed is None

@@ -41,6 +41,7 @@ def test_a_users_files_in_a_takes_own_folder_survive(bench, ending):
         getattr(recorder, ending)()
     with bench.recording() as recorder:
         assert recorder.status()["takes"] == []
+        bench.take()
     assert files_in(takes) == own
 
 
@@ -50,6 +51,8 @@ def test_an_empty_dataset_folder_that_the_user_made_survives_a_cancel(bench):
         bench.play(1)
         recorder.start()
         recorder.cancel()
+        recorder.start()
+        recorder.stop()
     assert list(bench.raw.parent.iterdir()) == []
 
 

@@ -11,6 +11,7 @@ import msgpack
 import numpy as np
 import zmq
 
+from tests.support.datasets import decode, write_video
 from tests.support.processes import eventually, free_port, is_listening, running
 
 # An archive, since git keeps neither empty folders nor the times of files.
@@ -138,6 +139,8 @@ def pipeline_answers(lab):
         "import": lab.ask("eva-pipeline", "import", lab.dataset / "export/hdf5/accepted", "imported"),
     }
     next(lab.dataset.glob("raw/videos/*/*cam_high/episode_000003.mp4")).unlink()
+    darkened = next(lab.dataset.glob("raw/videos/*/*cam_high/episode_000000.mp4"))
+    write_video(darkened, [picture * 0 for _, picture in decode(darkened)])
     return answers | {
         "check": lab.ask("eva-pipeline", "check", "cups", status=1),
         "export --skip-broken": lab.ask(

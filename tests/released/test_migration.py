@@ -7,6 +7,7 @@ from itertools import count
 import pytest
 
 from eva_pipeline import (
+    EvaError,
     edit_episodes,
     list_episodes,
     list_versions,
@@ -91,18 +92,19 @@ def test_an_older_revision_in_the_hub_cache_gives_its_reviews_to_a_new_one(revie
     assert decided(list_episodes(new)) == decided(read_json(reviewed / "answers.json")["tuesday"])
 
 
-def test_an_export_stays_current_becomes_a_version_and_can_be_rebuilt(reviewed, server):
+def test_an_export_verifies_becomes_a_version_and_can_be_rebuilt(reviewed, server):
     raw = reviewed / "tuesday"
-    assert answer("status", raw)["datasets"][0]["exports"]["lerobot_v3"]["state"] == "current"
     assert verify_export(raw, "v3", deep=True, workers=1).passed
+    [reason] = answer("status", raw)["datasets"][0]["exports"]["lerobot_v3"]["reasons"]
+    assert reason.startswith("training would read the held-out episode")
+    with pytest.raises(EvaError, match=reason):
+        upload_accepted(raw, "v3", config=server.config())
     before = takes_in(reviewed / "tuesday_export/lerobot_v3/accepted")
-    delivery = upload_accepted(raw, "v3", config=server.config())
     set_verdict(raw, "accepted", "fail")
     edit_episodes(raw, "all", trim="")
     export(raw)
-    assert [each["id"] for each in list_versions(raw)][:1] == [delivery.version]
-    rebuilt = export(raw, as_of=delivery.version, tag="old")
-    assert takes_in(rebuilt.accepted) == before
+    rebuilt = export(raw, as_of=list_versions(raw)[0]["id"], tag="old")
+    assert takes_in(rebuilt.accepted) + takes_in(rebuilt.held_out) == before
     assert [2, 5] in [row.get("source_frames") for row in read_rows(rebuilt.accepted / "meta/episodes.jsonl")]
 
 

@@ -38,6 +38,8 @@ class Case:
     """What `check` calls it."""
     flag: str | None = None
     """The remedy that its message must name."""
+    import_flag: str | None = None
+    """What an import needs, where an export needs nothing."""
     lengths: tuple[int, ...] = (LENGTH, LENGTH, LENGTH)
 
     def labels(self, camera):
@@ -106,7 +108,7 @@ def spans_end_on_their_last_frame(root):
     set_columns(v3(root) / LOCATORS, **{f"videos/{camera}/to_timestamp": ends for camera in CAMERAS})
 
 
-@case("OFF_GRID", "--retime")
+@case("OFF_GRID", import_flag="--retime")
 def times_run_through_the_shard(root):
     set_columns(v3(root) / SHARD, timestamp=np.arange(3 * LENGTH, dtype=np.float32) / 30)
     set_columns(root / LOCATORS, **{f"videos/{camera}/from_timestamp": [0.0] * 3 for camera in CAMERAS})
@@ -145,17 +147,17 @@ def video_two_frames_long(root):
     v21(root, {"video": {"frames": LENGTH + 2, "bf": "0"}})
 
 
-@case("OFF_GRID", "--retime")
+@case("OFF_GRID", import_flag="--retime")
 def video_off_the_grid(root):
     write_video(video_of(v21(root), 1), [picture(1, 0, frame) for frame in range(LENGTH)], fps=29)
 
 
-@case("OFF_GRID", "--retime")
+@case("OFF_GRID", import_flag="--retime")
 def measured_times(root):
     v21(root, columns={"timestamp": (np.arange(LENGTH) / 30 + np.arange(LENGTH) % 2 / 200).astype("float32")})
 
 
-@case("NOT_SEEKABLE", "--repair")
+@case("NOT_SEEKABLE", import_flag="--repair")
 def open_gop_h264(root):
     v21(root, video=OPEN_GOP_H264)
 
@@ -165,7 +167,7 @@ def open_gop_h264_in_a_shard(root):
     v3(root, video=OPEN_GOP_H264 | {"x264-params": OPEN_GOP_H264["x264-params"].replace("=4", "=5")})
 
 
-@case("NOT_SEEKABLE", "--repair")
+@case("NOT_SEEKABLE", import_flag="--repair")
 def open_gop_hevc(root):
     v21(root, video=OPEN_GOP_HEVC)
 

@@ -54,8 +54,12 @@ class Server:
         return self.folder / "eva.toml"
 
     def names(self):
-        """All that is in `remote_dir` but the pointers to the latest."""
-        return sorted(path.name for path in self.remote_dir.glob("*") if path.suffix != ".latest")
+        """All that is in `remote_dir` but the pointers to the latest, and the notes that point to those."""
+        return sorted(
+            path.name
+            for path in self.remote_dir.glob("*")
+            if not path.name.endswith((".latest", ".SUPERSEDED.txt"))
+        )
 
 
 @contextmanager

@@ -87,6 +87,8 @@ def with_decided(stored: Episode, decided: Decided, splits: dict[str, range]) ->
     edit = {name: fields[name] for name in EDIT_FIELDS if fields.get(name)}
     split = edit.get("split") or _stated_split(stored, splits)
     is_doubtful = bool(decided.doubtful and decided.unconfirmed.keys() - {NOTE})
+    if edit.get("trim") != row.edit.get("trim") and row.non_finite:
+        row = replace(row, non_finite="")
     if (edit, split, is_doubtful) != (row.edit, row.split, row.is_doubtful):
         row = replace(row, edit=edit, split=split, is_doubtful=is_doubtful)
     episode = stored if row is stored.row else stored.with_row(row)

@@ -7,10 +7,10 @@ from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import ConflictError, SettingsError
 from eva_pipeline.model.decisions import NOTE, VERDICT
 from eva_pipeline.model.episode import Episode
-from eva_pipeline.model.row import TRAIN, Decision, EpisodeRow, normal_word
+from eva_pipeline.model.row import TRAIN, VAL, Decision, EpisodeRow, normal_word
 
 MAX_TEXT_CHARACTERS = 10_000
-SPLITS = (TRAIN, "val")
+SPLITS = (TRAIN, VAL)
 TRIM_END = r"\s*(?:(\d{1,9})|(\d{0,9}\.?\d{1,9})\s*s)?\s*"
 
 

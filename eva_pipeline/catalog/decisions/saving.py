@@ -17,6 +17,7 @@ from eva_pipeline.catalog.decisions.applying import with_decided
 from eva_pipeline.catalog.decisions.changes import Change, checked_text
 from eva_pipeline.catalog.decisions.log import LogEntry, LoggedChange, new_take_id, time_after, with_change
 from eva_pipeline.catalog.keys import keys_with_previews, refs_of
+from eva_pipeline.catalog.mix import Mix
 from eva_pipeline.catalog.snapshot import metadata_stamp, read_locked
 from eva_pipeline.model import history, layout, transaction
 from eva_pipeline.model.decisions import EDIT_FIELDS, NOTE, ROW_FIELDS, Event
@@ -69,14 +70,22 @@ def save(source: Source, updates: Sequence[Update], via: str | None = None) -> S
         ) from error
     for dataset in datasets:
         note_rows_as_adopted(dataset.root)
-    is_mix = datasets[0].root != source.root
-    if any(update.is_guess or (is_mix and update.fields.keys() & EDIT_FIELDS) for update in updates):
+    if any(_affects_more(source, update) for update in updates):
         return read_locked(
             source.root, [update.episode.index for update in updates] if source.unread else None
         )
     for dataset, (entry, _) in zip(datasets, parts, strict=True):
         _add_to_decisions(dataset, entry)
     return _with_updates(source, updates)
+
+
+def _affects_more(source: Source, update: Update) -> bool:
+    """Whether the dataset must be read again, to know all that follows from it."""
+    if update.is_guess or "split" in update.fields:
+        return True
+    return isinstance(source, Mix) and bool(
+        source.definition["validation"] or update.fields.keys() & EDIT_FIELDS
+    )
 
 
 def _prepare(dataset: Source, updates: list[Update], entry: LogEntry) -> tuple[LogEntry, transaction.Update]:

@@ -1,15 +1,20 @@
 """What inspection says of an episode."""
 
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import islice
 from typing import Annotated
 
 import numpy as np
 from pydantic import BaseModel, PlainSerializer, PlainValidator
 
+from eva_pipeline.base import wording
 from eva_pipeline.base.arrays import Array
 from eva_pipeline.base.documents import Row
 from eva_pipeline.curation.inspection.course import Course
 from eva_pipeline.model.codes import Code, Severity
-from eva_pipeline.model.finding import Finding
+from eva_pipeline.model.finding import MAX_ALIKE, Finding
+from eva_pipeline.model.non_finite import NonFinite
 
 
 def found(
@@ -50,6 +55,7 @@ class Inspected(BaseModel):
     length: int
     digest: str | None
     """Of what the robot did, for finding duplicates. None if it did nothing."""
+    non_finite: dict[str, NonFinite] = {}
     course: Course | None = None
     idle_share: float = 0
     route_deviation: float = 0
@@ -60,22 +66,35 @@ class Inspected(BaseModel):
     score_parts: dict[str, int] = {}
     """Each from 0 to 100. The score is their product, as shares of 100."""
 
-    def lines(self, *, notes: bool = True) -> list[str]:
-        return [
-            f"episode {self.episode_index}: {each.severity.flag} {each.code.name}: {each.detail}"
-            + (" (frames {}-{})".format(*each.frames) if each.frames else "")
-            for each in self.findings
-            if notes or each.severity is not Severity.NOTE
-        ]
+
+def finding_lines(inspected: Iterable[Inspected], *, notes: bool = True) -> list[str]:
+    """A line for each finding, but one for all of a kind that most episodes have."""
+    episodes = list(inspected)
+    kinds: dict[tuple[Code, Severity], dict[int, Finding]] = defaultdict(dict)
+    for each in episodes:
+        for finding in each.findings:
+            kinds[finding.code, finding.severity].setdefault(each.episode_index, finding)
+    common = {kind: own for kind, own in kinds.items() if len(own) > max(MAX_ALIKE, len(episodes) / 2)}
+    named = [
+        (f"{wording.name_episodes(own)}: ", finding, f"as in episode {index}: ")
+        for own in common.values()
+        for index, finding in islice(own.items(), 1)
+    ]
+    named += [
+        (f"episode {each.episode_index}: ", finding, "")
+        for each in episodes
+        for finding in each.findings
+        if (finding.code, finding.severity) not in common
+    ]
+    return [
+        f"{subject}{each.severity.flag} {each.code.name}: {example}{each.detail}"
+        + (" (frames {}-{})".format(*each.frames) if each.frames else "")
+        for subject, each, example in named
+        if notes or each.severity is not Severity.NOTE
+    ]
 
 
 def span(marked: Array) -> tuple[int, int]:
     """The first and last frame that is marked."""
     frames = np.flatnonzero(marked)
     return int(frames[0]), int(frames[-1])
-
-
-def runs(marked: Array, least: float = 1) -> list[tuple[int, int]]:
-    """The first and last frame of each stretch of at least so many marked frames."""
-    edges = np.flatnonzero(np.diff(np.concatenate([[0], marked.astype(int), [0]]))).reshape(-1, 2)
-    return [(start, end - 1) for start, end in edges.tolist() if end - start >= least]

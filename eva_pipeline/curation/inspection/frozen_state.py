@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from eva_pipeline.base.arrays import Array
-from eva_pipeline.curation.inspection.findings import found, runs, span
+from eva_pipeline.base.arrays import Array, runs
+from eva_pipeline.curation.inspection.findings import found, span
 from eva_pipeline.curation.inspection.motion import Motion
 from eva_pipeline.model.codes import Code
 from eva_pipeline.model.finding import Finding

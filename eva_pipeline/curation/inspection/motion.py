@@ -72,10 +72,8 @@ class Motion:
         """In the joints' own unit. No joint makes two full turns, so larger values are degrees."""
         degrees = self.rules.degrees
         if degrees is None and self.state is not None:
-            degrees = bool(
-                np.abs(np.median(self.state.values[:, ~self.state.grippers], axis=0)).max(initial=0)
-                > 4 * np.pi
-            )
+            sizes = np.abs(self.state.values[:, ~self.state.grippers])
+            degrees = bool(np.quantile(sizes, 0.75, axis=0).max(initial=0) > 4 * np.pi)
         return 180 / np.pi if degrees else 1
 
     @property
@@ -100,6 +98,16 @@ class Motion:
         is_near = np.median(error, axis=0) < reach / 4
         means_position = commanded.any() and is_near[commanded].mean() >= 0.5
         return [int(joint) for joint in np.flatnonzero(joints & is_close)] if means_position else []
+
+    @cached_property
+    def tracks_commands(self) -> bool:
+        """Whether the actions surely are positions: most joints that travel stay near their commands."""
+        if self.state is None or self.action is None or not self.followed:
+            return False
+        state, action = (signal.values[:, ~self.state.grippers] for signal in (self.state, self.action))
+        travel = np.ptp(np.quantile(state, [0.05, 0.95], axis=0), axis=0)
+        is_near = np.median(np.abs(state - action), axis=0) < travel / 4
+        return bool((travel > self.movement).any() and is_near[travel > self.movement].mean() > 0.5)
 
     def joints(self, arm: str | None = None) -> Array:
         """The state without its grippers, of one arm or of the whole robot."""

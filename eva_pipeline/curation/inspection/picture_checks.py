@@ -9,9 +9,9 @@ from typing import Self
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from eva_pipeline.base.arrays import Array
+from eva_pipeline.base.arrays import Array, runs
 from eva_pipeline.base.errors import DatasetError, FileError
-from eva_pipeline.curation.inspection.findings import NotChecked, Outcome, found, runs, span
+from eva_pipeline.curation.inspection.findings import NotChecked, Outcome, found, span
 from eva_pipeline.curation.inspection.motion import Motion
 from eva_pipeline.model.codes import Code
 from eva_pipeline.model.finding import Finding
@@ -21,6 +21,10 @@ TRACE_WIDTH = 64
 NOISE = 2
 VISIBLE = 12
 RARELY = 0.1
+DIM_OVER_BLACK = 4
+MAX_SHADOW_SEC = 2
+MIN_FROZEN_FRAMES = 4
+CERTAIN_OVER_FROZEN = 3
 STUTTER_WINDOW_SEC = 2
 STEP_SEC = 0.05
 # The slowest step of a steady movement, as a share of the fastest near it.
@@ -71,17 +75,28 @@ def picture_outcomes(traces: dict[str, Trace], length: int, motion: Motion) -> I
             continue
         is_black = trace.brightest <= motion.rules.black_level
         if is_black.any():
-            yield found(Code.black_camera, span(is_black), f"{camera} is black in {is_black.sum()} frames")
+            detail = f"{camera} is black in {is_black.sum()} frames"
+            is_shadow = _only_fades(trace, is_black, motion)
+            yield found(Code.black_camera, span(is_black), detail, is_only_warning=is_shadow)
         yield from _stutter(camera, trace, is_black, arms.get(camera), motion)
         if motion.state is None or frames != length:
             yield NotChecked(code="frozen_camera", reason=f"{camera} cannot be laid beside a state")
         elif (frozen := _frozen(trace, arms.get(camera), motion) & ~is_black).any():
-            yield found(
-                Code.frozen_camera, span(frozen), f"{camera} repeats one picture while the robot moves"
-            )
+            detail = f"{camera} repeats one picture while the robot moves"
+            is_certain = _is_surely_frozen(trace, frozen, arms.get(camera), motion)
+            yield found(Code.frozen_camera, span(frozen), detail, is_only_warning=not is_certain)
         elif not is_black.any():
             sound[camera] = trace
     yield from _swaps({camera: arm for camera, arm in arms.items() if camera in sound}, sound, motion)
+
+
+def _only_fades(trace: Trace, is_black: Array, motion: Motion) -> bool:
+    """Whether it darkens gradually and briefly each time, as when a wrist camera is covered."""
+    dim = np.pad(trace.brightest, 1) <= DIM_OVER_BLACK * motion.rules.black_level
+    return not is_black.all() and all(
+        dim[first] and dim[last + 2] and last + 1 - first < MAX_SHADOW_SEC * motion.fps
+        for first, last in runs(is_black)
+    )
 
 
 def _frozen(trace: Trace, arm: str | None, motion: Motion) -> Array:
@@ -108,6 +123,20 @@ def _frozen(trace: Trace, arm: str | None, motion: Motion) -> Array:
         if moves(first, last, None) and (is_known_alive or (arm is None and others.sum() < motion.fps)):
             frozen[first : last + 1] = True
     return frozen
+
+
+def _is_surely_frozen(trace: Trace, frozen: Array, arm: str | None, motion: Motion) -> bool:
+    """A codec can take the noise out of a still scene, but then no jump follows to catch up."""
+    for first, last in runs(frozen, MIN_FROZEN_FRAMES):
+        after = trace.change[last + 1 : last + 7]
+        jumps = len(after) > 1 and after.max() >= max(2 * VISIBLE, 2 * np.median(after))
+        if (
+            arm is not None
+            or jumps
+            or last + 1 - first >= CERTAIN_OVER_FROZEN * motion.rules.frozen_sec * motion.fps
+        ):
+            return True
+    return False
 
 
 def _stutter(

@@ -2,66 +2,75 @@
 
 import hashlib
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from eva_pipeline.base.batch import batch
-from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.base.fingerprint import stamps, value_sha256
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.cache import cache_folder, cache_path, load, store
-from eva_pipeline.catalog.decisions.saving import Update, save
 from eva_pipeline.catalog.digests import content_key, hash_files
 from eva_pipeline.catalog.keys import keys_of
-from eva_pipeline.catalog.matching import find_ids, with_ids
-from eva_pipeline.catalog.mix import Mix
-from eva_pipeline.catalog.snapshot import locked_snapshot
+from eva_pipeline.catalog.matching import with_ids
 from eva_pipeline.curation.inspection.activity import is_active, suggested_trim
 from eva_pipeline.curation.inspection.comparison import compare_courses, compare_digests, compare_lengths
 from eva_pipeline.curation.inspection.course import Course
-from eva_pipeline.curation.inspection.findings import Inspected, NotChecked, Outcome, found, to_json
+from eva_pipeline.curation.inspection.findings import Inspected, NotChecked, Outcome, found
 from eva_pipeline.curation.inspection.motion import Motion, unknown_names
+from eva_pipeline.curation.inspection.non_finite_checks import compare_missing_channels, non_finite_findings
 from eva_pipeline.curation.inspection.picture_checks import TRACE_WIDTH, Trace, picture_outcomes
 from eva_pipeline.curation.inspection.score import scored
 from eva_pipeline.curation.inspection.signal_checks import signal_outcomes
 from eva_pipeline.curation.inspection.summary import summarize, write_summaries
+from eva_pipeline.curation.skipping import is_flagged_by_others
 from eva_pipeline.model import layout
 from eva_pipeline.model.codes import Code
-from eva_pipeline.model.decisions import VIA_INSPECTION
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.finding import Finding
 from eva_pipeline.model.info import Info
-from eva_pipeline.model.row import EpisodeRow, Quality, normal_word
+from eva_pipeline.model.non_finite import find_non_finite
+from eva_pipeline.model.row import EpisodeRow
 from eva_pipeline.model.source import Source
 from eva_pipeline.model.statistics import numeric
 from eva_pipeline.settings.inspection import Inspection
 
 log = logging.getLogger(__name__)
 
-SOURCE = "inspect"
-
 
 def inspect_dataset(dataset: Source, rules: Inspection, workers: Workers) -> list[Inspected]:
     if unknown := unknown_names(dataset.info, rules):
         log.warning("[inspection] names %s, which %s does not have.", ", ".join(unknown), dataset.name)
+    inspected = among_others(_each_alone(dataset, dataset.episodes, rules, workers), dataset.rows, rules)
+    summaries = summarize(zip(with_ids(dataset).episodes, inspected, strict=True))
+    write_summaries(dataset.root, Inspector(dataset.info, rules).key, summaries)
+    return inspected
+
+
+def inspect_some(
+    dataset: Source, episodes: Sequence[Episode], rules: Inspection, workers: Workers
+) -> list[Inspected]:
+    """They are compared with those others that have been inspected before."""
+    wanted = {episode.index for episode in episodes}
+    others = Inspector(dataset.info, rules).recall_all(e for e in dataset.episodes if e.index not in wanted)
+    known = [*_each_alone(dataset, episodes, rules, workers), *filter(None, others)]
+    return among_others(known, dataset.rows, rules)[: len(episodes)]
+
+
+def _each_alone(
+    dataset: Source, episodes: Sequence[Episode], rules: Inspection, workers: Workers
+) -> list[Inspected]:
     inspector = Inspector(dataset.info, rules)
     with workers.sharing(layout.key_file(dataset.root)):
-        hash_files(dataset.episodes, workers)
-        keys_of(dataset, dataset.episodes, workers)
-        known = inspector.recall_all(dataset.episodes)
-        unknown_episodes = [
-            episode for episode, each in zip(dataset.episodes, known, strict=True) if not each
-        ]
-        new = iter(workers.map("Inspecting", inspector.inspect, unknown_episodes))
-    inspected = among_others([each or next(new) for each in known], dataset.rows, rules)
-    write_summaries(
-        dataset.root, inspector.key, summarize(zip(with_ids(dataset).episodes, inspected, strict=True))
-    )
-    return inspected
+        hash_files(episodes, workers)
+        keys_of(dataset, episodes, workers)
+        known = inspector.recall_all(episodes)
+        unknown = [episode for episode, each in zip(episodes, known, strict=True) if not each]
+        new = iter(workers.map("Inspecting", inspector.inspect, unknown))
+    return [each or next(new) for each in known]
 
 
 def inspection_stamp(raw: Path) -> object:
@@ -91,20 +100,25 @@ class Inspector:
         try:
             length = len(episode.usable_table())
         except DatasetError as error:
-            length, motion = 0, None
+            length, motion, non_finite = 0, None, {}
             outcomes: list[Outcome] = [
                 found(Code.unreadable_table, None, str(Finding.of_error(episode.root, error, episode.file))),
                 NotChecked(code="all", reason="there is no table"),
             ]
         else:
             numbers = numeric(episode.columns())
-            motion = Motion.of(numbers, self._info, self._rules)
-            outcomes = [*signal_outcomes(numbers, motion), *_camera_outcomes(episode, length, motion)]
+            motion, non_finite = Motion.of(numbers, self._info, self._rules), find_non_finite(numbers)
+            outcomes = [
+                *non_finite_findings(non_finite, self._rules),
+                *signal_outcomes(numbers, motion),
+                *_camera_outcomes(episode, length, motion),
+            ]
         inspected = Inspected(
             episode_index=episode.index,
             findings=[each for each in outcomes if isinstance(each, Finding)],
             not_checked=[each for each in outcomes if isinstance(each, NotChecked)],
             length=length,
+            non_finite=non_finite,
             digest=_digest(motion) if motion else None,
         )
         if motion and motion.state:
@@ -149,53 +163,10 @@ def among_others(
     ]
     compare_lengths(compared, tasks, rules)
     compare_digests(compared)
+    compare_missing_channels(compared, rules)
     compare_courses(compared, tasks)
-    flagged = {episode.index for episode in episodes if _is_flagged_by_others(episode)}
+    flagged = {episode.index for episode in episodes if is_flagged_by_others(episode)}
     return [scored(each, is_flagged=each.episode_index in flagged) for each in compared]
-
-
-def _is_flagged_by_others(row: EpisodeRow) -> bool:
-    if normal_word(row.fields.get("quality")) != Quality.RED:
-        return False
-    return not row.issues or any(issue.get("source") != SOURCE for issue in row.issues)
-
-
-def flag_sources(mix: Mix, rules: Inspection, workers: Workers) -> list[int]:
-    """Flags belong to the sources, so they go by what those hold, and not by what the mix keeps of it."""
-    changed = {
-        (dataset.root, index)
-        for dataset in mix.datasets.values()
-        for index in apply_findings(dataset, inspect_dataset(dataset, rules, workers))
-    }
-    return [each.index for each in mix.episodes if (each.unedited.root, each.source_index) in changed]
-
-
-def apply_findings(dataset: Source, inspected: list[Inspected]) -> list[int]:
-    """Flag episodes by their red findings, in place of earlier ones. Returns the episodes that changed."""
-    ids = {episode.index: episode.row.id for episode in with_ids(dataset).episodes}
-    reds = {ids[each.episode_index]: [f for f in each.findings if f.is_error] for each in inspected}
-    with locked_snapshot(dataset.root, changing=True, known=dataset) as source:
-        # Inspection takes long enough for episodes to be renumbered.
-        flags = ((each, _flag(each.row, reds[id])) for id, each in find_ids(with_ids(source), reds).items())
-        updates = [Update(episode, fields) for episode, fields in flags if fields]
-        save(source, updates, VIA_INSPECTION)
-    return [update.episode.index for update in updates]
-
-
-def _flag(row: EpisodeRow, reds: list[Finding]) -> Row:
-    """Empty if the row has just these already."""
-    stated = row.fields.get("quality_issues") or []
-    before = stated if isinstance(stated, list) else [stated]
-    others = [issue for issue in before if not (isinstance(issue, dict) and issue.get("source") == SOURCE)]
-    # A flag that someone set without a reason must outlive our findings.
-    if not before and row.quality is Quality.RED and reds:
-        others = [{"severity": "red", "code": "flagged", "detail": "it was red before inspection"}]
-    after = others + [to_json(each) | {"source": SOURCE} for each in reds]
-    return (
-        {"quality": Quality.RED if after else Quality.GREEN, "quality_issues": after}
-        if after != before
-        else {}
-    )
 
 
 def _digest(motion: Motion) -> str | None:

@@ -1,13 +1,14 @@
 """The checks on an episode's numbers."""
 
 import math
+import re
 from collections.abc import Iterator
 
 import numpy as np
 
-from eva_pipeline.base.arrays import Array
+from eva_pipeline.base.arrays import Array, runs
 from eva_pipeline.curation.inspection.activity import is_active
-from eva_pipeline.curation.inspection.findings import NotChecked, Outcome, found, runs, span
+from eva_pipeline.curation.inspection.findings import NotChecked, Outcome, found, span
 from eva_pipeline.curation.inspection.first_frame import stale_jump
 from eva_pipeline.curation.inspection.frozen_state import frozen_state
 from eva_pipeline.curation.inspection.grippers import MIN_GRIPPER_TRAVEL, turning_frames
@@ -21,17 +22,16 @@ SPIKE_OVER_NEIGHBOURS = 4
 STALE_OVER_SPIKE = 2
 STALE_OF_REACH = 0.25
 CHATTER_SHARE = 0.2
+CERTAIN_CHATTER_SEC = 2
+CERTAIN_SPIKE_OVER_STEP = 10
+JOINT = re.compile(r"joint|qpos|(?<![a-z])j\d|shoulder|elbow|wrist|waist|forearm", re.IGNORECASE)
+NOT_A_POSITION = re.compile(r"vel|speed|acc|effort|torque|force|current|grip|finger", re.IGNORECASE)
 LAG_WINDOW_SEC = 2
 MAX_LAG_SEC = 1.5
 LAG_FIT = 0.3
 
 
 def signal_outcomes(numbers: dict[str, Array], motion: Motion) -> Iterator[Outcome]:
-    for name, values in numbers.items():
-        if (broken := np.asarray(~np.isfinite(values.reshape(len(values), -1)).all(axis=1))).any():
-            yield found(
-                Code.non_finite_value, span(broken), f"{name} holds NaN or infinity in {broken.sum()} frames"
-            )
     yield from _gaps(numbers, motion)
     if motion.state is None:
         for code in ("spike", "gripper_chatter", "state_frozen", "state_lag", "stale_first_frame", "idle"):
@@ -42,6 +42,8 @@ def signal_outcomes(numbers: dict[str, Array], motion: Motion) -> Iterator[Outco
     # A command that is a speed or a step may rightly last one frame.
     for signal in filter(None, [motion.state, motion.action if motion.followed else None]):
         yield from _spikes(signal, motion)
+    for signal in filter(None, [motion.state, motion.action]):
+        yield from _wraps(signal, motion)
     yield from _chatter(motion)
     if motion.followed:
         yield from (lag := list(_lag(motion)))
@@ -99,7 +101,34 @@ def _spikes(signal: Signal, motion: Motion) -> Iterator[Finding]:
         if (marked := marked & ~np.isin(values, values[~marked])).any():
             name = f"{signal.column} {signal.names[channel]}"
             detail = f"{name} jumps by {size[marked, channel].max():.2f} for one frame"
-            yield found(Code.spike, span(marked), detail)
+            stands_out = size[marked, channel].max() > CERTAIN_SPIKE_OVER_STEP * np.median(
+                np.abs(np.diff(values))
+            )
+            is_certain = stands_out and _is_position(signal, int(channel), motion)
+            yield found(Code.spike, span(marked), detail, is_only_warning=not is_certain)
+
+
+def _is_position(signal: Signal, channel: int, motion: Motion) -> bool:
+    """Whether it surely is a joint's. A speed, a force or a switch may rightly jump for one frame."""
+    if motion.tracks_commands and channel in motion.followed:
+        return True
+    name = signal.names[channel]
+    return signal is motion.state and bool(JOINT.search(name)) and not NOT_A_POSITION.search(name)
+
+
+def _wraps(signal: Signal, motion: Motion) -> Iterator[Finding]:
+    """An angle that leaves its range at one end, and comes back at the other."""
+    turn, slack = 2 * np.pi * motion.radian, 2 * motion.movement
+    before, after = signal.values[:-1], signal.values[1:]
+    middle = (before + after) / 2
+    is_wrap = (np.abs(np.abs(after - before) - turn) < slack) & ~signal.grippers
+    is_wrap &= np.minimum(np.abs(middle), np.abs(middle - turn / 2)) < slack
+    # A channel that often takes large steps is in some other unit.
+    is_wrap &= np.median(np.abs(after - before), axis=0) < slack if len(after) else False
+    for channel in np.flatnonzero(is_wrap.any(axis=0)):
+        first, last = span(is_wrap[:, channel])
+        detail = f"{signal.column} {signal.names[channel]} jumps by a full turn at frame {first + 1}"
+        yield found(Code.wrapped_angle, (first + 1, last + 1), detail)
 
 
 def _chatter(motion: Motion) -> Iterator[Outcome]:
@@ -119,10 +148,15 @@ def _chatter(motion: Motion) -> Iterator[Outcome]:
             quick = [(a, b) for a, b in zip(turns, turns[needed - 1 :], strict=False) if b - a < motion.fps]
             if quick and name not in reported:
                 reported.add(name)
+                # A person can squeeze a few times in a second, but not that fast for long.
+                many = CERTAIN_CHATTER_SEC * needed
+                periods = zip(turns, turns[many - 1 :], strict=False)
+                is_certain = any(b - a < CERTAIN_CHATTER_SEC * motion.fps for a, b in periods)
                 yield found(
                     Code.gripper_chatter,
                     (quick[0][0], quick[-1][1]),
                     f"{signal.column} {name} opens and closes rapidly",
+                    is_only_warning=not is_certain,
                 )
 
 

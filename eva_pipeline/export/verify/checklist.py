@@ -38,6 +38,7 @@ class Checklist:
     """To training. They become the faults of `trainable`, each once."""
     pictures: int = 0
     """How many there are, compared or not."""
+    uncompared: str | None = None
 
     def fail(self, point: Point, place: str, causes: Iterable[str]) -> None:
         """Record each cause. An error in working them out, such as an unreadable file, is a cause too."""
@@ -73,6 +74,7 @@ class Checklist:
             deep=deep,
             results=results,
             obstacles=self.obstacles,
+            uncompared=self.uncompared,
         )
 
     def _result(self, point: Point) -> Result:

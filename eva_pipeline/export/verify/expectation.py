@@ -58,6 +58,8 @@ class Original:
     """That dataset's name in a mix."""
     camera_statistics: dict[str, Summary] | None = field(default_factory=dict)
     """As the source states them. None if it may have stated others then."""
+    held_out_as: str | None = None
+    """Its split, if it lies among the held-out episodes."""
 
     def kept(self) -> range:
         """The numbers of the source's frames that are written."""
@@ -86,6 +88,7 @@ class Original:
     def columns(self, episode_index: int, first_frame: int) -> dict[str, Column]:
         """Task indices are still the source's."""
         stored, kept, edits = self.episode.columns(), self.kept(), self.edits
+        stored |= {name: _zeroed(np.asarray(stored[name]), own) for name, own in edits.zeroed.items()}
         rows, fps = np.arange(len(kept)), self.episode.info.fps / edits.step
         columns = {
             self.name_of(name): column[kept.start : kept.stop : kept.step]
@@ -119,6 +122,12 @@ class Original:
             for name, numbers in numbering.items()
             if name in columns
         }
+
+
+def _zeroed(column: Array, channels: list[int]) -> Array:
+    """A finite value stays, so that overwriting one fails the comparison."""
+    is_named = np.isin(np.arange(column[0].size), channels).reshape(column[0].shape)
+    return np.where(is_named & ~np.isfinite(column), column.dtype.type(0), column)
 
 
 def _stored_like(column: Column, numbers: Array) -> Array:

@@ -12,7 +12,6 @@ from eva_pipeline.base.errors import ExportError
 from eva_pipeline.base.fingerprint import file_sha256
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.stated_statistics import StatedStatistics
-from eva_pipeline.curation.split import SplitRule
 from eva_pipeline.export.changes import Changes
 from eva_pipeline.export.marker import marker_faults
 from eva_pipeline.export.record import RECORD, Record, description_sha256
@@ -22,9 +21,10 @@ from eva_pipeline.export.verify.report import REPORT, Point, Report
 from eva_pipeline.export.verify.subset import AGAINST_SOURCE, Expectations, check_subset
 from eva_pipeline.model import layout
 from eva_pipeline.model.edits import NO_EDITS
-from eva_pipeline.model.manifest import audit
-from eva_pipeline.model.row import TRAIN, EpisodeRow, Subset
+from eva_pipeline.model.manifest import audit, listed_files
+from eva_pipeline.model.row import TRAIN, EpisodeRow, Part
 from eva_pipeline.model.source import Source
+from eva_pipeline.model.split import SplitRule
 from eva_pipeline.model.statistics import CameraStatistics
 
 
@@ -82,27 +82,44 @@ def _check_pair(
     if record.format != expected.format:
         checklist.fail(Point.MARKERS, RECORD, [f"its format is {record.format!r}, not {expected.format!r}"])
     originals = _unchanged_originals(record, dataset, changes, checklist, staged, stated)
+    if gone := changes.without_files(dataset):
+        checklist.uncompared = f"the source lacks files of {wording.name_episodes(gone)}"
+    elif record.episodes and not originals:
+        checklist.uncompared = "none of its episodes is in the source as it was exported"
     checklist.fail(Point.COVERAGE, "the export", _coverage_faults(folder, record, dataset, checklist))
     expected = replace(
         expected,
         is_retimed=any(each.edits and each.edits.retime_table for each in record.episodes),
         is_of_first_release=record.writers_version in (1, 2),
+        widens_quantiles=record.format_version > 1,
         has_other_description=changes.description,
         options=record.made_with,
     )
-    for subset, recorded in record.subsets.items():
-        root = folder / subset
-        sha256 = recorded.quick_sha256() if staged else file_sha256
-        found = audit(root, recorded.manifest_sha256, workers.progress, sha256)
+    sha256s = {
+        subset: own.quick_sha256() if staged else file_sha256 for subset, own in record.subsets.items()
+    }
+    audits = {
+        subset: audit(folder / subset, own.manifest_sha256, workers.progress, sha256s[subset])
+        for subset, own in record.subsets.items()
+    }
+    for subset, found in audits.items():
         for file, cause in found.faults().items():
             checklist.fail(Point.CHECKSUMS, f"{subset}/{file}", [cause])
         checklist.checked[Point.CHECKSUMS] += len(found.listed)
-        marker = marker_faults(root, dataset.root, subset, record, every_field=True)
-        checklist.fail(Point.MARKERS, f"{subset}/{layout.MARKER}", marker)
+    for part, episodes in record.parts.items():
+        root, found = folder / part, audits[part.subset]
+        if part is Part.HELD_OUT:
+            found = found.within(root.name)
+            if not found.faults() and found.listed != listed_files(root):
+                checklist.fail(Point.CHECKSUMS, f"{part}/{layout.MANIFEST}", ["it does not list its files"])
+        marker = marker_faults(root, dataset.root, part, record, every_field=True)
+        checklist.fail(Point.MARKERS, f"{part}/{layout.MARKER}", marker)
         checklist.checked[Point.MARKERS] += 1
-        own = [originals.get(index) for index in recorded.source_indices]
-        splits = [each.split if subset is Subset.ACCEPTED else TRAIN for each in recorded.episodes]
-        checklist.merge(check_subset(root, dataset, own, splits, found, expected, workers))
+        numbers = [each.index for each in episodes]
+        # Only an earlier release had several splits in one dataset.
+        splits = [each.split if part is Part.TRAINING else TRAIN for each in episodes]
+        own = list(map(originals.get, numbers))
+        checklist.merge(check_subset(root, dataset, own, numbers, splits, found, expected, workers))
 
 
 def _unchanged_originals(
@@ -132,6 +149,7 @@ def _unchanged_originals(
         stated = None
     elif stated is None:
         stated = StatedStatistics.read(dataset).cameras
+    held_out = {each.index: each.split for each in record.parts.get(Part.HELD_OUT, [])}
     for then in (then for then in record.episodes if then.index not in altered):
         episode = episodes[then.index]
         originals[then.index] = Original(
@@ -141,6 +159,7 @@ def _unchanged_originals(
             then.packet_digests,
             episode.origin,
             None if stated is None else stated.get(then.index, {}),
+            held_out.get(then.index),
         )
     return originals
 
@@ -150,20 +169,19 @@ def _coverage_faults(folder: Path, record: Record, dataset: Source, checklist: C
     placed = Counter(skipped.index for skipped in record.skipped)
     if placed:
         checklist.skip([Point.COVERAGE], f"{wording.name_episodes(placed)}, left out as broken")
-    for subset, recorded in record.subsets.items():
-        rows = [line.row for line in read_lines(folder / subset / layout.EPISODES)]
-        stored = [each.origin[1] if each.origin else each.index for each in recorded.episodes]
+    for part, episodes in record.parts.items():
+        rows = [line.row for line in read_lines(folder / part / layout.EPISODES)]
+        stored = [each.origin[1] if each.origin else each.index for each in episodes]
         if [row.get("source_episode_index") for row in rows] != stored:
-            yield f"{subset}/{layout.EPISODES} does not list the episodes that were exported"
+            yield f"{part}/{layout.EPISODES} does not list the episodes that were exported"
             continue
-        pairs = pairwise((each.split, order[each.index]) for each in recorded.episodes if each.index in order)
+        pairs = pairwise((each.split, order[each.index]) for each in episodes if each.index in order)
         if any(a[0] == b[0] and a[1] > b[1] for a, b in pairs):
-            yield f"the episodes of {subset} are out of order"
-        for index, fields in zip(recorded.source_indices, rows, strict=True):
-            row = EpisodeRow(index, fields)
-            if SplitRule(record.made_with).subset(row) is not subset:
-                yield f"source episode {index} is in {subset}, against the rule"
-        placed.update(recorded.source_indices)
+            yield f"the episodes of {part} are out of order"
+        for each, fields in zip(episodes, rows, strict=True):
+            if SplitRule(record.made_with).subset(EpisodeRow(each.index, fields)) is not part.subset:
+                yield f"source episode {each.index} is in {part}, against the rule"
+        placed.update(each.index for each in episodes)
         checklist.checked[Point.COVERAGE] += len(rows)
     yield from (
         f"source episode {index} occurs {times} times" for index, times in placed.items() if times > 1

@@ -88,6 +88,8 @@ class Report(Sealed):
     """What LeRobot will trip on. The faults of `trainable` are these, in words."""
     stale: list[str] = []
     """How the source has changed since the export. That is no damage, and fails no point."""
+    uncompared: str | None = None
+    """Why it proves too little: the source has lost files, or nothing could be compared with it."""
     last_deep: DeepVerification | None = None
     """An earlier verification of every frame, which this one cannot replace."""
 
@@ -98,7 +100,8 @@ class Report(Sealed):
         if stored.get("format_version") != 1:
             return stored
         trainable = (each for each in stored["results"] if each["point"] == Point.TRAINABLE)
-        texts = [text for each in trainable for text in each["faults"]]
+        # That was true of any dataset with two video files, and is no longer reported.
+        texts = [text for each in trainable for text in each["faults"] if "the streaming reader" not in text]
         obstacles = []
         for text in texts:
             detail = text.removeprefix("in rejected/, ")
@@ -122,6 +125,11 @@ class Report(Sealed):
 
     @property
     def passed(self) -> bool:
+        return self.is_intact and not self.uncompared
+
+    @property
+    def is_intact(self) -> bool:
+        """Whether no damage was found."""
         return all(result.outcome is not Outcome.FAILED for result in self.results)
 
     @property

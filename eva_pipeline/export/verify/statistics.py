@@ -14,7 +14,7 @@ from eva_pipeline.export.verify.expectation import Original
 from eva_pipeline.export.verify.report import Point
 from eva_pipeline.model import layout, statistics
 from eva_pipeline.model.format import Fidelity
-from eva_pipeline.model.histogram import PRECISION
+from eva_pipeline.model.histogram import FLAT_SHARE, PRECISION
 from eva_pipeline.model.source import Source
 from eva_pipeline.model.statistics import LEVELS, QUANTILES, Summary
 
@@ -67,7 +67,10 @@ class Measurements:
 
 
 def quantile_bounds(written: Source) -> dict[str, Array]:
-    """Just under and just over each stated quantile. Counting the values against them proves it."""
+    """Just under and just over each stated quantile. Counting the values against them proves it.
+
+    The last pair is a little wider, around the median. It shows whether the channel is flat.
+    """
     bounds = {}
     for name, stated in read_json(written.root / layout.STATS).items():
         try:
@@ -75,15 +78,18 @@ def quantile_bounds(written: Source) -> dict[str, Array]:
                 np.ravel(stated[kind]).astype(np.float64) for kind in ("min", "max", *QUANTILES)
             )
             margin = PRECISION * (high - low) + 1e-9 * np.maximum(abs(low), abs(high)) + 1e-300
-            bounds[name] = np.array([np.array(quantiles) - margin, np.array(quantiles) + margin])
+            centres = np.array([*quantiles, np.ravel(stated["q50"])])
+            margins = np.array([margin] * len(quantiles) + [2 * margin + FLAT_SHARE * (high - low)])
+            bounds[name] = np.array([centres - margins, centres + margins])
         except (LookupError, TypeError, ValueError):
             continue
     return bounds
 
 
 def statistics_faults(
-    written: Source, measured: Measurements, fidelity: Fidelity, checklist: Checklist
+    written: Source, measured: Measurements, fidelity: Fidelity, checklist: Checklist, *, widens: bool
 ) -> Iterator[str]:
+    """`widens` is whether the writer stated min and max where q01 and q99 were equal."""
     cameras, each = written.info.cameras, list(measured.each)
     left_out = statistics.refused_by_lerobot(each, cameras) if fidelity.is_lerobot else set()
     for index, stated in written.stated_statistics():
@@ -110,7 +116,8 @@ def statistics_faults(
     expected = {name: summary for name, summary in pooled.items() if name not in left_out | unknown}
     yield from _faults({name: own for name, own in stated.items() if name not in unknown}, expected)
     for name in expected.keys() - set(cameras):
-        if name not in measured.ranks or not _has_true_quantiles(expected[name], measured.ranks[name]):
+        ranks, is_widened = measured.ranks.get(name), widens and statistics.is_normalised(name)
+        if ranks is None or not _has_true_quantiles(stated[name], expected[name], ranks, is_widened):
             yield f"the quantiles of {name} are not those of the tables"
     checklist.checked[Point.STATISTICS] += len(expected)
 
@@ -140,7 +147,17 @@ def _faults(stated: Row, real: dict[str, Summary]) -> Iterator[str]:
                 yield f"the {kind} of {name} is not that of the data"
 
 
-def _has_true_quantiles(pooled: Summary, ranks: Array) -> bool:
-    below, not_above = ranks
-    wanted = LEVELS[:, np.newaxis] * (pooled.weights - 1)
-    return bool((((below <= np.ceil(wanted)) & (not_above > np.floor(wanted))) | (pooled.weights == 0)).all())
+def _has_true_quantiles(stated: Row, pooled: Summary, ranks: Array, is_widened: bool) -> bool:
+    wanted = dict(zip(QUANTILES, LEVELS[:, np.newaxis] * (pooled.weights - 1), strict=True))
+
+    def holds(bound: int, quantile: str) -> Array:
+        below, not_above = ranks[:, bound]
+        return np.asarray((below <= np.ceil(wanted[quantile])) & (not_above > np.floor(wanted[quantile])))
+
+    is_true = {quantile: holds(bound, quantile) for bound, quantile in enumerate(QUANTILES)}
+    if is_widened:
+        low, high, q01, q99 = (np.ravel(stated[name]) for name in ("min", "max", "q01", "q99"))
+        is_replaced = holds(-1, "q01") & holds(-1, "q99") & (q01 == low) & (q99 == high)
+        is_usable = q99 - q01 >= FLAT_SHARE * (high - low)
+        is_true["q01"] = is_true["q99"] = is_usable & ((is_true["q01"] & is_true["q99"]) | is_replaced)
+    return bool((np.all([*is_true.values()], axis=0) | (pooled.weights == 0)).all())

@@ -21,6 +21,7 @@ from eva_pipeline.export.verify.values import ValueComparison
 from eva_pipeline.formats.registry import FORMATS, load_format
 from eva_pipeline.media.scan import VideoScan
 from eva_pipeline.model import layout
+from eva_pipeline.model.codes import Code
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.finding import merged
 from eva_pipeline.model.format import Fidelity
@@ -46,6 +47,7 @@ class Expectations:
     is_retimed: bool = False
     is_of_first_release: bool = False
     """Then its metadata was written to other rules, and only part of it is held to these."""
+    widens_quantiles: bool = True
     has_other_description: bool = False
     """Whether the source's `info.json` or side files have changed since."""
     options: ExportOptions = field(default_factory=ExportOptions)
@@ -122,12 +124,13 @@ def check_subset(
     root: Path,
     source: Source,
     originals: Sequence[Original | None],
+    numbers: Sequence[int],
     splits: Sequence[str],
     audit: Audit,
     expected: Expectations,
     workers: Workers,
 ) -> Checklist:
-    """`originals` and `splits` have each episode's."""
+    """Each episode has one of `originals`, of `numbers` in the source, and of `splits`."""
     checklist, format = Checklist(), load_format(expected.format)
     try:
         fidelity = format.fidelity(source.info, expected.options)
@@ -163,7 +166,7 @@ def check_subset(
         return checklist
     _check_statistics(written, measurements, fidelity, expected, checklist)
     _check_metadata(written, source, originals, fidelity, expected, checklist)
-    _name_obstacles(written, fidelity, checklist)
+    _name_obstacles(written, numbers, fidelity, expected, checklist)
     return checklist
 
 
@@ -174,7 +177,9 @@ def _check_statistics(
         faults = statistics.first_release_faults(written, measured, checklist)
         checklist.skip([Point.STATISTICS], "the quantiles and the cameras' statistics of an earlier release")
     else:
-        faults = statistics.statistics_faults(written, measured, fidelity, checklist)
+        faults = statistics.statistics_faults(
+            written, measured, fidelity, checklist, widens=expected.widens_quantiles
+        )
     checklist.fail(Point.STATISTICS, f"{written.root.name}/{layout.STATS}", faults)
 
 
@@ -200,13 +205,20 @@ def _check_metadata(
     checklist.checked[Point.METADATA] += 1
 
 
-def _name_obstacles(written: Source, fidelity: Fidelity, checklist: Checklist) -> None:
+def _name_obstacles(
+    written: Source, numbers: Sequence[int], fidelity: Fidelity, expected: Expectations, checklist: Checklist
+) -> None:
     if not fidelity.is_lerobot:
         checklist.skip([Point.TRAINABLE], "LeRobot does not read this format")
         return
     subset = Subset.REJECTED if written.root.name == Subset.REJECTED else Subset.ACCEPTED
-    found = merged([*checklist.obstacles, *trainable.dataset_obstacles(written)])
-    checklist.obstacles = [replace(obstacle, subset=subset) for obstacle in found]
+    # NaN is what some episodes are rejected for, and an import leaves it to the export.
+    may_hold_nan = subset is Subset.REJECTED or expected.is_import
+    checklist.obstacles = [
+        replace(obstacle, subset=subset, episodes=tuple(numbers[index] for index in obstacle.episodes))
+        for obstacle in merged(checklist.obstacles)
+        if not (may_hold_nan and obstacle.code is Code.NON_FINITE)
+    ]
     checklist.faults[Point.TRAINABLE] += (f"{each}. {each.remedy}" for each in checklist.obstacles)
 
 

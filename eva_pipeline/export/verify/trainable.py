@@ -5,16 +5,18 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import pyarrow as pa
 
-from eva_pipeline.base.tables import LISTS, Column, one_number_a_row
+from eva_pipeline.base.tables import LISTS, Column, one_number_a_row, to_numbers
 from eva_pipeline.media.scan import VideoScan
 from eva_pipeline.media.timing import TOLERANCE_SEC, is_off_grid
+from eva_pipeline.model import roles
 from eva_pipeline.model.codes import Code
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.finding import Finding
 from eva_pipeline.model.info import INDEX_COLUMNS
-from eva_pipeline.model.source import Source
 
 DROP = "leave it out with eva-pipeline merge --drop."
+RETIME = "LeRobot refuses such times. --retime, as an export does by default, mends them."
+ENCODE = "LeRobot fails on some of its frames. The next export encodes it again, without loss."
 # Past this, neighbouring float32 times are further apart than LeRobot's tolerance.
 MAX_SEC = 1024
 
@@ -26,34 +28,21 @@ def episode_obstacles(
         yield finding.of_episode(episode.index)
 
 
-def dataset_obstacles(written: Source) -> Iterator[Finding]:
-    """The streaming reader counts a shard's frames from its start, so a gap shifts all that follow."""
-    ends: dict[str, float] = {}
-    for episode in written.episodes:
-        for track in episode.videos.values():
-            if span_sec := track.video.span_sec:
-                if span_sec[0] - ends.get(track.file, -0.5 / written.info.fps) > 0.5 / written.info.fps:
-                    yield Finding(
-                        Code.HIDDEN_FRAMES, "", "frames of no episode lie before its own", (episode.index,)
-                    )
-                ends[track.file] = span_sec[1]
-
-
 def _time_obstacles(
     episode: Episode, columns: dict[str, Column], videos: Mapping[str, VideoScan]
 ) -> Iterator[Finding]:
     times, fps = one_number_a_row(columns.get("timestamp", [])), episode.info.fps
     if times is not None and is_off_grid(times, fps):
-        yield Finding(Code.OFF_GRID, "", "timestamp is off the fps grid")
+        yield Finding(Code.OFF_GRID, "", "timestamp is off the fps grid", advice=RETIME)
     if videos and (episode.row.length or 0) / fps > MAX_SEC and fps >= 1:
         yield Finding(
             Code.NOT_LOADABLE, "", f"its times pass {MAX_SEC:,} s", advice="Trim it with eva-pipeline edit."
         )
     for camera, video in videos.items():
         if episode.videos[camera].video.span_sec is None and video.grid_error_sec(0, fps) > TOLERANCE_SEC:
-            yield Finding(Code.OFF_GRID, "", f"the frames of {camera} are off the fps grid")
+            yield Finding(Code.OFF_GRID, "", f"the frames of {camera} are off the fps grid", advice=RETIME)
         if video.is_open_gop:
-            yield Finding(Code.NOT_SEEKABLE, "", f"{camera} has open groups of pictures")
+            yield Finding(Code.NOT_SEEKABLE, "", f"{camera} has open groups of pictures", advice=ENCODE)
     for camera in episode.info.video_keys:
         if camera not in videos:
             advice = "Fail the episode, or leave the camera out with drop in a mix."
@@ -69,6 +58,10 @@ def _column_obstacles(episode: Episode, columns: dict[str, Column]) -> Iterator[
             yield Finding(Code.NOT_LOADABLE, "", f"LeRobot needs the column {name}")
         elif name != "timestamp" and not is_cast and not pa.types.is_integer(schema.field(name).type):
             yield Finding(Code.NOT_LOADABLE, "", "lerobot 0.3.3 needs indices that are integers")
+    for name in filter(None, (roles.state_column(episode.info), roles.action_column(episode.info))):
+        if (numbers := to_numbers(columns.get(name, []))) is not None and not np.isfinite(numbers).all():
+            advice = "The loss would be NaN too, so the next export rejects it."
+            yield Finding(Code.NON_FINITE, "", f"{name} holds NaN or infinity", advice=advice)
     for name, column in columns.items():
         feature = features.get(name)
         if feature is None and is_cast:

@@ -9,10 +9,12 @@ from eva_pipeline.base.documents import Row
 from eva_pipeline.base.fingerprint import value_sha256
 from eva_pipeline.base.tables import Column, same_column, to_column
 from eva_pipeline.export.verify.expectation import Original
+from eva_pipeline.model.codes import Code
 from eva_pipeline.model.edits import NO_EDITS
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.format import Fidelity
-from eva_pipeline.model.row import PROVENANCE_FIELDS, REVIEW_REQUIRED, EpisodeRow
+from eva_pipeline.model.row import PROVENANCE_FIELDS, REVIEW_REQUIRED, EpisodeRow, Quality
+from eva_pipeline.model.statistics import numeric
 
 
 @dataclass
@@ -58,6 +60,10 @@ class ValueComparison:
             expected["source_tasks"] = stated
         # Coverage holds this to the split rule.
         unchecked = [REVIEW_REQUIRED] if row.get(REVIEW_REQUIRED) is True else []
+        if row.get("quality_issues") != expected.get("quality_issues") and _has_non_finite(columns):
+            *earlier, added = self.copy.row.issues or [{}]
+            if earlier == EpisodeRow(0, expected).issues and added.get("code") == Code.non_finite_value.name:
+                expected |= {"quality": Quality.RED, "quality_issues": [*earlier, added]}
         if (
             is_import
         ):  # It keeps where an episode came from under other names, and lists the cameras that it has.
@@ -88,6 +94,8 @@ class ValueComparison:
             row["source_frames"] = [kept.start, kept.stop]
         if edits.step > 1:
             row["source_frame_step"] = edits.step
+        if self.original.held_out_as:
+            row["source_split"] = self.original.held_out_as
         if edits.task or (self.original.dataset is not None and row.get("tasks")):
             texts = [edits.task] if edits.task else EpisodeRow(0, row).tasks
             row["tasks"] = list(dict.fromkeys(edits.renamed_tasks.get(text, text) for text in texts))
@@ -108,3 +116,7 @@ class ValueComparison:
                 written = copy[self.fidelity.name_of(camera)]
                 if not same_column(to_column(written), to_column(original[camera])):
                     yield f"the pictures of {camera} differ from the source's"
+
+
+def _has_non_finite(columns: dict[str, Column]) -> bool:
+    return not all(np.isfinite(numbers).all() for numbers in numeric(columns).values())

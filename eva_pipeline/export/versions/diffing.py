@@ -7,15 +7,15 @@ from eva_pipeline.base.documents import Row
 from eva_pipeline.catalog.editing import kept_length
 from eva_pipeline.catalog.keys import keys_of, keys_with_previews
 from eva_pipeline.catalog.matching import Finder
-from eva_pipeline.curation.split import SplitRule, reasons, subset_of
+from eva_pipeline.catalog.versions.version import Version, VersionEpisode, dataset_state, episode_state
 from eva_pipeline.export.versions.recording import complete_log
 from eva_pipeline.export.versions.tags import resolve
-from eva_pipeline.export.versions.version import Version, VersionEpisode, dataset_state, episode_state
 from eva_pipeline.model.decisions import EDIT_FIELDS, NOTE, QUALITY, VERDICT
 from eva_pipeline.model.key import EpisodeKey
-from eva_pipeline.model.options import ExportOptions
+from eva_pipeline.model.options import ExportOptions, ExportRequest
 from eva_pipeline.model.row import EpisodeRow, Subset, normal_word
 from eva_pipeline.model.source import Source
+from eva_pipeline.model.split import SplitRule, reasons, subset_of
 
 NOW = "now"
 CONTENT = "content"
@@ -28,14 +28,14 @@ def diff_versions(source: Source, old: str, new: str | None, settings: ExportOpt
     if new is not None:
         return _diff(source, before, log.get(resolve(log, new)))
     latest = log.get(log.lines[-1]["version"]).options
-    return _diff(source, before, _version_now(source, latest.with_requirements(settings)))
+    return _diff(source, before, _version_now(source, ExportRequest().options(settings, latest)))
 
 
 def _version_now(source: Source, options: ExportOptions) -> Version:
     """What an export would hold, going by the metadata."""
     rule, episodes = SplitRule(options), []
     for each, key in zip(source.episodes, keys_of(source, source.episodes), strict=True):
-        row = each.row
+        row = rule.planned_row(each.row)
         if each.edits.task:
             row = replace(
                 row, edit=row.edit | {"task": each.edits.renamed_tasks.get(each.edits.task, each.edits.task)}

@@ -12,7 +12,7 @@ from eva_pipeline.catalog.keys import keys_with_previews
 from eva_pipeline.catalog.matching import Matcher
 from eva_pipeline.catalog.mix import Mix, mixed_row, path_from
 from eva_pipeline.catalog.snapshot import read_raw
-from eva_pipeline.export.versions.version import Version, VersionEpisode
+from eva_pipeline.catalog.versions.version import Version, VersionEpisode
 from eva_pipeline.model.decisions import ROW_FIELDS
 from eva_pipeline.model.edits import NO_EDITS, Edits
 from eva_pipeline.model.episode import Episode

@@ -9,11 +9,11 @@ from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.base.fingerprint import file_sha256
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.keys import keys_with_previews
+from eva_pipeline.catalog.versions.log import VersionLog
+from eva_pipeline.catalog.versions.version import Version, VersionEpisode, dataset_state, episode_state
 from eva_pipeline.export.ownership import why_not_ours
 from eva_pipeline.export.pair import Pair
 from eva_pipeline.export.record import Record
-from eva_pipeline.export.versions.log import VersionLog
-from eva_pipeline.export.versions.version import Version, VersionEpisode, dataset_state, episode_state
 from eva_pipeline.formats.listing import read_rows
 from eva_pipeline.formats.registry import FORMATS
 from eva_pipeline.model import layout
@@ -32,13 +32,13 @@ def version_of(
     own = keys_with_previews(source, known, workers, one_camera=True)
     keys, episodes = {episode.index: key for episode, key in zip(known, own, strict=True)}, []
     with_own_split = {episode.index for episode in known if "split" in episode.row.edit}
-    for subset, recorded in record.subsets.items():
-        for then, exported_row in zip(recorded.episodes, read_rows(folder / subset), strict=True):
+    for part, recorded in record.parts.items():
+        for then, exported_row in zip(recorded, read_rows(folder / part), strict=True):
             edit = {"split": then.split} if then.index in with_own_split else {}
             row = replace(exported_row, split=then.split, edit=edit)
             key = keys.get(then.index, EpisodeKey(then.length))
             origin, source_index = then.origin or (None, then.index)
-            state = episode_state(key, row, then.edits or NO_EDITS, subset, then.length, origin)
+            state = episode_state(key, row, then.edits or NO_EDITS, part.subset, then.length, origin)
             episodes.append(VersionEpisode(then.index, source_index, state))
     episodes.sort(key=lambda episode: episode.episode_index)
     return Version(record.version_id, dataset_state(source, record.made_with), episodes)

@@ -8,12 +8,12 @@ from eva_pipeline.base import wording
 from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.catalog.keys import keys_of
 from eva_pipeline.catalog.matching import Finder
-from eva_pipeline.curation.split import SplitRule
-from eva_pipeline.export.versions.version import Version
+from eva_pipeline.catalog.versions.version import Version
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.key import EpisodeKey, EpisodeRef, match_keys
 from eva_pipeline.model.row import Subset
 from eva_pipeline.model.source import Source
+from eva_pipeline.model.split import SplitRule
 
 
 class Rejected(NamedTuple):

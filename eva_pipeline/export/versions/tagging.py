@@ -1,5 +1,6 @@
 """Makes a tag: from the current export, as links, or by rebuilding an earlier version."""
 
+import shutil
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +11,7 @@ from eva_pipeline.base.errors import ExportError, SettingsError
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.editing import edited
 from eva_pipeline.catalog.snapshot import read_raw
+from eva_pipeline.catalog.versions.version import Version, VersionEpisode
 from eva_pipeline.curation.planning import make_plan
 from eva_pipeline.curation.repairs import validated_for_export
 from eva_pipeline.export.exporting import Export, Exporter
@@ -25,17 +27,25 @@ from eva_pipeline.export.verify.report import REPORT, Report
 from eva_pipeline.export.versions import tags
 from eva_pipeline.export.versions.past_source import PastSource, past_source
 from eva_pipeline.export.versions.recording import complete_log
-from eva_pipeline.export.versions.version import Version, VersionEpisode
+from eva_pipeline.formats.registry import is_lerobot
 from eva_pipeline.model import layout
 from eva_pipeline.model.manifest import read_manifest
-from eva_pipeline.model.options import ExportOptions
+from eva_pipeline.model.options import ExportOptions, ExportRequest
 from eva_pipeline.model.plan import Plan
 from eva_pipeline.model.row import Subset
 from eva_pipeline.model.source import Source
 
 
-def export_version(exporter: Exporter, name: str, tag: str | None, as_of: str | None) -> Export:
+def export_version(
+    exporter: Exporter,
+    name: str,
+    request: ExportRequest,
+    settings: ExportOptions,
+    tag: str | None = None,
+    as_of: str | None = None,
+) -> Export:
     """The dataset as it stands, with or without a tag, or an earlier version under one."""
+    exporter.options = request.options(settings, Pair(exporter.raw, name).kept_options())
     if tag is None:
         if as_of is not None:
             raise SettingsError("as_of needs a tag, under which the version is rebuilt.")
@@ -61,7 +71,8 @@ def _export_tagged(exporter: Exporter, name: str, tag: str) -> Export:
         current.report.write(folder / REPORT)
         return record, current.report, read_raw(raw)
 
-    return _keep(pair, current.version, link, exporter.workers, exporter.options)
+    kept = _keep(pair, current.version, link, exporter.workers, exporter.options)
+    return replace(kept, uninspected=current.uninspected)
 
 
 def _export_as_of(
@@ -74,9 +85,14 @@ def _export_as_of(
     tags.require_free(raw, tag, version.id)
     then = version.options
     options = replace(
-        options, retime=then.retime, repair=then.repair, require_review=then.require_review, skip_broken=False
+        options,
+        retime=then.retime,
+        repair=then.repair,
+        rebuild_list=then.rebuild_list,
+        require_review=then.require_review,
+        skip_broken=False,
     )
-    plan = _plan(now, version, options, workers)
+    plan = _plan(now, version, name, options, workers)
 
     def rebuild(folder: Path) -> tuple[Record, Report, Source]:
         with EarlierWork.of(pair, Pair(raw, name)) as earlier, workers.sharing(folder):
@@ -98,7 +114,13 @@ def _keep(
         with pair.staging() as folder:
             record, report = pair.record(), saved_report(pair)
             is_alike = record and record.compression == options.compression
-            if record and report and is_alike and report.passed and is_whole(pair, record, workers.progress):
+            if (
+                record
+                and report
+                and is_alike
+                and report.is_intact
+                and is_whole(pair, record, workers.progress)
+            ):
                 return Export(pair, record, report, was_current=True)
             record, report, source = fill(folder)
             page = qa_report(pair, folder, record, report, source, workers)
@@ -113,22 +135,27 @@ def _link_files(current: Export, folder: Path) -> None:
     for subset, own in current.record.subsets.items():
         for file in [*read_manifest(current.path / subset, own.manifest_sha256), layout.MANIFEST]:
             (folder / subset / file).parent.mkdir(parents=True, exist_ok=True)
-            link_or_copy(current.path / subset / file, folder / subset / file)
+            # Some trainers rewrite their dataset's statistics, which must not change the other.
+            place = link_or_copy if file in own.recipes else shutil.copyfile
+            place(current.path / subset / file, folder / subset / file)
 
 
-def _plan(now: Source, version: Version, options: ExportOptions, workers: Workers) -> Plan:
+def _plan(now: Source, version: Version, name: str, options: ExportOptions, workers: Workers) -> Plan:
     past = past_source(now, version)
     if gone := [each for each in past.gone if each.subset is Subset.ACCEPTED]:
         raise _cannot_rebuild(now, version, gone)
-    plan = make_plan(validated_for_export(past.source, options, workers), options)
+
+    def plan_of(source: Source) -> Plan:
+        validation = validated_for_export(source, options, workers, for_lerobot=is_lerobot(name))
+        return make_plan(validation, options)
+
+    plan = plan_of(past.source)
     if reworded := _with_other_tasks(plan, past):
         episodes = [
             edited(each, task=tasks[0]) if len(tasks := reworded.get(each.index, [])) == 1 else each
             for each in past.source.episodes
         ]
-        plan = make_plan(
-            validated_for_export(replace(past.source, episodes=episodes), options, workers), options
-        )
+        plan = plan_of(replace(past.source, episodes=episodes))
     if reworded := _with_other_tasks(plan, past):
         raise _cannot_rebuild(now, version, [past.then[index] for index in reworded])
     missing = [f"rejected/ lacks what were {_named(past.gone)}, since gone or changed"] if past.gone else []

@@ -7,8 +7,8 @@ from pathlib import Path
 from eva_pipeline.base import wording
 from eva_pipeline.base.documents import read_json
 from eva_pipeline.base.errors import DatasetError, ExportError, SettingsError
+from eva_pipeline.catalog.versions.log import VersionLog
 from eva_pipeline.export.pair import Pair, tags_root
-from eva_pipeline.export.versions.log import VersionLog
 from eva_pipeline.formats.registry import FORMATS
 from eva_pipeline.model import layout
 from eva_pipeline.model.locks import Lock

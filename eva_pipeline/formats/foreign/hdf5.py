@@ -22,7 +22,7 @@ from eva_pipeline.formats.hdf5_files import DatasetTrack, is_encoded, open_hdf5,
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.info import MAX_FPS, MIN_FPS
 from eva_pipeline.model.roles import distinct
-from eva_pipeline.model.row import TRAIN, EpisodeRow
+from eva_pipeline.model.row import FAILURE, OUTCOME, SUCCESS, TRAIN, EpisodeRow
 from eva_pipeline.model.source_map import ACTION, CAMERA, COUNTED, STATE, SourceMap
 from eva_pipeline.model.track import Track
 
@@ -32,8 +32,17 @@ HASHED_AT_ONCE_BYTES = 2**24
 NO_CONTENT = ("compress_len", "compress_len_depth", *(f"extra/{name}" for name in COUNTED))
 NEXT = "next_obs"
 SPLITS = {"train": TRAIN, "valid": "val", "val": "val", "test": "test"}
-READ_ATTRIBUTES = ("sim", "compress", "metadata", "total", "num_samples", "macros_image_convention")
-VERDICT_FIELDS = ("qc_verdict", "qc_note", "quality", "quality_issues")
+SUCCESS_MARKS = ("success", "is_success", "successful")
+READ_ATTRIBUTES = (
+    "sim",
+    "compress",
+    "metadata",
+    "total",
+    "num_samples",
+    "macros_image_convention",
+    *SUCCESS_MARKS,
+)
+VERDICT_FIELDS = ("qc_verdict", "qc_note", "quality", "quality_issues", OUTCOME)
 # The first that a recording has all of.
 STATES = (
     ["/observations/qpos"],
@@ -168,7 +177,7 @@ def _aloha(files: tuple[str, ...], file: h5py.File) -> Recording:
         files,
         fps=_rate(row.get("fps")),
         task=_task(row.get("task")),
-        fields=fields | ({"sim": True} if is_simulated else {}),
+        fields=fields | _outcome(file) | ({"sim": True} if is_simulated else {}),
         unread=_unread_attributes(file),
     )
 
@@ -194,10 +203,24 @@ def _demo(
         fps=_rate(environment.get("control_freq") if isinstance(environment, dict) else None),
         task=_task(_json(data.attrs.get("problem_info")).get("language_instruction")),
         split=next((split for split in splits if split != TRAIN), TRAIN),
-        fields={"masks": own} if own else {},
+        fields=({"masks": own} if own else {}) | _outcome(data[name]),
         remarks=tuple(remarks),
         unread=_unread_attributes(data, data[name]) + strangers,
     )
+
+
+def _outcome(recording: h5py.Group) -> Row:
+    """Isaac Lab marks a demo with a truth value. Others have a number, or text."""
+    marks = [np.ravel(recording.attrs[name]) for name in SUCCESS_MARKS if name in recording.attrs]
+    if not marks or not marks[0].size:
+        return {}
+    last = marks[0][-1]
+    is_success = (
+        (_text(last) or "").strip().lower() in ("true", "1", "yes", SUCCESS)
+        if isinstance(last, str | bytes)
+        else bool(last)
+    )
+    return {OUTCOME: SUCCESS if is_success else FAILURE}
 
 
 def _unread_attributes(*groups: h5py.Group) -> tuple[str, ...]:

@@ -148,6 +148,9 @@ def _findings(
                 f"header.stamp is missing or of another clock, so the bag's time is used: {', '.join(topics)}"
             )
         yield from (Finding(Code.READ_WITH_CAVEAT, episode.file, each, (episode.index,)) for each in remarks)
+        if episode.row.is_failure:
+            detail = "it is marked as a failure, and so is rejected unless someone passes it"
+            yield Finding(Code.FLAGGED_RED, episode.file, detail, (episode.index,))
         if issues := episode.row.issues:
             causes = "; ".join(str(issue.get("detail")) for issue in issues[: wording.MAX_NAMED])
             yield Finding(

@@ -72,13 +72,15 @@ class V3Episode(Episode):
                 yield Finding(Code.INVALID_METADATA, layout.V3_EPISODES, f"it has no valid span of {camera}")
         if not self.locator.is_as_stated:
             yield Finding(
-                Code.LOCATOR_MISMATCH, layout.V3_EPISODES, "its rows or frames are not where it says"
+                Code.LOCATOR_MISMATCH,
+                layout.V3_EPISODES,
+                "the episode table gives the wrong place for its rows or frames",
             )
         lengths = {
             round((span.end_sec - span.start_sec) * self.info.fps) for span in self.locator.videos.values()
         }
         if lengths - {len(self.row_range)}:
-            detail = "a span has not one frame for each row, so frames are counted from its start"
+            detail = "its video is not as long as its table, so frames are counted from its start"
             yield Finding(Code.LOCATOR_MISMATCH, layout.V3_EPISODES, detail)
         for camera, video in videos.items() if strict else ():
             span, rate = self.locator.videos[camera], float(self.info.frame_rate)

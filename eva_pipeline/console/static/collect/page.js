@@ -110,6 +110,8 @@ function Buttons({ collect }) {
 function Condition({ status: { recording, robot, behind, notice } }) {
   const troubles = [
     robot.armed && "Armed.",
+    robot.can_arm && robot.armed === false && "Not armed.",
+    robot.can_arm && robot.armed === null && "The robot may be armed: it does not show.",
     robot.silent && "The robot is silent.",
     ...robot.problems,
     behind && "Encoding is behind.",

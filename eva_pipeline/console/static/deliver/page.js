@@ -75,11 +75,13 @@ function Export({ deliver, isHeld }) {
         ${Object.entries(subsets).map(size)}
         ${skipped.length > 0 && html`<li class="warn">Left out as broken: ${nameEpisodes(skipped)}</li>`}
       </ul>
-      ${last?.can_skip_broken && html`
+      ${last?.broken_episodes.length > 0 && html`
         <div class="bar">
-          <span class="wide warn">Broken episodes stopped the last export. Its run, below, names them.</span>
+          <span class="wide warn">Broken episodes stopped the last export: ${nameEpisodes(last.broken_episodes)}.</span>
           <button id="skip-broken" disabled=${isHeld}
-            onClick=${() => launch(deliver, { action: "export", skip_broken: true })}>Export without them</button>
+            onClick=${() => launch(deliver, { action: "export", skip_episodes: last.broken_episodes })}>
+            Export without them
+          </button>
         </div>`}
     </section>`;
 }

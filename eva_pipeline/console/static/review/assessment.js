@@ -27,7 +27,7 @@ function landing(episode, saved, history) {
   const [reds, warnings] = [codesOf(episode, "red"), codesOf(episode, "warn")];
   if (episode.verdict && reds.length) return ["warn", `Will be accepted: ${why}, despite ${reds.join(", ")}`];
   if (episode.verdict) return ["good", `Will be accepted: ${why}`];
-  if (reds.length) return ["red", "Has red findings, and will be accepted unless you reject it"];
+  if (reds.length) return ["red", "Has red findings, and is not rejected yet"];
   if (warnings.length) return ["warn", `Will be accepted, with ${count(warnings.length, "warning")}`];
   if (!episode.inspected) return ["dim", "Not inspected yet; it would be accepted"];
   return ["good", "Will be accepted: nothing was found"];

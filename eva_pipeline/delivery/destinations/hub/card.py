@@ -1,16 +1,17 @@
 """The dataset card: the subset's README, or a short one of ours, under the Hub's front matter."""
 
 import re
-from pathlib import Path
 
 import yaml
 
-from eva_pipeline.base.documents import Row, read_json
+from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import DeliveryError
 from eva_pipeline.export.card import CARD, true_card
 from eva_pipeline.model import layout
+from eva_pipeline.model.row import VAL
 
 TAG = "LeRobot"
+TABLES = "data/*/*.parquet"
 FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\r?\n(.*?)^---[ \t]*(?:\r?\n|\Z)", re.DOTALL | re.MULTILINE)
 # They count the source's rows and bytes. The Hub works them out for itself.
 OF_THE_SOURCE = ("dataset_info", "size_categories")
@@ -25,15 +26,16 @@ The accepted episodes of a dataset, exported and verified by EVA Pipeline.
 """.encode()
 
 
-def card(subset: Path, readme: bytes | None) -> bytes:
+def card(info: Row, readme: bytes | None, *, has_held_out: bool) -> bytes:
     """The same subset always gets the same card."""
-    fields, text = _parsed(true_card(readme or DESCRIPTION, read_json(subset / layout.INFO)))
+    fields, text = _parsed(true_card(readme or DESCRIPTION, info))
     fields = {key: value for key, value in fields.items() if key not in OF_THE_SOURCE}
     tags = fields.get("tags") or []
     tags = tags if isinstance(tags, list) else [tags]
     fields.setdefault("task_categories", ["robotics"])
     fields["tags"] = tags if TAG in tags else [TAG, *tags]
-    fields["configs"] = [{"config_name": "default", "data_files": "data/*/*.parquet"}]
+    splits = [{"split": "train", "path": TABLES}, {"split": "validation", "path": f"{VAL}/{TABLES}"}]
+    fields["configs"] = [{"config_name": "default", "data_files": splits if has_held_out else TABLES}]
     return f"---\n{yaml.safe_dump(fields, allow_unicode=True, sort_keys=False)}---\n{text}".encode()
 
 

@@ -12,13 +12,17 @@ from eva_pipeline.base.errors import DeliveryError
 from eva_pipeline.base.fingerprint import file_sha256
 from eva_pipeline.delivery.destinations.hub.card import card
 from eva_pipeline.delivery.destinations.hub.client import Client
+from eva_pipeline.delivery.destinations.hub.privacy import Redactor
 from eva_pipeline.delivery.gate import Permit
-from eva_pipeline.export.card import CARD
+from eva_pipeline.delivery.ledger import Ledger
+from eva_pipeline.export.card import CARD, true_card
 from eva_pipeline.model import layout
 from eva_pipeline.model.manifest import LINE
+from eva_pipeline.model.row import VAL
 
 # The Hub makes this file with the repository, and adds to it.
 THE_HUBS_OWN = ".gitattributes"
+HELD_OUT = f"{VAL}/"
 
 
 @dataclass(frozen=True)
@@ -39,26 +43,37 @@ class File:
 
 
 def wanted_files(permit: Permit) -> dict[str, File]:
-    """The subset, with the card for its README, and a manifest that lists the card."""
-    files, readme = {}, None
+    """The subset without what is private, with the card for its README, and with manifests of that."""
+    files, small = {}, {}
     for file, sha256 in permit.files.items():
         path = permit.root / file
-        if file.startswith(("data/", "videos/")):
+        if file.removeprefix(HELD_OUT).startswith(("data/", "videos/")):
             files[file] = File(sha256, path.stat().st_size, path)
-            continue
-        # Small files travel within the commit, where it would be too late to find one changed.
-        content = path.read_bytes()
-        files[file] = _held(content)
-        permit.require_same(file, files[file].sha256)
-        if file == CARD:
-            readme = content
-    files[CARD] = _held(card(permit.root, readme))
-    lines = (f"{files[file].sha256}  {file}\n" for file in sorted(files) if file != layout.MANIFEST)
-    return files | {layout.MANIFEST: _held("".join(lines).encode())}
+        else:  # Small files travel within the commit, where it would be too late to find one changed.
+            small[file] = path.read_bytes()
+            permit.require_same(file, _held(small[file]).sha256)
+    reviews = [
+        json.loads(line)
+        for file in small
+        if file.endswith(layout.REVIEWS)
+        for line in small[file].splitlines()
+    ]
+    redactor = Redactor(permit.record.source_dir, reviews)
+    small = {file: redactor.redacted(file, content) for file, content in small.items()}
+    has_held_out = HELD_OUT + layout.INFO in small
+    if HELD_OUT + CARD in small:
+        small[HELD_OUT + CARD] = true_card(small[HELD_OUT + CARD], json.loads(small[HELD_OUT + layout.INFO]))
+    small[CARD] = card(json.loads(small[layout.INFO]), small.get(CARD), has_held_out=has_held_out)
+    files |= {file: _held(content) for file, content in small.items()}
+    for folder in [HELD_OUT, ""] if has_held_out else [""]:
+        own = (file for file in sorted(files) if file.startswith(folder) and file != folder + layout.MANIFEST)
+        lines = (f"{files[file].sha256}  {file.removeprefix(folder)}\n" for file in own)
+        files[folder + layout.MANIFEST] = _held("".join(lines).encode())
+    return files
 
 
 def require_ours(
-    client: Client, repo_id: str, commit: str, present: dict[str, RepoFile], source_dirs: set[str]
+    client: Client, repo_id: str, commit: str, present: dict[str, RepoFile], ledger: Ledger
 ) -> None:
     """Each file must be as the repository's own manifest has it, and the marker must name this dataset."""
 
@@ -83,15 +98,20 @@ def require_ours(
             f"{repo_id} holds files that we did not put there, or that were changed since:\n"
             f"{wording.listing(sorted(strangers))}\n{remedy}, or move them out of the repository."
         )
-    if present and (source := _source_dir(text_of(layout.MARKER))) not in source_dirs:
-        raise DeliveryError(f"{repo_id} holds another dataset, made from {source}.\n{remedy}.")
+    if present and not _is_of_dataset(text_of(layout.MARKER), ledger):
+        raise DeliveryError(f"{repo_id} holds another dataset.\n{remedy}.")
 
 
-def _source_dir(marker: str) -> str:
+def _is_of_dataset(text: str, ledger: Ledger) -> bool:
+    """An earlier release's marker has no version, but the source's path."""
     try:
-        return str(json.loads(marker)["source_dir"])
-    except (ValueError, LookupError, TypeError):
-        return "an unknown source"
+        marker = dict(json.loads(text))
+    except (ValueError, TypeError):
+        return False
+    if "version" in marker:
+        return ledger.has_version(marker["version"])
+    earlier = [*ledger.delivered(), *ledger.unfinished()]
+    return any(each.source_dir and each.source_dir == marker.get("source_dir") for each in earlier)
 
 
 def _held(content: bytes) -> File:

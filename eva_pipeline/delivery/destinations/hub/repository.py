@@ -14,7 +14,7 @@ from eva_pipeline.base.progress import Progress, silent
 from eva_pipeline.delivery.destination import Destination, Remote
 from eva_pipeline.delivery.destinations.hub.client import DATASET, Client, connect, server
 from eva_pipeline.delivery.destinations.hub.contents import THE_HUBS_OWN, File, require_ours, wanted_files
-from eva_pipeline.delivery.ledger import Delivery, Place
+from eva_pipeline.delivery.ledger import Delivery, Ledger, Place
 from eva_pipeline.delivery.transfer import Transfer
 from eva_pipeline.export.pair import Pair
 from eva_pipeline.formats.registry import FORMATS
@@ -37,12 +37,6 @@ class _Repository:
         self._settings, name = settings, layout.dataset_name(pair.raw)
         self.place = Place("hub", server(), "hf://datasets", settings.repository(name, pair.format, pair.tag))
         self.attempts = settings.attempts
-        self.notices: list[str] = []
-        if not settings.private:
-            self.notices.append(
-                f"{self.place.name} is set to be public. With the episodes go the reviewers' notes and "
-                f"names, and the source's path, {pair.raw.resolve()}. Its history keeps them"
-            )
 
     @contextmanager
     def connect(self) -> Iterator[Remote]:
@@ -63,16 +57,15 @@ class _Connected:
         self._changes: list[CommitOperationAdd | CommitOperationDelete] = []
         self._progress: Progress = silent
 
+    def require_own_latest(self, delivery: Delivery, ledger: Ledger) -> None:
+        """`stage` looks at the whole repository, and the commit fails if that has changed since."""
+
     def stage(self, delivery: Delivery, transfer: Transfer) -> Delivery:
         repo_id, self._progress = delivery.name, transfer.progress
         wanted = self._wanted = wanted_files(transfer.permit)
         self._head = self._head_of(repo_id)
         present = self._files(repo_id, self._head)
-        earlier = [*transfer.ledger.delivered(), *transfer.ledger.unfinished()]
-        source_dirs = {
-            each.source_dir for each in earlier if each.place == delivery.place and each.source_dir
-        }
-        require_ours(self._client, repo_id, self._head, present, source_dirs)
+        require_ours(self._client, repo_id, self._head, present, transfer.ledger)
         additions = [
             CommitOperationAdd(path, file.content)
             for path, file in wanted.items()

@@ -9,7 +9,7 @@ from eva_pipeline.base.errors import DeliveryError
 from eva_pipeline.delivery.destination import Destination, Remote
 from eva_pipeline.delivery.destinations.s3.client import Client
 from eva_pipeline.delivery.destinations.s3.store import S3Store
-from eva_pipeline.delivery.ledger import TIME, Delivery, Place
+from eva_pipeline.delivery.ledger import TIME, Delivery, Ledger, Place
 from eva_pipeline.delivery.transfer import Transfer
 from eva_pipeline.export.pair import Pair
 from eva_pipeline.model import layout
@@ -29,7 +29,6 @@ class _Bucket:
         folder = f"s3://{settings.bucket}/{settings.prefix}".rstrip("/")
         name = settings.target_name(layout.dataset_name(pair.raw), pair.format, pair.tag)
         self.place = Place("s3", settings.endpoint_url or "S3", folder, name)
-        self.notices: list[str] = []
 
     @contextmanager
     def connect(self) -> Iterator[Remote]:
@@ -54,6 +53,13 @@ class _Bucket:
 class _Connected:
     def __init__(self, store: S3Store) -> None:
         self._store = store
+
+    def require_own_latest(self, delivery: Delivery, ledger: Ledger) -> None:
+        pointer = _pointer(delivery.place)
+        if time := self._store.text(pointer, MAX_POINTER_BYTES):
+            folder = f"{delivery.remote_dir}/{delivery.name}/{time.strip()}"
+            manifest = self._store.text(f"{folder}/{layout.MANIFEST}")
+            ledger.require_own_latest(pointer, folder, None if manifest is None else manifest.encode())
 
     def stage(self, delivery: Delivery, transfer: Transfer) -> Delivery:
         staged = transfer.fill(self._store, _folder(delivery), delivery)

@@ -77,8 +77,8 @@ class S3Store:
                 ChecksumAlgorithm="SHA256",
             )
 
-    def text(self, path: str, max_bytes: int) -> str | None:
-        """The beginning of an object, if it is there."""
+    def text(self, path: str, max_bytes: int | None = None) -> str | None:
+        """An object or its beginning, if it is there."""
         bucket, key = _parts(path)
         with self._doing(f"read {path}"):
             try:

@@ -9,6 +9,7 @@ from paramiko.sftp import (
     CMD_EXTENDED,
     CMD_HANDLE,
     CMD_OPEN,
+    CMD_SETSTAT,
     CMD_STATUS,
     CMD_VERSION,
     CMD_WRITE,
@@ -59,6 +60,20 @@ class Client(paramiko.SFTPClient):
             if answers.refusal:
                 break
         answers.awaited[self._async_request(answers, CMD_CLOSE, handle)] = position
+        self._await(answers)
+
+    def set_modes(self, modes: dict[str, int]) -> None:
+        """Without waiting for each answer in turn."""
+        answers = _Answers(lambda _: None)
+        for path, mode in modes.items():
+            attributes = paramiko.SFTPAttributes()
+            attributes.st_mode = mode
+            answers.awaited[self._async_request(answers, CMD_SETSTAT, path, attributes)] = 0
+            while self.sock.recv_ready():
+                self._read_response()
+        self._await(answers)
+
+    def _await(self, answers: "_Answers") -> None:
         while answers.awaited:
             self._read_response()
         if answers.refusal:
@@ -99,7 +114,7 @@ class Client(paramiko.SFTPClient):
 
 
 class _Answers:
-    """To the requests for one file, which do not wait for one another."""
+    """To requests that do not wait for one another."""
 
     def __init__(self, confirm: Callable[[int], None]) -> None:
         self._confirm = confirm

@@ -10,16 +10,21 @@ from eva_pipeline.delivery.destinations.sftp import folders
 from eva_pipeline.delivery.destinations.sftp.client import POSIX_RENAME, Client
 from eva_pipeline.delivery.destinations.sftp.folders import doing
 from eva_pipeline.delivery.ledger import Delivery
+from eva_pipeline.model import layout
 
-MAX_TEXT_BYTES = 512
+MAX_TEXT_BYTES = 1024
+SUPERSEDED = (
+    "Do not train on {name}. It is an earlier delivery, and may hold episodes that were rejected since.\n"
+    "Train on {name}.latest.\n"
+)
 
 
 def point(sftp: Client, delivery: Delivery) -> Delivery:
-    pointer = PurePosixPath(delivery.remote_dir, f"{delivery.name}.latest")
+    pointer = path_of(delivery)
     folder, draft = PurePosixPath(delivery.remote_path), draft_of(delivery)
     with doing(sftp, f"write {pointer}"):
         is_there = folders.exists(sftp, pointer)
-        if is_there and not _is_ours(sftp, pointer, delivery.name):
+        if is_there and not _named_by(sftp, pointer, delivery.name):
             raise DeliveryError(f"{pointer} is not ours, so it was left as it is.")
         folders.remove_tree(sftp, draft)
         is_link = _link(sftp, draft, folder)
@@ -35,21 +40,57 @@ def point(sftp: Client, delivery: Delivery) -> Delivery:
     return delivery.changed(latest_path=str(pointer), latest_is_text=not is_link)
 
 
+def is_ours(sftp: Client, delivery: Delivery) -> bool:
+    pointer = path_of(delivery)
+    with doing(sftp, f"read {pointer}"):
+        return folders.exists(sftp, pointer) and _named_by(sftp, pointer, delivery.name) is not None
+
+
+def latest(sftp: Client, delivery: Delivery) -> PurePosixPath | None:
+    """The folder that readers take for the latest: with no pointer yet, the one with the plain name."""
+    pointer = path_of(delivery)
+    with doing(sftp, f"read {pointer}"):
+        name = _named_by(sftp, pointer, delivery.name) if folders.exists(sftp, pointer) else delivery.name
+    return pointer.with_name(name) if name else None
+
+
+def mark_first_as_superseded(sftp: Client, delivery: Delivery) -> None:
+    """The plain name looks like the current one. The note lies beside it: a delivery is never changed."""
+    first = PurePosixPath(delivery.remote_dir, delivery.name)
+    note = first.with_name(f"{first.name}.SUPERSEDED.txt")
+    with doing(sftp, f"write {note}"):
+        is_there = folders.exists(sftp, note)
+        if delivery.target == delivery.name:  # Someone has deleted the first, and its name is in use again.
+            if is_there and _text(sftp, note) == SUPERSEDED.format(name=first.name):
+                sftp.remove(str(note))
+        elif not is_there and folders.exists(sftp, first / layout.MARKER):
+            with sftp.open(str(note), "wbx") as file:
+                file.write(SUPERSEDED.format(name=first.name).encode())
+
+
+def path_of(delivery: Delivery) -> PurePosixPath:
+    return PurePosixPath(delivery.remote_dir, f"{delivery.name}.latest")
+
+
 def draft_of(delivery: Delivery) -> PurePosixPath:
     return PurePosixPath(delivery.remote_dir, f".{delivery.name}.latest-{delivery.id}")
 
 
-def _is_ours(sftp: Client, pointer: PurePosixPath, name: str) -> bool:
-    """Whether all that it does is name a delivery beside it."""
+def _named_by(sftp: Client, pointer: PurePosixPath, name: str) -> str | None:
+    """None unless all that it does is name a delivery beside it."""
     mode = sftp.lstat(str(pointer)).st_mode or 0
     if stat.S_ISLNK(mode):
         named = (sftp.readlink(str(pointer)) or "").removeprefix(f"{pointer.parent}/")
     elif stat.S_ISREG(mode):
-        with sftp.open(str(pointer), "rb") as file:
-            named = file.read(MAX_TEXT_BYTES).decode(errors="replace").removesuffix("\n")
+        named = _text(sftp, pointer).removesuffix("\n")
     else:
-        return False
-    return re.fullmatch(rf"{re.escape(name)}(\.copy_\d{{8}}T\d{{12}}Z(_\d+)?)?", named) is not None
+        return None
+    return named if re.fullmatch(rf"{re.escape(name)}(\.copy_\d{{8}}T\d{{12}}Z(_\d+)?)?", named) else None
+
+
+def _text(sftp: Client, path: PurePosixPath) -> str:
+    with sftp.open(str(path), "rb") as file:
+        return file.read(MAX_TEXT_BYTES).decode(errors="replace")
 
 
 def _link(sftp: Client, link: PurePosixPath, folder: PurePosixPath) -> bool:

@@ -13,7 +13,7 @@ from eva_pipeline.delivery.destinations.sftp.client import Client
 from eva_pipeline.delivery.destinations.sftp.connection import connect
 from eva_pipeline.delivery.destinations.sftp.endpoint import Endpoint
 from eva_pipeline.delivery.destinations.sftp.store import SftpStore
-from eva_pipeline.delivery.ledger import Delivery, Place
+from eva_pipeline.delivery.ledger import Delivery, Ledger, Place
 from eva_pipeline.delivery.transfer import Transfer
 from eva_pipeline.export.pair import Pair
 from eva_pipeline.model import layout
@@ -32,7 +32,6 @@ class _Server:
         name = settings.target_name(layout.dataset_name(pair.raw), pair.format, pair.tag)
         self.place = Place("sftp", str(self._endpoint), settings.remote_dir, name)
         self.attempts = settings.attempts
-        self.notices: list[str] = []
         self._confirmed: dict[str, int] = {}
 
     @contextmanager
@@ -50,6 +49,16 @@ class _Connected:
     def __init__(self, sftp: Client, store: SftpStore) -> None:
         self._sftp, self._store = sftp, store
 
+    def require_own_latest(self, delivery: Delivery, ledger: Ledger) -> None:
+        if folder := pointer.latest(self._sftp, delivery):
+            try:
+                manifest = self._manifest(folder)
+            except DeliveryError:  # Someone has closed the folder to us.
+                if any(each.remote_path == str(folder) for each in ledger.delivered()):
+                    return
+                raise
+            ledger.require_own_latest(str(pointer.path_of(delivery)), str(folder), manifest)
+
     def stage(self, delivery: Delivery, transfer: Transfer) -> Delivery:
         for folder in sorted({(_staging(delivery) / file).parent for file in transfer.sizes}):
             folders.make_folders(self._sftp, folder)
@@ -66,24 +75,34 @@ class _Connected:
     def point(self, delivery: Delivery) -> Delivery:
         """A server that only takes new folders is still delivered to, with a warning."""
         try:
-            return pointer.point(self._sftp, delivery)
+            delivery = pointer.point(self._sftp, delivery)
         except DeliveryError as error:
             with suppress(DeliveryError):
                 self.clear_up(delivery)
-            warning = f"{delivery.name}.latest does not lead to this delivery: {str(error).rstrip('.')}"
-            log.warning("%s.", warning)
-            return delivery.changed(warnings=[*delivery.warnings, warning])
+            if pointer.is_ours(self._sftp, delivery):  # Then its readers get an earlier delivery.
+                raise
+            return _warned(delivery, f"{delivery.name}.latest does not lead to this delivery", error)
+        try:
+            pointer.mark_first_as_superseded(self._sftp, delivery)
+        except DeliveryError as error:
+            return _warned(delivery, f"nothing on the server says that {delivery.name} is superseded", error)
+        return delivery
 
     def was_published(self, delivery: Delivery) -> bool:
         """Whether the rename happened: the staging folder is gone, and the target has our manifest."""
         if delivery.target is None or self.leftovers(delivery):
             return False
-        manifest = PurePosixPath(delivery.remote_path, layout.MANIFEST)
+        manifest = self._manifest(PurePosixPath(delivery.remote_path))
+        return manifest is not None and hashlib.sha256(manifest).hexdigest() == delivery.manifest_sha256
+
+    def _manifest(self, folder: PurePosixPath) -> bytes | None:
+        manifest = folder / layout.MANIFEST
         with folders.doing(self._sftp, f"read {manifest}"):
             if not folders.exists(self._sftp, manifest):
-                return False
+                return None
             with self._sftp.open(str(manifest), "rb") as file:
-                return hashlib.sha256(file.read()).hexdigest() == delivery.manifest_sha256
+                file.prefetch()
+                return file.read()
 
     def leftovers(self, delivery: Delivery) -> str | None:
         staging = _staging(delivery)
@@ -94,6 +113,12 @@ class _Connected:
         folders.remove_tree(self._sftp, pointer.draft_of(delivery))
         folders.remove_tree(self._sftp, _staging(delivery))
         return "Nothing was published, and the staging folder was removed."
+
+
+def _warned(delivery: Delivery, outcome: str, error: DeliveryError) -> Delivery:
+    warning = f"{outcome}: {str(error).rstrip('.')}"
+    log.warning("%s.", warning)
+    return delivery.changed(warnings=[*delivery.warnings, warning])
 
 
 def _staging(delivery: Delivery) -> PurePosixPath:

@@ -1,5 +1,6 @@
 """Writes, links, copies and reads files over SFTP, with a channel for each thread."""
 
+import logging
 import stat
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +19,8 @@ from eva_pipeline.delivery.destinations.sftp.folders import doing
 from eva_pipeline.delivery.inventory import Copy, Stamp
 from eva_pipeline.delivery.transfer import Reuse
 
+log = logging.getLogger(__name__)
+
 # With its header, a write of this size fills one SSH packet, where paramiko's 32,768 takes two.
 BLOCK_BYTES = 32_640
 # OpenSSH takes requests of up to 256 KiB. Each has an answer, and handling those is half the work.
@@ -25,12 +28,16 @@ OPENSSH_BLOCK_BYTES = 8 * BLOCK_BYTES
 READ_AHEAD_REQUESTS = 64
 # The server is silent while it copies, and a long silence counts as a lost link.
 COPY_BYTES = 16 * 2**20
+METADATA_SUFFIXES = (".json", ".jsonl")
+WRITE_BITS = 0o222
 
 
 class SftpStore:
     def __init__(self, connection: Connection, confirmed: dict[str, int]) -> None:
         """`confirmed` outlives the connection. It has how many bytes of each file the server has taken."""
         self._confirmed = confirmed
+        self._modes: dict[str, int] = {}
+        """Of the files that have been listed."""
         self.threads = len(connection.channels)
         is_openssh = "OpenSSH" in connection.transport.remote_version
         self.block_bytes = OPENSSH_BLOCK_BYTES if is_openssh else BLOCK_BYTES
@@ -43,26 +50,48 @@ class SftpStore:
         with self._channel(f"list {folder}") as sftp:
             if not folders.exists(sftp, PurePosixPath(folder)):
                 return {}
-            return {
-                file: _stamp(entry.st_size, entry.st_mtime if stat.S_ISREG(entry.st_mode or 0) else None)
-                for file, entry in folders.files(sftp, PurePosixPath(folder)).items()
-            }
+            entries = folders.files(sftp, PurePosixPath(folder))
+        self._modes |= {f"{folder}/{file}": entry.st_mode or 0 for file, entry in entries.items()}
+        return {
+            file: _stamp(entry.st_size, entry.st_mtime if stat.S_ISREG(entry.st_mode or 0) else None)
+            for file, entry in entries.items()
+        }
 
     def reuse(self, copy: Copy, path: str) -> Reuse | None:
-        with suppress(DeliveryError), self._channel(f"link {copy.path}") as sftp:
-            if HARDLINK in sftp.extensions:
-                sftp.hardlink(copy.path, path)
-                return Reuse.LINKED
-        with suppress(DeliveryError), self._channel(f"copy {copy.path}") as sftp:
-            if COPY_DATA in sftp.extensions and _copy(sftp, copy, path):
-                return Reuse.COPIED
+        """Metadata is copied if it can be: trainers rewrite it, and root may write to any file."""
+        ways = [self._link, self._copy]
+        if PurePosixPath(path).suffix in METADATA_SUFFIXES:
+            ways.reverse()
+        for way in ways:
+            with suppress(DeliveryError), self._channel(f"reuse {copy.path}") as sftp:
+                if how := way(sftp, copy, path):
+                    return how
         return None
+
+    def _link(self, sftp: Client, copy: Copy, path: str) -> Reuse | None:
+        """Only what is read-only is shared."""
+        if HARDLINK not in sftp.extensions:
+            return None
+        if (mode := self._modes.get(copy.path) or sftp.lstat(copy.path).st_mode or 0) & WRITE_BITS:
+            sftp.chmod(copy.path, _read_only(mode))
+        sftp.hardlink(copy.path, path)
+        return Reuse.LINKED
+
+    def _copy(self, sftp: Client, copy: Copy, path: str) -> Reuse | None:
+        return Reuse.COPIED if COPY_DATA in sftp.extensions and _copy(sftp, copy, path) else None
 
     def put(self, blocks: Iterator[bytes], path: str, size_bytes: int, present_bytes: int) -> None:
         # The size alone is no proof: a write that was refused unheard leaves a hole before the later ones.
         start = min(self._confirmed.get(path, 0), present_bytes) if present_bytes <= size_bytes else 0
         self._confirmed[path] = start
         with self._channel(f"write {path}") as sftp:
+            if (
+                (mode := self._modes.get(path))
+                and not mode & WRITE_BITS
+                and folders.exists(sftp, PurePosixPath(path))
+            ):
+                sftp.remove(path)  # An attempt that lost its connection had sealed it.
+                start = self._confirmed[path] = 0
             sftp.write_file(path, blocks, start, partial(setitem, self._confirmed, path))
 
     def blocks(self, path: str, size_bytes: int) -> Generator[bytes]:
@@ -78,6 +107,12 @@ class SftpStore:
 
     def seal(self, folder: str, written: dict[str, Stamp]) -> dict[str, Stamp]:
         """SFTP's times are whole seconds, so the files of the last second are dated one earlier."""
+        paths = (f"{folder}/{file}" for file in written)
+        try:
+            with self._channel(f"make the files of {folder} read-only") as sftp:
+                sftp.set_modes({path: _read_only(self._modes[path]) for path in paths if self._modes[path]})
+        except DeliveryError as error:
+            log.warning("%s They stay writable, so no later delivery will share them.", error)
         last = max((int(stamp.version) for stamp in written.values() if stamp.version), default=0)
         recent = [file for file, stamp in written.items() if stamp.version == str(last)]
         with ThreadPoolExecutor(self.threads) as threads:
@@ -98,6 +133,10 @@ class SftpStore:
                 yield sftp
         finally:
             self._idle.put(sftp)
+
+
+def _read_only(mode: int) -> int:
+    return stat.S_IMODE(mode) & ~WRITE_BITS
 
 
 def _stamp(size_bytes: int | None, time: int | None) -> Stamp:

@@ -5,7 +5,7 @@ A line spells out only the episodes that no earlier line has alike, so most take
 
 import json
 from bisect import insort
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from itertools import chain, groupby
 from operator import itemgetter
@@ -17,9 +17,10 @@ from eva_pipeline.base import journal, wording
 from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import ExportError
 from eva_pipeline.base.journal import Journal
-from eva_pipeline.export.versions.version import Version, VersionEpisode
+from eva_pipeline.catalog.versions.version import Version, VersionEpisode
 from eva_pipeline.model import history
-from eva_pipeline.model.row import Subset
+from eva_pipeline.model.key import EpisodeRef
+from eva_pipeline.model.row import TRAIN, Subset
 
 MIN_PREFIX = 4
 
@@ -62,6 +63,16 @@ class VersionLog:
             ) from None
         numbers = (_unpacked(line[name]) for name in ("indices", "source_indices"))
         return Version(id, line["dataset"], list(map(VersionEpisode, *numbers, chain.from_iterable(states))))
+
+    def exported_splits(self) -> Iterator[tuple[EpisodeRef, str]]:
+        """The accepted takes of the versions that had a validation split, each once, the latest first."""
+        seen = set[tuple[object, ...]]()
+        for id in dict.fromkeys(line["version"] for line in reversed(self.lines) if line["has_validation"]):
+            version = self.get(id)
+            for each in (each for each in version.episodes if each.state["subset"] == Subset.ACCEPTED):
+                if (take := (each.state["key"], each.state["source"], each.source_index)) not in seen:
+                    seen.add(take)
+                    yield version.ref(each), each.state["split"]
 
     def add(self, version: Version, format: str, manifest_sha256: str, at: datetime) -> None:
         id = journal.new_id()
@@ -123,7 +134,13 @@ def _totals(version: Version) -> Row:
         for subset in Subset
     }
     hours = sum(frames[Subset.ACCEPTED]) / version.state["info"]["fps"] / 3600
-    return {subset.value: len(own) for subset, own in frames.items()} | {"accepted_hours": hours}
+    held_out = sum(
+        each.subset is Subset.ACCEPTED and each.state["split"] != TRAIN for each in version.episodes
+    )
+    return {subset.value: len(own) for subset, own in frames.items()} | {
+        "accepted_hours": hours,
+        "has_validation": bool(held_out or (version.state["mix"] or {}).get("validation")),
+    }
 
 
 def _packed(numbers: Iterable[int]) -> list[list[int]]:

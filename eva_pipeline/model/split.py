@@ -2,10 +2,14 @@
 
 from dataclasses import dataclass, replace
 
+from eva_pipeline.model.codes import Code
 from eva_pipeline.model.options import ExportOptions
 from eva_pipeline.model.row import REVIEW_REQUIRED, EpisodeRow, Quality, Subset, Verdict, normal_word
 
-RULE = "qc_verdict pass is accepted and fail is rejected; without a verdict, only quality red is rejected"
+RULE = (
+    "qc_verdict pass is accepted and fail is rejected; "
+    "without a verdict, only quality red and outcome failure are rejected"
+)
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,8 @@ class SplitRule:
 
     def planned_row(self, row: EpisodeRow) -> EpisodeRow:
         """As an export has it, which says by itself where it belongs."""
+        if row.non_finite:
+            row = _flagged_as_non_finite(row)
         if self.holds_back(normal_word(row.fields.get("qc_verdict"))):
             return replace(row, fields=row.fields | {REVIEW_REQUIRED: True})
         return row
@@ -33,7 +39,7 @@ class SplitRule:
 def subset_of(episode: EpisodeRow) -> Subset:
     """A person's verdict outranks the automatic flag."""
     if episode.verdict is None:
-        is_held_back = episode.quality is Quality.RED or episode.fields.get(REVIEW_REQUIRED)
+        is_held_back = _is_flagged(episode) or episode.fields.get(REVIEW_REQUIRED)
         return Subset.REJECTED if is_held_back else Subset.ACCEPTED
     return Subset.ACCEPTED if episode.verdict is Verdict.PASS else Subset.REJECTED
 
@@ -42,15 +48,26 @@ def reasons(episode: EpisodeRow) -> list[str]:
     """Why the episode lands where it does, in words that episodes can be counted by."""
     if episode.verdict is not None:
         return ["passed in review" if episode.verdict is Verdict.PASS else "failed in review"]
-    unreviewed = ["not reviewed"] if episode.fields.get(REVIEW_REQUIRED) else []
+    others = ["the task was not done"] if episode.is_failure else []
+    others += ["not reviewed"] if episode.fields.get(REVIEW_REQUIRED) else []
     if episode.quality is Quality.RED:
         codes = [str(issue["code"]) for issue in episode.issues if issue.get("code")]
-        return (list(dict.fromkeys(codes)) or ["flagged red"]) + unreviewed
-    return unreviewed or ["not flagged"]
+        return (list(dict.fromkeys(codes)) or ["flagged red"]) + others
+    return others or ["not flagged"]
 
 
 def is_overridden(episode: EpisodeRow) -> bool:
     """Whether a person's verdict changed where the episode lands."""
-    if episode.quality is Quality.RED:
-        return episode.verdict is Verdict.PASS
-    return episode.verdict is Verdict.FAIL
+    return episode.verdict is (Verdict.PASS if _is_flagged(episode) else Verdict.FAIL)
+
+
+def _is_flagged(episode: EpisodeRow) -> bool:
+    return episode.quality is Quality.RED or episode.is_failure
+
+
+def _flagged_as_non_finite(row: EpisodeRow) -> EpisodeRow:
+    code = Code.non_finite_value.name
+    if row.quality is Quality.RED and any(issue.get("code") == code for issue in row.issues):
+        return row
+    issues = [*row.issues, {"severity": "red", "code": code, "detail": row.non_finite}]
+    return replace(row, fields=row.fields | {"quality": Quality.RED.value, "quality_issues": issues})

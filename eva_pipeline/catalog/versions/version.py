@@ -15,7 +15,7 @@ from eva_pipeline.model.decisions import ROW_FIELDS
 from eva_pipeline.model.edits import NO_EDITS, Edits
 from eva_pipeline.model.key import EpisodeKey, EpisodeRef
 from eva_pipeline.model.options import ExportOptions
-from eva_pipeline.model.row import EpisodeRow, Subset
+from eva_pipeline.model.row import OUTCOME, EpisodeRow, Subset
 from eva_pipeline.model.source import Source
 
 EDITS = TypeAdapter(Edits)
@@ -46,7 +46,7 @@ def episode_state(
     key: EpisodeKey, row: EpisodeRow, edits: Edits, subset: Subset, frames: int, origin: str | None
 ) -> Row:
     # A rebuild finds the repairs again, by the version's options.
-    edits = replace(edits, retime_table=False, retime_videos=False, shortest=None, encode_again=())
+    edits = replace(edits.in_any_format, shortest=None, zeroed={})
     return {
         "key": key.to_text(),
         "source": origin,
@@ -56,7 +56,7 @@ def episode_state(
         "split": row.split,
         "is_split_decided": "split" in row.edit,
         "edits": {} if edits == NO_EDITS else EDITS.dump_python(edits, mode="json", exclude_defaults=True),
-        "row": {name: row.fields[name] for name in ROW_FIELDS if name in row.fields},
+        "row": {name: row.fields[name] for name in (*ROW_FIELDS, OUTCOME, "success") if name in row.fields},
     }
 
 
@@ -65,7 +65,9 @@ def dataset_state(source: Source, options: ExportOptions) -> Row:
     names = {source.dataset_of(each).root: each.origin for each in source.episodes}
     return {
         "log_position": max(dataset.decisions.latest for dataset in source.stored_datasets),
-        "options": OPTIONS.dump_python(options, mode="json", exclude_defaults=True),
+        "options": OPTIONS.dump_python(
+            replace(options.shaping, rebuild_list=options.rebuild_list), mode="json", exclude_defaults=True
+        ),
         "info": source.info.fields,
         "wants_retime": source.wants_retime,
         "mix": source.definition if isinstance(source, Mix) else None,
