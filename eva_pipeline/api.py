@@ -147,6 +147,7 @@ def edit_episodes(
     trim_idle: bool = False,
     task: str | None = None,
     split: str | None = None,
+    outcome: str | None = None,
     validation: float | None = None,
     reviewer: str | None = None,
     config: Path | str | None = None,
@@ -156,7 +157,7 @@ def edit_episodes(
         raise SettingsError("Give trim or trim_idle, not both.")
     if trim is not None and not isinstance(trim, str):
         trim = ":".join("" if end is None else str(end) for end in trim)
-    change, settings = Change(0, trim=trim, task=task, split=split), load_settings(config)
+    change, settings = Change(0, trim=trim, task=task, split=split, outcome=outcome), load_settings(config)
     rule = SplitRule(settings.export_options)
     judging = Judging(Path(raw), episodes, reviewer or login_name(), rule)
     with Workers() as pool:
@@ -181,6 +182,10 @@ def merge_datasets(
     fps: float | None = None,
     validation: float | None = None,
     retime: bool = False,
+    convert: Sequence[Mapping[str, object]] = (),
+    alike: Sequence[str] = (),
+    robot_type: str | None = None,
+    field_kinds: Mapping[str, str] | None = None,
 ) -> Path:
     """Define a mix in a new folder, and return that. The keywords are the keys of `mix.toml`."""
     return merge(
@@ -191,6 +196,10 @@ def merge_datasets(
         fps=fps,
         validation=validation,
         retime=retime,
+        robot_type=robot_type,
+        alike=[alike] if isinstance(alike, str) else list(alike),
+        field_kinds=dict(field_kinds or {}),
         rename=dict(rename or {}),
         tasks=dict(tasks or {}),
+        convert=list(map(dict, convert)),
     ).root

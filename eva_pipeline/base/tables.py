@@ -126,6 +126,13 @@ def with_values(table: pa.Table, name: str, values: Array) -> pa.Table:
     return table.set_column(position, field, column)
 
 
+def with_lists(table: pa.Table, name: str, values: list[Any]) -> pa.Table:
+    """The table with other lists or structures in a column, stored as the column was."""
+    position = table.schema.get_field_index(name)
+    field = table.schema.field(position)
+    return table.set_column(position, field, pa.array(values, _storage_type(field.type)).cast(field.type))
+
+
 def for_old_readers(table: pa.Table) -> pa.Table:
     """The table with `huggingface` metadata that `datasets` 3.6 loads: it has Sequence, but no List."""
     metadata = table.schema.metadata or {}
@@ -136,6 +143,15 @@ def for_old_readers(table: pa.Table) -> pa.Table:
         object_hook=lambda item: item | {"_type": "Sequence"} if item.get("_type") == "List" else item,
     )
     return table.replace_schema_metadata(metadata | {b"huggingface": json.dumps(features).encode()})
+
+
+def _storage_type(kind: pa.DataType) -> pa.DataType:
+    """Arrow cannot make an extension type, such as JSON, from Python's values inside a list."""
+    if isinstance(kind, pa.BaseExtensionType):
+        return kind.storage_type
+    if isinstance(kind, pa.StructType):
+        return pa.struct([field.with_type(_storage_type(field.type)) for field in kind])
+    return pa.list_(_storage_type(kind.value_type)) if isinstance(kind, LISTS) else kind
 
 
 def _footer(path: Path) -> tuple[pq.FileMetaData, list[int]]:

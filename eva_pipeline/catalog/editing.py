@@ -12,13 +12,20 @@ import pyarrow as pa
 from PIL import Image
 
 from eva_pipeline.base.arrays import Array
-from eva_pipeline.catalog.table_editing import TableEditor
+from eva_pipeline.base.batch import remembered
+from eva_pipeline.base.tables import Column, to_column
+from eva_pipeline.catalog.table_editing import TableEditor, renamed_columns
 from eva_pipeline.media.pictures import small_grey
 from eva_pipeline.media.scan import VideoScan
-from eva_pipeline.model.edits import Edits
+from eva_pipeline.model import roles
+from eva_pipeline.model.edits import EditEffects, Edits
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.finding import Finding
+from eva_pipeline.model.frame_map import FrameMap
 from eva_pipeline.model.info import Info
+from eva_pipeline.model.meanings.ending import is_cut_short
+from eva_pipeline.model.meanings.meaning import EpisodeEdit
+from eva_pipeline.model.meanings.registry import carry_table
 from eva_pipeline.model.track import InlineTrack, Track, VideoTrack
 
 
@@ -71,10 +78,20 @@ class EditedEpisode(Episode):
     def read_table(self) -> pa.Table:
         return self.edit_table().table
 
+    def edit_effects(self) -> EditEffects:
+        return self.edit_table().effects
+
     def edit_table(self) -> TableEditor:
-        edits, editor = self.edits, TableEditor(self.original.usable_table().slice(0, self.edits.shortest))
+        return remembered("edited table", self._edit_table, version=self)
+
+    def _edit_table(self) -> TableEditor:
+        edits, editor = self.edits, TableEditor(self.original.usable_table())
+        for conversion in edits.conversions:
+            editor.convert(conversion)
+        source, frames = editor.table, FrameMap(edits, len(editor.table))
+        editor.table = source.slice(0, edits.shortest)
         if edits.trim or edits.step > 1:
-            editor.start_again(kept_frames(edits), self.original.info.fps)
+            editor.start_again(frames.kept, self.original.info.fps)
         for camera, size in edits.sizes.items():
             if camera in editor.table.column_names:
                 pictures = InlineTrack(self.file, camera, editor.table[camera]).frames()
@@ -90,6 +107,11 @@ class EditedEpisode(Episode):
             names = {key: edits.stored_name(key) for key in self.info.image_keys}
             editor.wrap_pictures({key: stored[name] for key, name in names.items() if name in stored})
         editor.set_times(self.info.fps, derive=edits.tidy, retime=edits.retime_table)
+        source = renamed_columns(source, edits.dropped, edits.renamed)
+        is_short = bool(edits.trim) and is_cut_short(_signals(source), self.info, edits)
+        edit = EpisodeEdit(frames, self.info, self.original.row, is_short)
+        editor.table = carry_table(source, editor.table, edit)
+        editor.effects = EditEffects(is_short, tuple(dict.fromkeys(edit.losses)))
         return editor
 
 
@@ -153,7 +175,19 @@ def kept_frames(edits: Edits) -> slice:
 
 def kept_length(episode: Episode) -> int:
     """Its number of frames once it is edited, going by the length that its row states."""
-    return len(range(episode.unedited.row.length or 0)[kept_frames(episode.edits)])
+    length = episode.unedited.row.length or 0
+    return FrameMap(episode.edits, length).length if episode.edits.moves_frames else length
+
+
+def cuts_task_short(episode: Episode) -> bool:
+    table = renamed_columns(episode.unedited.table(), episode.edits.dropped, episode.edits.renamed)
+    return is_cut_short(_signals(table), episode.info, episode.edits)
+
+
+def _signals(table: pa.Table) -> dict[str, Column]:
+    """With one other column, which tells the length."""
+    names = [name for name in table.column_names if roles.is_signal(name)] or table.column_names[-1:]
+    return {name: to_column(table[name]) for name in names}
 
 
 def _resized(picture: Array, size: tuple[int, int]) -> Array:

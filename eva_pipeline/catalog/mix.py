@@ -3,13 +3,18 @@
 import os
 import posixpath
 from bisect import bisect_left
-from collections.abc import Collection, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import combinations
 from pathlib import Path
+from typing import NamedTuple
 
 from eva_pipeline.base.documents import Row
+from eva_pipeline.base.errors import SettingsError
 from eva_pipeline.catalog.editing import EditedEpisode
-from eva_pipeline.catalog.mix_features import mixed_edits, mixed_info, require_known_names
+from eva_pipeline.catalog.mix_features import mixed_edits, mixed_info, require_known_names, robot_type
+from eva_pipeline.catalog.mix_units import conversions, unit_differences
 from eva_pipeline.catalog.rules import duplicate_findings
 from eva_pipeline.model import layout
 from eva_pipeline.model.codes import Code
@@ -17,10 +22,18 @@ from eva_pipeline.model.edits import Edits
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.finding import Finding
 from eva_pipeline.model.info import Info
+from eva_pipeline.model.meanings.subtask_index import SUBTASK_INDEX
 from eva_pipeline.model.row import EpisodeRow
 from eva_pipeline.model.side_files import SideFiles, unlisted_findings
 from eva_pipeline.model.source import Source
 from eva_pipeline.settings.mix import MixDefinition
+
+
+class Alike(NamedTuple):
+    """Columns or channels that a mix has declared to have one unit in all of its datasets."""
+
+    roots: set[Path]
+    names: list[str]
 
 
 @dataclass(frozen=True)
@@ -30,6 +43,8 @@ class Mix(Source):
     datasets: dict[Path, Source] = field(default_factory=dict)
     """The datasets that store its episodes, even through another mix."""
     definition: Row = field(default_factory=dict)
+    alike: Sequence[Alike] | None = None
+    """Its own and its inner mixes'. None if its sources are known to fit together."""
 
     @property
     def description(self) -> object:
@@ -64,7 +79,31 @@ class Mix(Source):
                         {key: stated.get(episode.edits.stored_name(key)) for key in self.info.cameras},
                     )
 
+    def differences(self) -> Iterator[str]:
+        """Where its sources seem not to fit together, though they have the same features."""
+        if self.alike is None:
+            return
+        episodes: dict[str, list[Episode]] = defaultdict(list)
+        for episode in self.episodes:
+            episodes[episode.origin or ""].append(episode)
+        datasets = {name: self.dataset_of(own[0]) for name, own in episodes.items()}
+        alike = {
+            (first, second): {
+                name
+                for each in self.alike
+                if {datasets[first].root, datasets[second].root} <= each.roots
+                for name in each.names
+            }
+            for first, second in combinations(datasets, 2)
+        }
+        yield from unit_differences(episodes, self.info, alike)
+        robots = {name: own for name, dataset in datasets.items() if (own := robot_type(dataset.info))}
+        if len(set(robots.values())) > 1 and not robot_type(self.info):
+            listed = ", ".join(f"{name} is of {robot!r}" for name, robot in robots.items())
+            yield f'the sources name different robots: {listed}. Give the mix one, as in robot_type = "NAME"'
+
     def findings(self, *, strict: bool = False) -> Iterator[Finding]:
+        yield from (Finding(Code.SOURCES_DIFFER, layout.MIX, detail) for detail in self.differences())
         for dataset in self.datasets.values():
             own, files = (
                 self._episodes_of(dataset),
@@ -89,27 +128,55 @@ def mix_of(root: Path, mix: MixDefinition, sources: list[Source]) -> Mix:
     members = dict(zip(names if len(set(names)) == len(names) else mix.sources, sources, strict=True))
     require_known_names(mix, members)
     info, episodes, count = mixed_info(mix, members), list[Episode](), 0
-    for name, member in members.items():
+    subtasks = list(dict.fromkeys(text for source in sources for text in source.side_files.subtasks.values()))
+    _require_subtask_texts(info, members)
+    for (name, member), path in zip(members.items(), mix.sources, strict=True):
+        converted = list(conversions(mix, (name, path, member.name), member.info))
+        renumbered = {
+            dataset.root: {
+                old: subtasks.index(text)
+                for old, text in dataset.side_files.subtasks.items()
+                if subtasks.index(text) != old
+            }
+            for dataset in member.stored_datasets
+        }
         folders = {dataset.root: path_from(root, dataset) for dataset in member.stored_datasets}
         unread = sorted(member.unread)
         for position, episode in enumerate(member.episodes):
-            stored, edits = episode.unedited, mixed_edits(mix, member.info, episode.edits)
+            stored, edits = episode.unedited, mixed_edits(mix, member.info, episode.edits, converted)
+            edits = replace(edits, renumbered_subtasks=renumbered[stored.root])
             index = count + position + bisect_left(unread, episode.index)
             row = mixed_row(stored.row, edits, episode.origin or name, index, episode.row.split)
             episodes.append(EditedEpisode(root, info, row, stored, edits, folders[stored.root]))
         count += member.episode_count
     texts = dict.fromkeys(mix.tasks.get(text, text) for source in sources for text in source.tasks.values())
+    datasets = {dataset.root: dataset for source in sources for dataset in source.stored_datasets}
+    inner = [source for source in sources if isinstance(source, Mix)]
     return Mix(
         root,
         Info(info.fields | {"splits": {"train": f"0:{len(episodes)}"}}),
         episodes,
         dict(enumerate(texts)),
-        _side_files(root, members),
+        replace(
+            _side_files(root, members),
+            subtasks=dict(enumerate(subtasks)) if SUBTASK_INDEX in info.features else {},
+        ),
         unread=sorted(set(range(count)) - {episode.index for episode in episodes}),
         wants_retime=mix.retime or any(source.wants_retime for source in sources),
-        datasets={dataset.root: dataset for source in sources for dataset in source.stored_datasets},
-        definition=mix.model_dump() | {"inner": [s.definition for s in sources if isinstance(s, Mix)]},
+        datasets=datasets,
+        definition=mix.to_json() | {"inner": [each.definition for each in inner]},
+        alike=[Alike(set(datasets), mix.alike), *(own for each in inner for own in each.alike or ())],
     )
+
+
+def _require_subtask_texts(info: Info, members: dict[str, Source]) -> None:
+    """Numbers without texts would be taken for another source's."""
+    lacking = [name for name, member in members.items() if not member.side_files.subtasks]
+    if SUBTASK_INDEX in info.features and 0 < len(lacking) < len(members):
+        raise SettingsError(
+            f"{lacking[0]} has {SUBTASK_INDEX} but no {layout.SUBTASKS}, unlike another source. "
+            f'Restore that file, or give drop = ["{SUBTASK_INDEX}"].'
+        )
 
 
 def path_from(root: Path, dataset: Source, file: str = "") -> str:

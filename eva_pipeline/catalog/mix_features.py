@@ -8,10 +8,11 @@ from difflib import get_close_matches
 from eva_pipeline.base import wording
 from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import SettingsError
+from eva_pipeline.catalog.mix_units import channel_and_column_names
 from eva_pipeline.media.encoding import Encoding
 from eva_pipeline.model import forms, layout
-from eva_pipeline.model.edits import Edits
-from eva_pipeline.model.info import TOTALS, Info
+from eva_pipeline.model.edits import Conversion, Edits
+from eva_pipeline.model.info import FIELD_KINDS, TOTALS, Info
 from eva_pipeline.model.roles import channel_names
 from eva_pipeline.model.source import Source
 from eva_pipeline.settings.mix import MixDefinition
@@ -31,10 +32,13 @@ def require_known_names(mix: MixDefinition, members: dict[str, Source]) -> None:
     features = [name for name in stored if name not in NUMBERING]
     tasks = [*(text for member in members.values() for text in member.tasks.values())]
     tasks += (text for member in members.values() for row in member.rows for text in row.tasks)
+    channels = [name for member in members.values() for name in channel_and_column_names(member.info)]
     for key, given, valid in (
         ("rename", mix.rename, features),
         ("drop", mix.drop, [*features, *mix.rename.values()]),
         ("tasks", mix.tasks, tasks),
+        ("alike", mix.alike, [*mix.rename.values(), *channels]),
+        ("convert", [each.source for each in mix.convert], [*members, *mix.sources]),
     ):
         if unknown := [name for name in given if name not in valid]:
             choices = wording.listing(map(repr, dict.fromkeys(valid)))
@@ -44,7 +48,7 @@ def require_known_names(mix: MixDefinition, members: dict[str, Source]) -> None:
             raise SettingsError(f"rename gives the name {name!r}, which cannot be a folder's.")
 
 
-def mixed_edits(mix: MixDefinition, info: Info, earlier: Edits) -> Edits:
+def mixed_edits(mix: MixDefinition, info: Info, earlier: Edits, conversions: list[Conversion]) -> Edits:
     """The edits of a source's episode with the mix's added. `info` is that source's."""
     dropped, renamed, sizes = list(earlier.dropped), dict(earlier.renamed), dict(earlier.sizes)
     for name, feature in info.features.items():
@@ -60,8 +64,10 @@ def mixed_edits(mix: MixDefinition, info: Info, earlier: Edits) -> Edits:
     step = earlier.step * _step(mix, info)
     tasks = mix.tasks | {old: mix.tasks.get(new, new) for old, new in earlier.renamed_tasks.items()}
     encoding = Encoding(mix.video.codec, mix.video.pix_fmt, mix.video.encoder_options)
+    converted = (replace(each, column=earlier.stored_name(each.column)) for each in conversions)
     return replace(
         earlier,
+        conversions=(*earlier.conversions, *converted),
         dropped=tuple(dropped),
         renamed=renamed,
         renamed_tasks=tasks,
@@ -84,9 +90,23 @@ def mixed_info(mix: MixDefinition, members: dict[str, Source]) -> Info:
         features[name] = feature | {"info": stated} if "info" in feature else feature
     common = _common([info.fields for info in infos.values()])
     fields = {name: value for name, value in common.items() if name not in (*TOTALS, *OF_ONE_LAYOUT)}
+    robots = set(filter(None, map(robot_type, infos.values())))
+    if mix.robot_type or len(robots) == 1:
+        fields["robot_type"] = mix.robot_type or robots.pop()
+    kinds = {
+        mix.rename.get(name, name): kind for info in infos.values() for name, kind in info.field_kinds.items()
+    }
+    if kinds := kinds | mix.to_json().get(FIELD_KINDS, {}):
+        fields[FIELD_KINDS] = kinds
     return Info(
         {"robot_type": None} | fields | {"codebase_version": "v2.1", "fps": first.fps, "features": features}
     )
+
+
+def robot_type(info: Info) -> str | None:
+    """None where the dataset does not know it either."""
+    stated = str(info.fields.get("robot_type") or "")
+    return None if stated.lower() in ("", "unknown") else stated
 
 
 def _as_mixed(mix: MixDefinition, member: str, info: Info) -> Info:

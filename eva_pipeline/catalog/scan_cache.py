@@ -13,6 +13,7 @@ from eva_pipeline.catalog.cache import cache_path, load, store
 from eva_pipeline.catalog.digests import remember_digests
 from eva_pipeline.media.clip import Clip
 from eva_pipeline.media.scan import Codec, VideoScan
+from eva_pipeline.model.edits import NO_EDITS, EditEffects
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.forms import Form
 from eva_pipeline.model.scan import Scan
@@ -28,7 +29,8 @@ def fill_in_table(scan: Scan) -> bool:
     content = load(path) if path else None
     if not content:
         return False
-    forms, values = unpack(content)
+    forms, values, effects = unpack(content)
+    scan.edit_effects = EditEffects(*effects)
     scan.forms = {name: Form(dtype, shape and tuple(shape)) for name, (dtype, shape) in forms.items()}
     for name in OF_THE_TABLE:
         setattr(scan, name, values[name])
@@ -75,7 +77,10 @@ def _stored_files(episode: Episode) -> list[str]:
 
 def _entries(scan: Scan) -> Iterator[tuple[Path | None, object]]:
     if not scan.findings and not scan.non_finite:
-        yield _table_path(scan), [scan.forms, {name: getattr(scan, name) for name in OF_THE_TABLE}]
+        yield (
+            _table_path(scan),
+            [scan.forms, {name: getattr(scan, name) for name in OF_THE_TABLE}, scan.edit_effects],
+        )
     for camera, video in scan.videos.items():
         yield _video_path(scan, camera), _plain(video)
 
@@ -83,6 +88,8 @@ def _entries(scan: Scan) -> Iterator[tuple[Path | None, object]]:
 def _table_path(scan: Scan) -> Path | None:
     episode, info = scan.episode, scan.episode.info
     read_as = [repr(episode.edits), episode.source_index, info.fps, info.image_keys]
+    if episode.edits != NO_EDITS:
+        read_as += [info.field_kinds, info.features, episode.unedited.row.stated_tasks]
     return _path(episode.root, scan.fingerprints.get(episode.file), episode.spans, *read_as)
 
 

@@ -101,7 +101,7 @@ class Scanner:
         episode, table = scan.episode, scan.episode.usable_table()
         columns = episode.columns()
         scan.length, scan.table_bytes = table.num_rows, table.nbytes
-        scan.stored_length = len(episode.unedited.table())
+        scan.stored_length, scan.edit_effects = len(episode.unedited.table()), episode.edit_effects()
         scan.schema_digest = value_sha256([str(field) + str(field.metadata) for field in table.schema])
         forms = {name: stored_form(column) for name, column in columns.items()}
         for camera, track in episode.cameras().items():
@@ -166,6 +166,6 @@ def _reading(scan: Scan, file: str) -> Iterator[None]:
 
 def _carried_over(scan: Scan | None, episode: Episode) -> Scan | None:
     def decisive(each: Episode) -> object:
-        return each.files, each.spans, each.edits, each.info.features, each.info.fps
+        return each.files, each.spans, each.edits, each.info.features, each.info.fps, each.info.field_kinds
 
     return replace(scan, episode=episode) if scan and decisive(scan.episode) == decisive(episode) else None

@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from eva_pipeline.base.errors import DatasetError, EvaError, SettingsError
 from eva_pipeline.base.fingerprint import stamps
@@ -15,7 +15,7 @@ from eva_pipeline.base.journal import Journal
 from eva_pipeline.catalog.decisions.adopting import are_rows_adopted
 from eva_pipeline.catalog.decisions.applying import NeedsAllEpisodes, with_decisions
 from eva_pipeline.catalog.decisions.log import read_journal
-from eva_pipeline.catalog.mix import mix_of
+from eva_pipeline.catalog.mix import Mix, mix_of
 from eva_pipeline.catalog.non_finite import with_known_non_finite
 from eva_pipeline.catalog.validation_share import with_duplicates_held_out, with_validation_share
 from eva_pipeline.formats.opening import open_dataset
@@ -64,11 +64,11 @@ def read_locked(root: Path, only: Collection[int] | None = None) -> Source:
     return _raw(_read(root, nullcontext, only=only))
 
 
-def read_mix(root: Path, mix: MixDefinition) -> Source:
+def read_mix(root: Path, mix: MixDefinition) -> Mix:
     """What a mix in that folder would be."""
     with _reading_locks(root, mix):
         opened = {each.resolve(): _open(each) for each in _stored_datasets(root, mix)}
-    return _assemble(root, mix, opened, keep=False)
+    return cast(Mix, _assemble(root, mix, opened, keep=False))
 
 
 def describing_paths(root: Path) -> list[Path]:

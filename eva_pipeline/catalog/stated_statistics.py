@@ -1,5 +1,6 @@
 """The statistics that a dataset states: which of them an export can use, and which are wrong."""
 
+import posixpath
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,11 +11,13 @@ import numpy as np
 from eva_pipeline.base.documents import Row, read_json
 from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.base.fingerprint import Fingerprint
+from eva_pipeline.catalog.mix import path_from
 from eva_pipeline.model import layout
 from eva_pipeline.model.codes import Code
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.finding import Finding
 from eva_pipeline.model.forms import is_depth
+from eva_pipeline.model.relative_actions import ACTION, RelativeActions
 from eva_pipeline.model.scan import Scan
 from eva_pipeline.model.source import Source
 from eva_pipeline.model.statistics import CameraStatistics, Summary, pool_by_name
@@ -28,7 +31,7 @@ PICTURE_TOLERANCE = 0.1
 @dataclass
 class StatedStatistics:
     files: dict[str, Fingerprint | None] = field(default_factory=dict)
-    """Those that hold each episode's. None for one that is missing."""
+    """Those that hold them. None for one that is missing."""
     cameras: CameraStatistics = field(default_factory=dict)
     """Those that are usable."""
     collapsed: dict[str, dict[int, Summary]] = field(default_factory=dict)
@@ -44,7 +47,9 @@ class StatedStatistics:
             return found
         depths = {key: is_depth(key, source.info.features[key]) for key in source.info.cameras}
         try:
-            for file in source.statistics_files:
+            # The whole dataset's say whether the action's are to be relative.
+            whole = (path_from(root, each, layout.STATS) for each in source.stored_datasets)
+            for file in [*source.statistics_files, *map(posixpath.normpath, whole)]:
                 found.files[file] = Fingerprint.of(root / file) if (root / file).is_file() else None
             for index, stated in source.stated_statistics(source.info.cameras):
                 found.described.update(stated)
@@ -100,7 +105,8 @@ class StatedStatistics:
                 f"they do not describe {', '.join(names)}",
                 episodes,
             )
-        if all(real.values()) and (wrong := _stale(self.whole or {}, pool_by_name(real.values()))):
+        wrong = _stale(self.whole or {}, pool_by_name(real.values())) if all(real.values()) else []
+        if wrong := [name for name in wrong if name != ACTION or not RelativeActions.of(source)]:
             yield Finding(Code.STALE_STATS, layout.STATS, f"they do not describe {', '.join(wrong)}")
 
 

@@ -12,6 +12,7 @@ from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.base.tables import LISTS, one_number_a_row, to_column, with_values
 from eva_pipeline.media.pictures import exactly, to_png
 from eva_pipeline.media.timing import is_off_grid
+from eva_pipeline.model.edits import Conversion, EditEffects
 from eva_pipeline.model.track import Track
 
 PICTURE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
@@ -21,16 +22,27 @@ def measured_time_column(columns: Collection[str]) -> str:
     return "measured_timestamp" if "capture_time" in columns else "capture_time"
 
 
+def renamed_columns(table: pa.Table, dropped: Collection[str], renamed: dict[str, str]) -> pa.Table:
+    names = [name for name in table.column_names if name not in dropped]
+    return table.select(names).rename_columns([renamed.get(name, name) for name in names])
+
+
 @dataclass
 class TableEditor:
     table: pa.Table
     done: list[str] = field(default_factory=list)
+    effects: EditEffects = field(default_factory=EditEffects)
 
-    def start_again(self, rows: slice, stored_fps: float) -> None:
+    def convert(self, conversion: Conversion) -> None:
+        stored = np.asarray(to_column(self.table[conversion.column]))
+        values, channels = stored.astype(np.float64).reshape(len(stored), -1), list(conversion.channels)
+        values[:, channels] = values[:, channels] * conversion.scale + conversion.offset
+        self._replace_values(conversion.column, values.reshape(stored.shape).astype(stored.dtype))
+
+    def start_again(self, kept: Array, stored_fps: float) -> None:
         """Keep those rows, with `frame_index` and `timestamp` from 0."""
         names = self.table.column_names
         times = one_number_a_row(to_column(self.table["timestamp"])) if "timestamp" in names else None
-        kept = np.arange(len(self.table))[rows]
         if not len(kept):
             raise DatasetError("its trim leaves no frame")
         self.table = self.table.take(kept)
@@ -57,6 +69,9 @@ class TableEditor:
     def set_to_zero(self, name: str, channels: list[int]) -> None:
         values = np.array(to_column(self.table[name]))
         values.reshape(len(values), -1)[:, channels] = 0
+        self._replace_values(name, values)
+
+    def _replace_values(self, name: str, values: Array) -> None:
         column = pa.array(values.tolist(), self.table[name].type)
         self.table = self.table.set_column(self.table.column_names.index(name), name, column)
 
@@ -64,7 +79,7 @@ class TableEditor:
         """In the `huggingface` metadata too, which tells `datasets` the columns that hold pictures."""
         metadata = self.table.schema.metadata or {}
         names = [name for name in self.table.column_names if name not in dropped]
-        table = self.table.select(names).rename_columns([renamed.get(name, name) for name in names])
+        table = renamed_columns(self.table, dropped, renamed)
         described = json.loads(metadata.get(b"huggingface", b"{}")).get("info", {}).get("features", {})
         features = {renamed.get(name, name): described[name] for name in names if name in described}
         stated = {b"huggingface": json.dumps({"info": {"features": features}}).encode()}

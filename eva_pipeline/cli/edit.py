@@ -24,6 +24,9 @@ def edit(
     ] = False,
     task: Annotated[str | None, typer.Option(metavar="TEXT", help="The task of every frame.")] = None,
     split: Annotated[str | None, typer.Option(metavar="train|val", help="Hold it out, or do not.")] = None,
+    outcome: Annotated[
+        str | None, typer.Option(metavar="success|failure", help="Whether its frames show the task done.")
+    ] = None,
     validation: Annotated[
         float | None, typer.Option(metavar="SHARE", help="Hold out this share, such as 0.1, of each task.")
     ] = None,
@@ -36,14 +39,15 @@ def edit(
     """Trim episodes, give them another task, or hold them out. Only exports change."""
     from eva_pipeline.catalog.decisions.changes import Change
     from eva_pipeline.catalog.snapshot import read_raw
-    from eva_pipeline.curation.judging import Judging
+    from eva_pipeline.curation.judging import Judging, loses_its_success
     from eva_pipeline.curation.listing import described
+    from eva_pipeline.model.meanings.ending import CUT_SHORT
     from eva_pipeline.settings import find_raw, load_settings
 
     options.require_selection(episodes)
-    change = Change(0, trim=trim, task=task, split=split)
+    change = Change(0, trim=trim, task=task, split=split, outcome=outcome)
     if clear:
-        change = Change(0, trim=trim or "", task=task or "", split=split or "")
+        change = Change(0, trim=trim or "", task=task or "", split=split or "", outcome=outcome or "")
     if (trim_idle and change.trim is not None) or (undo and (trim_idle or not change.is_empty)):
         raise typer.BadParameter("--trim-idle goes with neither --trim nor --clear, and --undo goes alone.")
     if validation is not None and (undo or trim_idle or not change.is_empty):
@@ -63,10 +67,13 @@ def edit(
         else:
             changed = judging.edit(change, trim_idle=trim_idle, settings=settings, workers=pool)
     table = [described(episode, rule) for episode in changed]
+    unclear = [each.index for each in changed if (trim or trim_idle) and loses_its_success(each)]
+    if unclear:
+        terminal.warn(f"{wording.name_episodes(unclear)}: {CUT_SHORT}.")
     if as_json:
         terminal.say_json({"episodes": table})
         return
-    _say_table(table, ("episode_index", "seconds", "trim", "task", "split", "subset"))
+    _say_table(table, ("episode_index", "seconds", "trim", "task", "split", "outcome", "subset"))
     if validation is not None:
         accepted = [row["split"] for row in table if row["subset"] == "accepted"]
         terminal.say(

@@ -1,5 +1,6 @@
 """`merge`."""
 
+import tomllib
 from typing import Annotated
 
 import typer
@@ -25,6 +26,17 @@ def merge(
     size: Annotated[str | None, typer.Option(metavar="WxH", help="Of every colour camera.")] = None,
     fps: Annotated[float | None, typer.Option(metavar="N", help="It must divide each source's.")] = None,
     validation: Annotated[float | None, typer.Option(metavar="SHARE", help="To hold out, as in 0.1.")] = None,
+    convert: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="TABLE", help="A [[convert]] of mix.toml, its keys parted by commas. Repeatable."
+        ),
+    ] = None,
+    alike: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A column or channel with one unit in all. Repeatable."),
+    ] = None,
+    robot_type: Annotated[str | None, typer.Option(metavar="NAME", help="If the sources' differ.")] = None,
     retime: options.Retime = False,
     config: options.Config = None,
     as_json: options.Json = False,
@@ -43,14 +55,25 @@ def merge(
         fps=fps,
         validation=validation,
         retime=retime,
+        robot_type=robot_type,
+        alike=alike,
         rename=_pairs(rename, "--rename"),
         tasks=_pairs(task, "--task"),
         video=video,
+        convert=list(map(_table, convert or [])),
     )
     if as_json:
         terminal.say_json({"path": mix.root, "episodes": len(mix.episodes)})
     else:
         terminal.say(f"{mix.root}/mix.toml defines a mix of {wording.count(len(mix.episodes), 'episode')}.")
+
+
+def _table(text: str) -> object:
+    try:
+        return tomllib.loads(f"table = {{{text}}}")["table"]
+    except tomllib.TOMLDecodeError:
+        example = 'source = "tuesday", columns = ["action"], scale = 0.001'
+        raise typer.BadParameter(f"Give TOML, as in '{example}'.", param_hint="--convert") from None
 
 
 def _pairs(texts: list[str] | None, option: str) -> dict[str, str]:

@@ -9,6 +9,7 @@ from eva_pipeline.base.errors import DatasetError, SettingsError
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.decisions.changes import Change, as_typed
 from eva_pipeline.catalog.decisions.saving import Update, save, save_changes
+from eva_pipeline.catalog.editing import cuts_task_short, edited
 from eva_pipeline.catalog.keys import MAX_UNCACHED, keys_with_previews
 from eva_pipeline.catalog.matching import find_ids, with_ids
 from eva_pipeline.catalog.snapshot import locked_snapshot, read_raw
@@ -17,7 +18,8 @@ from eva_pipeline.curation.selection import Selection, numbers_of, select
 from eva_pipeline.model import layout
 from eva_pipeline.model.decisions import EDIT_FIELDS, ISSUES, VIA_INSPECTION, VIA_SHARE, Take
 from eva_pipeline.model.episode import Episode
-from eva_pipeline.model.row import TRAIN, Decision
+from eva_pipeline.model.meanings.ending import CUT_SHORT
+from eva_pipeline.model.row import SUCCESS, TRAIN, Decision
 from eva_pipeline.model.source import Source
 from eva_pipeline.model.split import SplitRule
 from eva_pipeline.settings import Settings
@@ -113,7 +115,10 @@ class Judging:
         for episode, found in zip(chosen, inspected, strict=True):
             trim = stored_trim(episode, found.suggested_trim) if found.suggested_trim else None
             changes[episode.row.id] = replace(
-                also, trim=trim, expected={"trim": as_typed(episode.row)["trim"]}
+                also,
+                trim=trim,
+                outcome_end=_idle_from(episode, trim) if trim else None,
+                expected={"trim": as_typed(episode.row)["trim"]},
             )
         keys_with_previews(source, chosen, workers)
         with locked_snapshot(self._root, changing=True, known=source) as now:
@@ -151,6 +156,21 @@ def stored_trim(episode: Episode, kept: tuple[int, int]) -> str:
     (first, end), step = episode.edits.trim or (0, None), episode.edits.step
     start, stop = (first + frame * step for frame in kept)
     return f"{start}:{min(stop, end or len(episode.unedited.table()))}"
+
+
+def _idle_from(episode: Episode, trim: str) -> int | None:
+    """The end of a trim of idle frames, where an export could not tell by itself that the task is over."""
+    start, end = map(int, trim.split(":"))
+    is_mistaken = cuts_task_short(edited(episode, trim=(start, end))) and not cuts_task_short(episode)
+    return end if is_mistaken else None
+
+
+def loses_its_success(episode: Episode) -> bool:
+    """Whether its source claims a success that its trim may no longer show."""
+    if not episode.edits.trim:
+        return False
+    effects = episode.edit_effects()
+    return effects.is_cut_short and (episode.row.outcome == SUCCESS or CUT_SHORT in effects.losses)
 
 
 def _undoing(take: Take | None) -> Row:

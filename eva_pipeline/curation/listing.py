@@ -11,7 +11,7 @@ from eva_pipeline.curation.inspection.run import Inspector, among_others
 from eva_pipeline.model.codes import Severity
 from eva_pipeline.model.decisions import ISSUES, QUALITY
 from eva_pipeline.model.episode import Episode
-from eva_pipeline.model.row import INSPECTION, OUTCOME, normal_word
+from eva_pipeline.model.row import INSPECTION
 from eva_pipeline.model.source import Source
 from eva_pipeline.model.split import SplitRule
 from eva_pipeline.settings import Settings
@@ -54,7 +54,7 @@ def described(episode: Episode, rule: SplitRule, inspected: Inspected | None = N
         "trim": decisions["trim"] or None,
         "split": row.split,
         "subset": rule.subset(row).value,
-        "outcome": normal_word(row.fields.get(OUTCOME)),
+        "outcome": row.outcome,
         "is_doubtful": row.is_doubtful,
     } | origin
 

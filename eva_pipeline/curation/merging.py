@@ -15,6 +15,8 @@ from eva_pipeline.model.source import Source
 from eva_pipeline.settings.loading import faults_of
 from eva_pipeline.settings.mix import MixDefinition
 
+HOW_TO_SETTLE = "merge takes these as --alike, --convert and --robot-type."
+
 
 def merge(target: Path, sources: Sequence[Path], **settings: object) -> Source:
     """`settings` are the other keys of `mix.toml`. Those that are empty are left out."""
@@ -34,5 +36,9 @@ def merge(target: Path, sources: Sequence[Path], **settings: object) -> Source:
     except ValidationError as error:
         raise SettingsError("\n".join(faults_of(error))) from None
     source = read_mix(target, mix)
+    if differences := list(source.differences()):
+        raise SettingsError(
+            "\n".join(["The mix was not made:", *(f"  {each}" for each in differences), HOW_TO_SETTLE])
+        )
     replace_file(target / layout.MIX, tomlkit.dumps(document).encode())
     return source

@@ -5,19 +5,27 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from eva_pipeline.base.documents import Row
+from eva_pipeline.base.documents import Row, whole_number
+from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.catalog import non_finite
 from eva_pipeline.catalog.editing import kept_frames
 from eva_pipeline.catalog.snapshot import is_current
 from eva_pipeline.catalog.validation import Validation, refusal
+from eva_pipeline.curation.outdated import Outdated
 from eva_pipeline.curation.warnings import untrained_tasks, warnings
 from eva_pipeline.model import roles
+from eva_pipeline.model.edits import NO_EDITS
 from eva_pipeline.model.finding import Finding
 from eva_pipeline.model.forms import axis_names
-from eva_pipeline.model.info import Info
+from eva_pipeline.model.frame_map import FrameMap
+from eva_pipeline.model.info import FieldKind, Info
+from eva_pipeline.model.meanings.meaning import EpisodeEdit
+from eva_pipeline.model.meanings.registry import carry_row
+from eva_pipeline.model.meanings.unknown import Moves, outdated_fields
 from eva_pipeline.model.options import ExportOptions
 from eva_pipeline.model.plan import Plan, PlannedDataset, PlannedEpisode
-from eva_pipeline.model.row import PROVENANCE_FIELDS, TRAIN, EpisodeRow, Part, Subset, Verdict
+from eva_pipeline.model.relative_actions import ACTION, STATE, RelativeActions
+from eva_pipeline.model.row import OUTCOME, PROVENANCE_FIELDS, TRAIN, EpisodeRow, Part, Subset, Verdict
 from eva_pipeline.model.scan import Scan
 from eva_pipeline.model.source import Source
 from eva_pipeline.model.split import SplitRule, subset_of
@@ -35,10 +43,16 @@ def make_plan(validation: Validation, options: ExportOptions) -> Plan:
     for scan in sound:
         scan = _with_planned_row(scan, rule, details.get(scan.episode.index, ""))
         scans[Part.of(subset_of(scan.episode.row), scan.episode.row.split)].append(scan)
+    outdated, (relative, remarks) = (
+        Outdated.of(validation.source, scans[Part.TRAINING]),
+        relative_actions(source),
+    )
     parts = {
-        part: _plan_part(validation, part, own) for part, own in scans.items() if own or part != Part.HELD_OUT
+        part: replace(_plan_part(validation, part, own, outdated), relative_actions=relative)
+        for part, own in scans.items()
+        if own or part != Part.HELD_OUT
     }
-    said = [*validation.repairs, *warnings(validation), *untrained_tasks(parts)]
+    said = [*validation.repairs, *warnings(validation, parts.values()), *untrained_tasks(parts), *remarks]
     statistics = validation.statistics
     return Plan(source, options, parts, skipped, said, statistics.files, statistics.cameras)
 
@@ -68,15 +82,28 @@ def _require_finite(
         raise refusal(f"{source.name} cannot be exported, since a training run's loss would be NaN", errors)
 
 
+def relative_actions(source: Source) -> tuple[RelativeActions | None, list[str]]:
+    """What the action's statistics are to be of, and what to say if the sources of a mix disagree."""
+    found = {RelativeActions.of(dataset) for dataset in source.stored_datasets}
+    if len(found) == 1 and {ACTION, STATE} <= source.info.features.keys():
+        return found.pop(), []
+    remark = (
+        "the statistics are of absolute actions, since not all sources have them of the same relative ones"
+    )
+    return None, [remark] if any(found) else []
+
+
 def _with_planned_row(scan: Scan, rule: SplitRule, non_finite: str) -> Scan:
     row = scan.episode.row
     row = rule.planned_row(row if row.non_finite == non_finite else replace(row, non_finite=non_finite))
     return scan if row is scan.episode.row else replace(scan, episode=replace(scan.episode, row=row))
 
 
-def _plan_part(validation: Validation, part: Part, scans: Sequence[Scan]) -> PlannedDataset:
+def _plan_part(
+    validation: Validation, part: Part, scans: Sequence[Scan], outdated: Outdated
+) -> PlannedDataset:
     """Each is a whole dataset, and so has but one split."""
-    plan = replace(plan_dataset(validation, scans), splits={TRAIN: f"0:{len(scans)}"})
+    plan = replace(plan_dataset(validation, scans, outdated), splits={TRAIN: f"0:{len(scans)}"})
     if part is not Part.HELD_OUT:
         return plan
     episodes = [
@@ -113,9 +140,9 @@ def in_splits(source: Source, scans: Sequence[Scan]) -> list[Scan]:
 
 
 def plan_dataset(
-    validation: Validation, scans: Sequence[Scan], *, keep_task_indices: bool = False
+    validation: Validation, scans: Sequence[Scan], outdated: Outdated, *, keep_task_indices: bool = False
 ) -> PlannedDataset:
-    source, info = validation.source, _with_camera_names(validation.source.info)
+    source, info = validation.source, outdated.removed_from(_with_camera_names(validation.source.info))
     tasks, numbers = dict(source.tasks), {text: index for index, text in reversed(source.tasks.items())}
     meanings = [_tasks_in_use(source, scan) for scan in scans]
     for text in (text for own in meanings for text in own.values() if text not in numbers):
@@ -129,18 +156,42 @@ def plan_dataset(
     in_use = sorted(tasks if keep_task_indices else {index for own in found for index in own.values()})
     renumbered = {index: index if keep_task_indices else new for new, index in enumerate(in_use)}
     episodes, first_frame = [], 0
+    left_behind = {*outdated.columns, *outdated.info_fields, *outdated.files}
     for index, (scan, own, meaning) in enumerate(zip(scans, found, meanings, strict=True)):
         edits, stated = scan.episode.edits, validation.statistics.cameras.get(scan.episode.index, {})
         still_true = {
             key: each for key, each in stated.items() if not edits.of_camera(edits.stored_name(key))
         }
-        row = _row(scan, index, first_frame, [meaning[old] for old in scan.task_indices])
         new_task_index = {old: renumbered[number] for old, number in own.items()}
-        episodes.append(PlannedEpisode(scan, info, index, first_frame, row, new_task_index, still_true))
+        row = _row(scan, index, first_frame, [meaning[old] for old in scan.task_indices])
+        if (stated_task := whole_number(row.get("task_index"))) in new_task_index:
+            row["task_index"] = new_task_index[stated_task]
+        row, losses, stale = _carried(row, scan, info, outdated.moves)
+        left_behind.update(stale)
+        episodes.append(
+            PlannedEpisode(
+                scan, info, index, first_frame, row, new_task_index, still_true, losses, outdated.columns
+            )
+        )
         first_frame += scan.length
-    return PlannedDataset(
-        info, episodes, {new: tasks[index] for index, new in renumbered.items()}, _splits(scans)
-    )
+    texts = {new: tasks[index] for index, new in renumbered.items()}
+    return PlannedDataset(info, episodes, texts, _splits(scans), frozenset(left_behind))
+
+
+def _carried(row: Row, scan: Scan, info: Info, moves: Moves) -> tuple[Row, list[str], list[str]]:
+    """The row through the frame map, with what was lost of known kinds, and the fields left behind."""
+    episode, effects = scan.episode, scan.edit_effects
+    stale = outdated_fields(row, info, Moves.of(episode.edits) | moves & Moves.EPISODES)
+    row = {name: value for name, value in row.items() if name not in stale}
+    row |= {name: row["episode_index"] for name in info.declared_as(FieldKind.EPISODE) if name in row}
+    if episode.edits == NO_EDITS:
+        return row, [], stale
+    frames = FrameMap(episode.edits, scan.stored_length)
+    edit = EpisodeEdit(frames, info, episode.unedited.row, effects.is_cut_short, list(effects.losses))
+    try:
+        return carry_row(row, edit), edit.losses, stale
+    except DatasetError as error:
+        raise DatasetError(f"episode {episode.label}: {error}.") from error
 
 
 def _tasks_in_use(source: Source, scan: Scan) -> dict[int, str]:
@@ -182,7 +233,9 @@ def _row(scan: Scan, index: int, first_frame: int, tasks_of_frames: list[str]) -
             row[name] = value
     if episode.origin:
         row["source_dataset"] = episode.origin
-    if edits.trim or edits.shortest or edits.step > 1:
+    if edits.outcome:
+        row[OUTCOME] = edits.outcome
+    if edits.moves_frames:
         start, end, _ = kept_frames(edits).indices(scan.stored_length)
         row["source_frames"] = [start, end]
     if edits.step > 1:

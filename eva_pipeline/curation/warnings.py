@@ -1,10 +1,11 @@
 """What the reader of an export or an import should know of what it left out or changed."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from eva_pipeline.base import wording
 from eva_pipeline.catalog.validation import Validation
+from eva_pipeline.curation.outdated import left_behind_warnings
 from eva_pipeline.curation.skipping import is_flagged_as_damaged
 from eva_pipeline.model.codes import Code
 from eva_pipeline.model.edits import TRIMMED_PSNR_DB
@@ -30,7 +31,7 @@ WORTH_SAYING = (
 WITH_REMEDY = (Code.DOUBTFUL_MATCH, Code.OUTDATED_VERDICT, Code.UNMEASURED_CHANNEL)
 
 
-def warnings(validation: Validation) -> list[str]:
+def warnings(validation: Validation, plans: Collection[PlannedDataset] = ()) -> list[str]:
     said = []
     worth_saying = (Code.UNLISTED_FILE, Code.NON_FINITE, *WITH_REMEDY, *WORTH_SAYING)
     for finding in summarized(merged(each for each in validation.findings if each.code in worth_saying)):
@@ -47,7 +48,11 @@ def warnings(validation: Validation) -> list[str]:
     for scan in validation.scans:
         for loss in _losses(validation.source, scan):
             affected[loss].append(scan.episode.index)
+    for episode in (episode for plan in plans for episode in plan.episodes):
+        for loss in dict.fromkeys(episode.losses):
+            affected[loss].append(episode.source.index)
     said += [f"{wording.name_episodes(indices)}: {loss}" for loss, indices in affected.items()]
+    said += left_behind_warnings(frozenset().union(*(plan.left_behind for plan in plans)))
     if left_out := validation.source.side_files.left_out:
         said.append(f"left out, being no part of the format: {', '.join(left_out)}")
     return said

@@ -4,6 +4,7 @@ Nothing is synced here: that would wait for the data, which the disk can write d
 """
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar, cast
 
@@ -13,8 +14,8 @@ from eva_pipeline.base.errors import ExportError
 from eva_pipeline.base.fingerprint import Checksums
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.validation import refusal
-from eva_pipeline.export.card import CARD, true_card
 from eva_pipeline.export.reuse import EarlierWork, NewFile
+from eva_pipeline.export.side_writing import write_side_files
 from eva_pipeline.export.subset_statistics import subset_statistics, with_usable_quantiles
 from eva_pipeline.formats.registry import load_format
 from eva_pipeline.model import layout, modality, statistics
@@ -75,7 +76,9 @@ def write_metadata(
     """`stated` goes into `info.json`, over what the plan gives. Returns what a user should know."""
     format, info, episodes = load_format(name), plan.info, plan.episodes
     fidelity = format.fidelity(info, options)
-    each, pooled = subset_statistics(plan, workers)
+    each, pooled = subset_statistics(
+        plan if fidelity.is_lerobot else replace(plan, relative_actions=None), workers
+    )
     pooled, remarks = with_usable_quantiles(pooled, info)
     if fidelity.is_lerobot:
         left_out = statistics.refused_by_lerobot(each, info.cameras)
@@ -95,26 +98,10 @@ def write_metadata(
     (root / layout.EPISODES).write_bytes(to_lines(episode.row for episode in episodes))
     tasks = ({"task_index": index, "task": task} for index, task in plan.tasks.items())
     (root / layout.TASKS).write_bytes(to_lines(tasks))
-    _write_side_files(source, plan, root, fields)
+    write_side_files(source, plan, root, fields)
     if fidelity.has_modality and (parts := modality.for_export(source)):
         (root / modality.MODALITY).write_bytes(to_document(parts))
     return remarks
-
-
-def _write_side_files(source: Source, plan: PlannedDataset, root: Path, info: Row) -> None:
-    for file, copy in source.side_files.whole.items():
-        (root / copy).parent.mkdir(parents=True, exist_ok=True)
-        if copy == CARD:
-            (root / copy).write_bytes(true_card((source.root / file).read_bytes(), info))
-        else:
-            shutil.copyfile(source.root / file, root / copy)
-    for file in source.side_files.per_episode:
-        rows = (
-            row | {"episode_index": episode.index}
-            for episode in plan.episodes
-            for row in episode.source.row.side_rows.get(file, [])
-        )
-        (root / file).write_bytes(to_lines(rows))
 
 
 def _renamed(fidelity: Fidelity, by_feature: dict[str, Value]) -> dict[str, Value]:

@@ -21,7 +21,8 @@ from eva_pipeline.catalog.scanning import Scanner
 from eva_pipeline.catalog.snapshot import read_any, read_raw
 from eva_pipeline.catalog.validation import Validation, require_no_map
 from eva_pipeline.curation.carrying import Carried
-from eva_pipeline.curation.planning import in_splits, partition_broken, plan_dataset
+from eva_pipeline.curation.outdated import Outdated
+from eva_pipeline.curation.planning import in_splits, partition_broken, plan_dataset, relative_actions
 from eva_pipeline.curation.repairs import repaired, retimed, seekable, with_rebuilt_list
 from eva_pipeline.curation.tidying import tidied
 from eva_pipeline.curation.warnings import encodings, warnings
@@ -30,7 +31,8 @@ from eva_pipeline.export.building import write_data, write_metadata
 from eva_pipeline.export.reuse import EarlierWork
 from eva_pipeline.export.verify.expectation import Original
 from eva_pipeline.export.verify.report import Point, Report, VerificationError
-from eva_pipeline.export.verify.subset import Expectations, check_subset
+from eva_pipeline.export.verify.rules import Expectations
+from eva_pipeline.export.verify.subset import check_subset
 from eva_pipeline.formats.foreign.mapping import Mapping
 from eva_pipeline.formats.foreign.source import foreign_source
 from eva_pipeline.formats.foreign.survey import Survey, is_foreign
@@ -45,6 +47,7 @@ from eva_pipeline.model.options import ExportOptions
 from eva_pipeline.model.plan import PlannedDataset, PlannedEpisode
 from eva_pipeline.model.row import APPENDED_SPLIT, PROVENANCE_FIELDS
 from eva_pipeline.model.scan import Scan
+from eva_pipeline.model.side_tables import side_file
 from eva_pipeline.model.source import Source
 from eva_pipeline.model.source_map import SourceMap
 from eva_pipeline.settings.sections import Collection
@@ -196,15 +199,19 @@ def _import(
     )
     if not new:
         return done
-    if raw:
-        appending.require_fit(tidy.info, raw)
     plan, folder = _plan(replace(validation, source=tidy), new), work / "dataset"
+    if raw:
+        appending.require_fit(plan.info, raw)
     report = _write_and_verify(tidy, plan, folder, workers)
-    repairs, said = [*repairs, *validation.repairs, *encodings(plan.episodes)], [*said, *warnings(validation)]
+    repairs, said = (
+        [*repairs, *validation.repairs, *encodings(plan.episodes)],
+        [*said, *warnings(validation, [plan])],
+    )
     said += (warning.rstrip(".") for warning in report.warnings)
     if raw:
         load_import_format().append_dataset(read_any(folder), target)
-        if lost := [file for file in tidy.side_files.per_episode if file != layout.REVIEWS]:
+        tables = (file for file in tidy.side_files.whole if side_file(tidy, file).episode_column)
+        if lost := [file for file in [*tidy.side_files.per_episode, *tables] if file != layout.REVIEWS]:
             said.append(f"--append leaves out the episodes' rows of {', '.join(lost)}")
     else:
         before, after = dataset.info.fields if dataset.has_metadata else {}, Info.read(folder).fields
@@ -239,8 +246,9 @@ def _plan(validation: Validation, scans: list[Scan]) -> PlannedDataset:
     """Every task keeps its number, and the episodes their order, unless that would scatter a split."""
     runs = [name for name, _ in groupby(scan.episode.row.split for scan in scans)]
     ordered = scans if len(set(runs)) == len(runs) else in_splits(validation.source, scans)
-    plan = plan_dataset(validation, ordered, keep_task_indices=True)
+    plan = plan_dataset(validation, ordered, Outdated.of(validation.source, ordered), keep_task_indices=True)
     plan = replace(plan, episodes=[replace(episode, row=_row(episode)) for episode in plan.episodes])
+    plan = replace(plan, relative_actions=relative_actions(validation.source)[0])
     return plan.with_copying(load_import_format().fidelity(plan.info, ExportOptions()).copying)
 
 
@@ -273,6 +281,7 @@ def _write_and_verify(source: Source, plan: PlannedDataset, folder: Path, worker
             each.packet_digests,
             each.source.origin,
             each.camera_statistics,
+            subtasks=source.dataset_of(each.source).side_files.subtasks,
         )
         for each in plan.episodes
     ]
@@ -285,7 +294,12 @@ def _write_and_verify(source: Source, plan: PlannedDataset, folder: Path, worker
         [each.source.index for each in plan.episodes],
         splits,
         audit,
-        Expectations(IMPORT_FORMAT, is_import=True),
+        Expectations(
+            IMPORT_FORMAT,
+            is_import=True,
+            left_behind=plan.left_behind,
+            relative_actions=plan.relative_actions,
+        ),
         workers,
     ).report()
     if not report.is_intact:

@@ -18,6 +18,7 @@ from eva_pipeline.export.record import (
 )
 from eva_pipeline.model.edits import NO_EDITS
 from eva_pipeline.model.plan import Plan, PlannedEpisode
+from eva_pipeline.model.row import Part
 from eva_pipeline.model.source import Source
 
 
@@ -44,6 +45,8 @@ def make_record(plan: Plan, name: str) -> Record:
         description_sha256=description,
         side_files=side_files,
         statistics_files=plan.statistics_files,
+        left_behind=sorted({name for part in plan.parts.values() for name in part.left_behind}),
+        relative_actions=plan.parts[Part.TRAINING].relative_actions,
         subsets=subsets,
         skipped=[
             SkippedEpisode(

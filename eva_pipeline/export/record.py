@@ -12,6 +12,7 @@ from eva_pipeline.model import layout
 from eva_pipeline.model.edits import NO_EDITS, Edits
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.options import Compression, ExportOptions
+from eva_pipeline.model.relative_actions import RelativeActions
 from eva_pipeline.model.row import TRAIN, Part, Subset
 from eva_pipeline.model.source import Source
 
@@ -75,7 +76,9 @@ class Record(Sealed):
     FORMAT_VERSION = 2
 
     format_version: int = 2
-    """In version 1, held-out episodes lay among the others, and nothing was retimed or refused unasked."""
+    """In version 1, held-out episodes lay among the others, nothing was retimed or refused unasked,
+    and whatever named a frame was copied as it was.
+    """
     export_id: str
     format: str
     source_dir: str
@@ -94,6 +97,9 @@ class Record(Sealed):
     side_files: dict[str, Fingerprint]
     statistics_files: dict[str, Fingerprint | None] = {}
     """Where the cameras' statistics were taken from. None for a file that was missing."""
+    left_behind: list[str] = []
+    """The columns, fields and side files that named frames or episodes which have moved."""
+    relative_actions: RelativeActions | None = None
     subsets: dict[Subset, SubsetRecord]
     skipped: list[SkippedEpisode]
     warnings: list[str]

@@ -6,13 +6,18 @@ from enum import StrEnum
 from eva_pipeline.base import wording
 from eva_pipeline.base.errors import ExportError
 from eva_pipeline.base.fingerprint import Compare
+from eva_pipeline.catalog.mix import Mix
 from eva_pipeline.export.changes import Changes
 from eva_pipeline.export.ownership import why_not_ours
 from eva_pipeline.export.pair import Pair
 from eva_pipeline.export.record import RECORD, Record
 from eva_pipeline.export.verify.report import REPORT, Report
+from eva_pipeline.model.edits import NO_EDITS
+from eva_pipeline.model.meanings.registry import known_columns, known_fields
+from eva_pipeline.model.meanings.unknown import Moves, outdated_columns, outdated_fields
 from eva_pipeline.model.options import ExportOptions
 from eva_pipeline.model.row import TRAIN, Part, Subset
+from eva_pipeline.model.side_tables import outdated_files, side_file
 from eva_pipeline.model.source import Source
 from eva_pipeline.model.split import SplitRule
 
@@ -75,7 +80,35 @@ def staleness(
         reasons.append(f"the source lacks files of {wording.name_episodes(gone)}")
     if record.source_dir != str(dataset.root.resolve()):
         reasons.append(f"it was made from {record.source_dir}")
+    if record.format_version == 1 and _has_outdated_meaning(record, dataset):
+        reasons.append(
+            "it has frame or episode numbers, or units, that an earlier release copied as they were"
+        )
     return reasons + unmet_requirements(record, report, required)
+
+
+def _has_outdated_meaning(record: Record, dataset: Source) -> bool:
+    """It goes by names, which is all that the metadata shows."""
+    info, moves = dataset.info, Moves.NOTHING
+    if record.subsets[Subset.ACCEPTED].source_indices != list(range(len(record.episodes))) or isinstance(
+        dataset, Mix
+    ):
+        moves |= Moves.EPISODES
+    has_known_columns = bool(known_columns(info.features, info))
+    for episode in dataset.episodes:
+        own, row = Moves.of(episode.edits), episode.row.fields
+        moves |= own
+        if has_known_columns and episode.edits != NO_EDITS:
+            return True
+        if (own and known_fields(row, info)) or outdated_fields(row, info, own | moves & Moves.EPISODES):
+            return True
+    has_tables = any(side_file(dataset, file).episode_column for file in dataset.side_files.whole)
+    return bool(
+        (has_tables and Moves.EPISODES in moves)
+        or outdated_files(dataset, moves)
+        or outdated_columns(info, moves)
+        or (isinstance(dataset, Mix) and any(dataset.differences()))
+    )
 
 
 def unmet_requirements(record: Record, report: Report, required: ExportOptions) -> list[str]:

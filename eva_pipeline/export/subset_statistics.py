@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from eva_pipeline.model.histogram import FLAT_SHARE, Histogram
 from eva_pipeline.model.info import Info
 from eva_pipeline.model.non_finite import name_channels
 from eva_pipeline.model.plan import PlannedDataset, PlannedEpisode
+from eva_pipeline.model.relative_actions import ACTION, RELATIVE_ACTION, STATE, RelativeActions
 from eva_pipeline.model.statistics import (
     MOMENTS,
     QUANTILES,
@@ -31,7 +33,7 @@ def subset_statistics(plan: PlannedDataset, workers: Workers) -> tuple[EpisodeSt
     # Histograms are megabytes each, so there is one set for each worker.
     size = max(1, math.ceil(len(plan.episodes) / workers.count))
     shares = [plan.episodes[start : start + size] for start in range(0, len(plan.episodes), size)]
-    described = workers.map("Describing tables", _of_tables, shares)
+    described = workers.map("Describing tables", partial(_of_tables, plan.relative_actions), shares)
     each = [summaries for own, _ in described for summaries in own]
     for summaries, cameras in zip(each, _of_cameras(plan.episodes, workers), strict=True):
         summaries.update(cameras)
@@ -42,6 +44,11 @@ def subset_statistics(plan: PlannedDataset, workers: Workers) -> tuple[EpisodeSt
         for histogram in rest:
             whole.merge(histogram)
         pooled[name] = whole.completed(pooled[name])
+    if RELATIVE_ACTION in pooled:
+        pooled[ACTION] = pooled.pop(RELATIVE_ACTION)
+        each = [
+            {name: own for name, own in summaries.items() if name != RELATIVE_ACTION} for summaries in each
+        ]
     return each, pooled
 
 
@@ -66,11 +73,15 @@ def with_usable_quantiles(pooled: dict[str, Summary], info: Info) -> tuple[dict[
     return usable, [remark] if named else []
 
 
-def _of_tables(episodes: Sequence[PlannedEpisode]) -> tuple[EpisodeStatistics, Histograms]:
+def _of_tables(
+    relative: RelativeActions | None, episodes: Sequence[PlannedEpisode]
+) -> tuple[EpisodeStatistics, Histograms]:
     each, histograms = [], Histograms()
     for episode in episodes:
         with episode.named_in_errors():
             columns = numeric(to_columns(episode.table(), without=episode.image_keys))
+        if relative and episode.length >= relative.chunk_size:
+            columns[RELATIVE_ACTION] = relative.values(columns[ACTION], columns[STATE])
         each.append(summarise(columns))
         for name, numbers in columns.items():
             key, channels = (name, each[-1][name].shape), channels_of(numbers)

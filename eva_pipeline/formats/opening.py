@@ -15,6 +15,7 @@ from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.finding import Finding, FindingError
 from eva_pipeline.model.format import RawFormat
 from eva_pipeline.model.info import Info
+from eva_pipeline.model.meanings.subtask_index import read_subtasks
 from eva_pipeline.model.row import EpisodeRow, latest_review, reviewed
 from eva_pipeline.model.side_files import SideFiles
 from eva_pipeline.model.source import Source
@@ -42,6 +43,7 @@ def open_dataset(root: Path, only: Collection[int] | None = None) -> Source:
     try:
         source = open_source(root, only)
         side_files = SideFiles.read(root, source.loose_files, only)
+        side_files = replace(side_files, subtasks=read_subtasks(root, source.info))
     except FileError as error:
         finding = Finding.of_error(root, error, "meta")
         if finding.code in ACCIDENTS:

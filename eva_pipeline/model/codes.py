@@ -58,6 +58,7 @@ class Code(Enum):
     RANGE_OVERLAP = "error", f"Two episodes claim the same data. Convert the dataset again, {SKIP}"
     RANGE_PAST_END = "error", f"The shard is cut short, or the range is wrong. Restore it, {SKIP}"
     BAD_LAYOUT = "error", "Export it again."
+    SOURCES_DIFFER = "error", "Settle it in mix.toml."
     CHECKSUM_MISMATCH = "error", "This copy is not the one that was verified. Copy it again."
 
     NAMES_MISMATCH = "warning", "Give one name for each value."

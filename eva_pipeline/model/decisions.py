@@ -10,7 +10,7 @@ from eva_pipeline.model.row import Quality, Verdict
 VERDICT, NOTE, QUALITY, ISSUES = "qc_verdict", "qc_note", "quality", "quality_issues"
 ROW_FIELDS = (VERDICT, NOTE, QUALITY, ISSUES)
 """These are fields of an episode's row too."""
-EDIT_FIELDS = ("trim", "task", "split")
+EDIT_FIELDS = ("trim", "task", "split", "outcome", "outcome_end")
 VIA_ROWS = "the dataset's rows"
 VIA_SHARE = "the share for validation"
 VIA_INSPECTION = "inspection"

@@ -1,6 +1,8 @@
 """What is done to an episode on its way out. It is only data: verification reads it, but not its code."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from eva_pipeline.media.encoding import Encoding
 
@@ -11,16 +13,32 @@ RESAMPLED_PSNR_DB = 24
 
 
 @dataclass(frozen=True)
+class Conversion:
+    """Into another unit: `value * scale + offset`."""
+
+    column: str
+    channels: tuple[int, ...]
+    scale: float
+    offset: float
+
+
+@dataclass(frozen=True)
 class Edits:
     """Columns and cameras go by the names that the source stores them under."""
 
     trim: tuple[int, int | None] | None = None
     """The first frame kept, and the first left out."""
     task: str | None = None
+    outcome: str | None = None
+    """As a person has decided it."""
+    outcome_end: int | None = None
+    """The frames before this one are known to show the outcome."""
 
     dropped: tuple[str, ...] = ()
     renamed: dict[str, str] = field(default_factory=dict)
     renamed_tasks: dict[str, str] = field(default_factory=dict)
+    renumbered_subtasks: dict[int, int] = field(default_factory=dict)
+    conversions: tuple[Conversion, ...] = ()
     sizes: dict[str, tuple[int, int]] = field(default_factory=dict)
     """The new height and width of some cameras."""
     step: int = 1
@@ -44,6 +62,15 @@ class Edits:
     task_index: int | None = None
     """For a table that `tidy` finds without one."""
 
+    def __repr__(self) -> str:
+        """Only those that are made. Digests are taken of this, which a new kind of edit must not change."""
+        made = (f"{name}={value!r}" for name, value in vars(self).items() if value != getattr(NO_EDITS, name))
+        return f"Edits({', '.join(made)})"
+
+    @property
+    def moves_frames(self) -> bool:
+        return bool(self.trim or self.shortest or self.step > 1)
+
     @property
     def in_any_format(self) -> "Edits":
         """Without those that some formats need and others do not."""
@@ -62,3 +89,12 @@ class Edits:
 
 
 NO_EDITS = Edits()
+
+
+class EditEffects(NamedTuple):
+    """What only an episode's table can tell of its edits."""
+
+    is_cut_short: bool = False
+    """Whether the trim ends before the task does."""
+    losses: Sequence[str] = ()
+    """What could not be carried, for the user."""

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from enum import StrEnum
 from fractions import Fraction
 from pathlib import Path
 from typing import Self
@@ -15,6 +16,20 @@ from eva_pipeline.model import layout
 MIN_FPS, MAX_FPS = 0.01, 10_000
 INDEX_COLUMNS = ("episode_index", "index", "task_index")
 TOTALS = ("total_episodes", "total_frames", "total_tasks", "total_videos", "total_chunks", "splits")
+
+
+FIELD_KINDS = "field_kinds"
+
+
+class FieldKind(StrEnum):
+    """What a user can declare a column, a field or a file to be."""
+
+    FRAME = "frame"
+    TIME = "time"
+    EPISODE = "episode"
+    SPANS = "spans"
+    INCLUSIVE_SPANS = "inclusive_spans"
+    CONSTANT = "constant"
 
 
 @dataclass(frozen=True)
@@ -36,6 +51,9 @@ class Info:
                 raise FileError(path, f"the feature {name!r} has no dtype.")
         if not whole_number(fields.get("chunks_size", layout.DEFAULT_CHUNKS_SIZE)):
             raise FileError(path, "chunks_size must be a whole number from 1 up.")
+        kinds = fields.get(FIELD_KINDS, {})
+        if not isinstance(kinds, dict) or not all(kind in list(FieldKind) for kind in kinds.values()):
+            raise FileError(path, f"{FIELD_KINDS} must give each name one of {', '.join(FieldKind)}.")
         return cls(fields)
 
     @property
@@ -56,6 +74,14 @@ class Info:
     def features(self) -> dict[str, Row]:
         features: dict[str, Row] = self.fields["features"]
         return features
+
+    @property
+    def field_kinds(self) -> dict[str, str]:
+        kinds: dict[str, str] = self.fields.get(FIELD_KINDS, {})
+        return kinds
+
+    def declared_as(self, *kinds: FieldKind) -> list[str]:
+        return [name for name, kind in self.field_kinds.items() if kind in kinds]
 
     @property
     def video_keys(self) -> list[str]:

@@ -37,6 +37,7 @@ V3_VIDEO_PATH = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d
 V3_EPISODES_PATH = "meta/episodes/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
 V3_EPISODES = "meta/episodes"
 V3_TASKS = "meta/tasks.parquet"
+SUBTASKS = "meta/subtasks.parquet"
 
 DEFAULT_CHUNKS_SIZE = 1000
 MAX_NAME_BYTES = 180  # Of a file name's 255, this leaves room for a staging or copy suffix.

@@ -1,6 +1,6 @@
 """The plan: which source episode becomes which. Writers read the source through it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Self
@@ -18,8 +18,9 @@ from eva_pipeline.media.scan import VideoScan
 from eva_pipeline.model.edits import NO_EDITS
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.finding import Finding, FindingError
-from eva_pipeline.model.info import Info
+from eva_pipeline.model.info import FieldKind, Info
 from eva_pipeline.model.options import ExportOptions
+from eva_pipeline.model.relative_actions import RelativeActions
 from eva_pipeline.model.row import Part, Subset
 from eva_pipeline.model.scan import Scan
 from eva_pipeline.model.source import Source
@@ -54,6 +55,9 @@ class PlannedEpisode:
     row: Row
     new_task_index: dict[int, int]
     camera_statistics: dict[str, Summary]
+    losses: Sequence[str] = ()
+    """What its edits could not carry, for the user."""
+    dropped_columns: Sequence[str] = ()
     copying: Copying | None = None
     """Set once the format is known, unless it copies no packets."""
 
@@ -83,13 +87,23 @@ class PlannedEpisode:
         is_annotated = any(map(self.info.is_annotation, self.scan.forms))
         used = self.new_task_index if is_annotated else self.scan.task_indices
         tasks = [(old, self.new_task_index.get(old)) for old in used]
-        edits = [] if self.source.edits == NO_EDITS else [repr(self.source.edits)]
+        edits: list[object] = (
+            [] if self.source.edits == NO_EDITS else [repr(self.source.edits), self.source.row.stated_tasks]
+        )
+        if edits or self.dropped_columns or self.info.field_kinds:
+            edits += [
+                repr([self.dropped_columns, self.info.field_kinds, self.scan.edit_effects.is_cut_short])
+            ]
         return [self.scan.identity(), self.index, self.first_frame, tasks, is_annotated, *edits]
 
     def table(self) -> pa.Table:
         """The source's table, renumbered."""
         table = self.source.table()
-        table = with_values(table, "episode_index", np.full(len(table), self.index))
+        if dropped := set(self.dropped_columns).intersection(table.column_names):
+            table = table.drop_columns(list(dropped))
+        for name in ("episode_index", *self.info.declared_as(FieldKind.EPISODE)):
+            if name in table.column_names:
+                table = with_values(table, name, np.full(len(table), self.index))
         table = with_values(table, "index", self.first_frame + np.arange(len(table)))
         for name in self.info.task_columns(table.column_names):
             old = np.ravel(to_column(table[name])).tolist()
@@ -158,6 +172,10 @@ class PlannedDataset:
     episodes: list[PlannedEpisode]
     tasks: dict[int, str]
     splits: dict[str, str]
+    left_behind: frozenset[str] = frozenset()
+    """The columns, fields and side files that would be wrong in it."""
+    relative_actions: RelativeActions | None = None
+    """If the action's statistics are to be of those."""
     is_held_out: bool = False
 
     def with_copying(self, copying: Copying | None) -> Self:

@@ -17,6 +17,7 @@ ACTION = (r"actions?", r"actions?\..*(qpos|joints?|joint_pos\w*|positions?)", r"
 ENVIRONMENT_STATE = r"observations?\.environment_state"
 VELOCITY = r"(?!action).*(?<![a-z])(qvel|vel|velocity|velocities)"
 EFFORT = r"(?!action).*(?<![a-z])(efforts?|torques?)"
+GRIPPER = re.compile(r"grip|finger|jaw|claw", re.IGNORECASE)
 CAMERA_PREFIX = re.compile(r"^observations?\.(images?\.)?")
 
 

@@ -84,7 +84,7 @@ class EpisodeRow:
     side_rows: dict[str, list[Row]] = field(default_factory=dict)
     """Its rows in each of the other per-episode files of `meta/`."""
     edit: Row = field(default_factory=dict)
-    """The `trim`, `task` and `split` that have been decided for it."""
+    """Those of the `EDIT_FIELDS` that have been decided for it."""
     is_doubtful: bool = False
     """Whether something was decided of a take that it may or may not be."""
     split: str = TRAIN
@@ -108,8 +108,14 @@ class EpisodeRow:
 
     @property
     def is_failure(self) -> bool:
-        """Whether its source says that the task was not done."""
-        return normal_word(self.fields.get(OUTCOME)) == FAILURE or self.fields.get("success") is False
+        return self.outcome == FAILURE
+
+    @property
+    def outcome(self) -> str | None:
+        """Whether the task was done, as a person has decided or else as its source says."""
+        flag = self.fields.get("success")
+        stated = FAILURE if flag is False else normal_word(self.fields.get(OUTCOME))
+        return self.edit.get(OUTCOME) or stated or (SUCCESS if flag is True else None)
 
     @property
     def note(self) -> str:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from eva_pipeline.base.fingerprint import Compare, Fingerprint, value_sha256
 from eva_pipeline.media.scan import VideoScan
+from eva_pipeline.model.edits import EditEffects
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.finding import Finding
 from eva_pipeline.model.forms import Form
@@ -25,6 +26,7 @@ class Scan:
     table_bytes: int = 0
     task_indices: list[int] = field(default_factory=list)
     grid_error_sec: float = 0
+    edit_effects: EditEffects = EditEffects()  # noqa: RUF009
     non_finite: dict[str, NonFinite] = field(default_factory=dict)
     summaries: dict[str, Summary] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)

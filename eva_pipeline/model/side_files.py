@@ -1,6 +1,7 @@
 """The files that a dataset has besides LeRobot's own, sorted by what an export must do with them."""
 
 import os
+import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,14 +23,22 @@ STANDARD = {
 }
 CREDITS = ("README", "LICENSE", "LICENCE", "NOTICE", "CITATION")
 LEFTOVERS = ("~", ".bak", ".lock", ".orig", ".tmp")
+# A copy of a file may have the notes and the rows of rejected episodes.
+BACKUP = re.compile(
+    r".*([._ -](bak|bk|backup|old|orig|original|copy|save|swp|tmp|prev)[\d_-]*| \(\d+\)| copy \d+)(\..*)?"
+    r"|(backup|copy of|#).*|(episodes|qc|info|tasks|stats)\.(json|jsonl|parquet)[._-].*",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
 class SideFiles:
     whole: dict[str, str] = field(default_factory=dict)
-    """They describe the whole dataset, as `modality.json` does, and are copied. Each with its copy's name."""
+    """They describe the whole dataset, as `modality.json` does, or are tables. Each with its copy's name."""
     per_episode: dict[str, list[Line]] = field(default_factory=dict)
     """Their rows name episodes, as those of `qc.jsonl` do, and are split and renumbered."""
+    subtasks: dict[int, str] = field(default_factory=dict)
+    """What the numbers of the column `subtask_index` stand for."""
     left_out: list[str] = field(default_factory=list)
     """They may hold rejected episodes in a form we cannot split, so they stay behind with a warning."""
 
@@ -85,7 +94,11 @@ def _holds_no_file(path: Path) -> bool:
 
 
 def _travels(name: str) -> bool:
-    if name.endswith(LEFTOVERS) or layout.CONTROL_CHARACTER.search(name):
+    if (
+        name.endswith(LEFTOVERS)
+        or BACKUP.fullmatch(name.removeprefix("meta/"))
+        or layout.CONTROL_CHARACTER.search(name)
+    ):
         return False
     return name.startswith("meta/") or name.upper().startswith(CREDITS)
 

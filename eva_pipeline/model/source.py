@@ -1,5 +1,6 @@
 """A dataset as its metadata describes it at one moment, in whatever format it lies."""
 
+import os
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -74,6 +75,11 @@ class Source:
     def stored_datasets(self) -> list["Source"]:
         """Itself, or a mix's sources."""
         return [self]
+
+    def dataset_with(self, file: str) -> "Source":
+        """The dataset that one of its side files belongs to."""
+        path = Path(os.path.normpath(self.root.resolve() / file))
+        return next((each for each in self.stored_datasets if path.is_relative_to(each.root.resolve())), self)
 
     def decided(self, episode: Episode) -> Decided:
         return self.dataset_of(episode).decisions.of(episode.source_index)

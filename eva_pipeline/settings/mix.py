@@ -3,16 +3,39 @@
 import os
 import re
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator
 
+from eva_pipeline.base.documents import Row
 from eva_pipeline.model import layout
+from eva_pipeline.model.info import FIELD_KINDS, FieldKind
 from eva_pipeline.settings.loading import read_toml
 from eva_pipeline.settings.section import Section
 from eva_pipeline.settings.storage import Video
 
 MAX_SIDE = 8192
+
+
+Number = Annotated[float, Field(strict=True)]
+
+
+class Convert(Section):
+    """One `[[convert]]`: some of a source's channels become `value * scale + offset`."""
+
+    source: str
+    columns: list[str] = Field(min_length=1)
+    channels: list[str | Annotated[int, Field(ge=0, strict=True)]] = []
+    """By name or position. Empty for all."""
+    scale: Number = 1
+    offset: Number = 0
+
+    @field_validator("scale")
+    @classmethod
+    def _not_zero(cls, scale: float) -> float:
+        if not scale:
+            raise ValueError("0 would erase the values")
+        return scale
 
 
 class MixDefinition(Section):
@@ -27,6 +50,11 @@ class MixDefinition(Section):
     rename: dict[str, str] = {}
     tasks: dict[str, str] = {}
     video: Video = Field(default_factory=Video)
+    robot_type: str | None = None
+    alike: list[str] = []
+    """Columns or channels that have one unit and one zero in all sources, whatever their ranges suggest."""
+    convert: list[Convert] = []
+    field_kinds: dict[str, FieldKind] = {}
 
     @classmethod
     def read(cls, root: Path) -> Self:
@@ -49,6 +77,11 @@ class MixDefinition(Section):
         ):
             raise ValueError("one of them is empty")
         return given
+
+    def to_json(self) -> Row:
+        """Without unused keys that are newer than an export may be, which would make that stale."""
+        unused = {name for name in ("robot_type", "alike", "convert", FIELD_KINDS) if not getattr(self, name)}
+        return self.model_dump(mode="json", exclude=unused)
 
     @property
     def height_and_width(self) -> tuple[int, int] | None:

@@ -153,11 +153,12 @@ def test_actions_that_mean_something_else_are_not_checked_against_the_state(raw)
 def test_episodes_are_compared_with_each_other(tmp_path):
     same = {"length": 20, "columns": {STATE: [[n / 100] * 3 for n in range(20)], ACTION: None}}
     raw = make_dataset(tmp_path / "raw", [same, *[{"length": 20}] * 3, {"length": 3}, same], cameras=())
+    of_white_noise = ("spike", "gripper_chatter")
     warnings = [
         [
             each.code.name
             for each in episode.findings
-            if each.severity.flag == "warn" and each.code.name != "spike"
+            if each.severity.flag == "warn" and each.code.name not in of_white_noise
         ]
         for episode in inspect(raw)
     ]

@@ -92,8 +92,10 @@ def with_decided(stored: Episode, decided: Decided, splits: dict[str, range]) ->
     if (edit, split, is_doubtful) != (row.edit, row.split, row.is_doubtful):
         row = replace(row, edit=edit, split=split, is_doubtful=is_doubtful)
     episode = stored if row is stored.row else stored.with_row(row)
-    trim, task = edit.get("trim"), edit.get("task")
-    return edited(episode, trim=trim and tuple(trim), task=task) if trim or task else episode
+    edits = {
+        name: tuple(value) if name == "trim" else value for name, value in edit.items() if name != "split"
+    }
+    return edited(episode, None, **edits) if edits else episode
 
 
 def _lines_left_behind(dataset: Source, *, keep: bool) -> dict[bytes, bytes]:
@@ -219,7 +221,7 @@ def _outdated_verdicts(episodes: list[Episode], decisions: Decisions) -> Iterato
 def _doubts(episodes: list[Episode], decisions: Decisions) -> Iterator[Finding]:
     for episode in (episode for episode in episodes if episode.row.is_doubtful):
         fields = decisions.of(episode.index).unconfirmed
-        waiting = [name for name in EDIT_FIELDS if name in fields]
+        waiting = [name for name in EDIT_FIELDS if name in fields and name != "outcome_end"]
         waiting = ["pass", *waiting] if fields.get(VERDICT) == Verdict.PASS else waiting
         outcomes = ["the rejection holds"] if fields.get(VERDICT) == Verdict.FAIL or QUALITY in fields else []
         outcomes += [f"its {' and '.join(waiting)} will count once confirmed"] if waiting else []

@@ -7,7 +7,7 @@ from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import ConflictError, SettingsError
 from eva_pipeline.model.decisions import NOTE, VERDICT
 from eva_pipeline.model.episode import Episode
-from eva_pipeline.model.row import TRAIN, VAL, Decision, EpisodeRow, normal_word
+from eva_pipeline.model.row import FAILURE, OUTCOME, SUCCESS, TRAIN, VAL, Decision, EpisodeRow, normal_word
 
 MAX_TEXT_CHARACTERS = 10_000
 SPLITS = (TRAIN, VAL)
@@ -24,12 +24,18 @@ class Change:
     trim: str | None = None
     task: str | None = None
     split: str | None = None
+    outcome: str | None = None
+    outcome_end: int | None = None
+    """Says that the frames before this one show the outcome, whatever it is."""
     expected: dict[str, str] | None = None
     """Some of `as_typed(row)` as its author saw them. If they differ now, nothing is changed."""
 
     @property
     def is_empty(self) -> bool:
-        return all(value is None for value in (self.decision, self.note, self.trim, self.task, self.split))
+        return all(
+            value is None
+            for value in (self.decision, self.note, self.trim, self.task, self.split, self.outcome)
+        )
 
     def fields(self, episode: Episode) -> Row:
         """As the log holds them."""
@@ -49,6 +55,16 @@ class Change:
                 raise SettingsError(
                     f"episode {self.index}: the split is {self.split!r}, not {' or '.join(SPLITS)}."
                 )
+        if self.outcome is not None:
+            fields[OUTCOME] = normal_word(self.outcome)
+            if fields[OUTCOME] not in (None, SUCCESS, FAILURE):
+                raise SettingsError(
+                    f"episode {self.index}: the outcome is {self.outcome!r}, not {SUCCESS} or {FAILURE}."
+                )
+            trim = fields.get("trim", episode.row.edit.get("trim"))
+            fields["outcome_end"] = trim[1] if trim and fields[OUTCOME] else None
+        elif self.outcome_end is not None:
+            fields["outcome_end"] = self.outcome_end
         return fields
 
     def _require_expected(self, row: EpisodeRow) -> None:
@@ -68,6 +84,7 @@ def as_typed(row: EpisodeRow) -> dict[str, str]:
         "trim": ":".join(map(str, row.edit.get("trim", []))),
         "task": row.edit.get("task", ""),
         "split": row.edit.get("split", ""),
+        OUTCOME: row.edit.get(OUTCOME, ""),
     }
 
 

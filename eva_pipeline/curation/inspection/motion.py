@@ -13,7 +13,6 @@ from eva_pipeline.model import roles
 from eva_pipeline.model.info import Info
 from eva_pipeline.settings.inspection import Inspection
 
-GRIPPER = re.compile(r"grip|finger|jaw|claw", re.IGNORECASE)
 GRIPPER_COLUMN = re.compile(r"(action|observation|state).*grip(per)?([._](pos\w*|state|width|open\w*))?")
 DIGIT = re.compile(r"thumb|index|middle|ring|pinky|little", re.IGNORECASE)
 WRIST = re.compile(r"wrist|hand|gripper", re.IGNORECASE)
@@ -168,7 +167,7 @@ def _grippers_among(column: str, names: list[str], rules: Inspection) -> list[bo
     if GRIPPER_COLUMN.fullmatch(column):
         return [True] * len(names)
     has_hand = any("thumb" in name.lower() for name in names)
-    return [bool(GRIPPER.search(name) or (has_hand and DIGIT.search(name))) for name in names]
+    return [bool(roles.GRIPPER.search(name) or (has_hand and DIGIT.search(name))) for name in names]
 
 
 def unknown_names(info: Info, rules: Inspection) -> list[str]:

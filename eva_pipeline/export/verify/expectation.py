@@ -3,7 +3,7 @@
 Nothing here uses the code that applies edits or numbers episodes, since it would share that code's bugs.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,8 +12,10 @@ from PIL import Image
 from eva_pipeline.base.arrays import Array
 from eva_pipeline.base.tables import Column, one_number_a_row
 from eva_pipeline.media.timing import is_off_grid
-from eva_pipeline.model.edits import Edits
+from eva_pipeline.model.edits import Conversion, Edits
 from eva_pipeline.model.episode import Episode
+from eva_pipeline.model.meanings.unknown import Moves
+from eva_pipeline.model.source import Source
 from eva_pipeline.model.statistics import Summary
 from eva_pipeline.model.track import Track
 
@@ -60,6 +62,8 @@ class Original:
     """As the source states them. None if it may have stated others then."""
     held_out_as: str | None = None
     """Its split, if it lies among the held-out episodes."""
+    subtasks: dict[int, str] = field(default_factory=dict)
+    """That dataset's."""
 
     def kept(self) -> range:
         """The numbers of the source's frames that are written."""
@@ -85,10 +89,17 @@ class Original:
         texts = {n: self.edits.renamed_tasks.get(text or "", text) for n, text in stated.items()}
         return list(map(texts.get, numbers))
 
-    def columns(self, episode_index: int, first_frame: int) -> dict[str, Column]:
-        """Task indices are still the source's."""
-        stored, kept, edits = self.episode.columns(), self.kept(), self.edits
-        stored |= {name: _zeroed(np.asarray(stored[name]), own) for name, own in edits.zeroed.items()}
+    def stored_columns(self) -> dict[str, Column]:
+        """Of all frames, in their new units."""
+        stored = self.episode.columns()
+        for each in self.edits.conversions:
+            stored[each.column] = _converted(np.asarray(stored[each.column]), each)
+        return stored
+
+    def columns(self, stored: dict[str, Column], episode_index: int, first_frame: int) -> dict[str, Column]:
+        """Task indices, and whatever else names something, are still the source's."""
+        kept, edits = self.kept(), self.edits
+        stored = stored | {name: _zeroed(np.asarray(stored[name]), own) for name, own in edits.zeroed.items()}
         rows, fps = np.arange(len(kept)), self.episode.info.fps / edits.step
         columns = {
             self.name_of(name): column[kept.start : kept.stop : kept.step]
@@ -122,6 +133,21 @@ class Original:
             for name, numbers in numbering.items()
             if name in columns
         }
+
+
+def moves_of(source: Source, originals: Sequence[Original]) -> Moves:
+    """What a written dataset shows by itself to have moved."""
+    moves = Moves.NOTHING
+    for original in originals:
+        moves |= Moves.of(original.edits)
+    is_renumbered = any(original.episode.index != index for index, original in enumerate(originals))
+    return moves | Moves.EPISODES if is_renumbered and source.has_metadata else moves
+
+
+def _converted(column: Array, conversion: Conversion) -> Array:
+    is_named = np.isin(np.arange(column[0].size), conversion.channels).reshape(column[0].shape)
+    converted = column.astype(np.float64) * conversion.scale + conversion.offset
+    return np.where(is_named, converted.astype(column.dtype), column)
 
 
 def _zeroed(column: Array, channels: list[int]) -> Array:

@@ -3,14 +3,15 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from eva_pipeline.base.documents import Row, read_lines
-from eva_pipeline.base.fingerprint import file_sha256, value_sha256
-from eva_pipeline.export.card import CARD, true_card
-from eva_pipeline.export.verify.expectation import Original
+from eva_pipeline.base.documents import Row
+from eva_pipeline.base.fingerprint import value_sha256
+from eva_pipeline.export.verify.expectation import Original, moves_of
+from eva_pipeline.export.verify.rules import Expectations
 from eva_pipeline.media.encoding import video_info
-from eva_pipeline.model import forms, layout, modality
+from eva_pipeline.model import forms
 from eva_pipeline.model.format import STORED_AS, Fidelity
 from eva_pipeline.model.info import TOTALS
+from eva_pipeline.model.meanings.unknown import outdated_columns, outdated_fields
 from eva_pipeline.model.roles import channel_names
 from eva_pipeline.model.row import TRAIN
 from eva_pipeline.model.source import Source
@@ -29,10 +30,19 @@ RETIMED = ("timestamp", "capture_time", "measured_timestamp")
 
 
 def info_faults(
-    written: Source, source: Source, originals: Sequence[Original], fidelity: Fidelity, *, is_retimed: bool
+    written: Source, source: Source, originals: Sequence[Original], fidelity: Fidelity, rules: Expectations
 ) -> Iterator[str]:
     stated = written.info.fields | {"fps": written.info.fps}
     expected = source.info.fields | {"fps": source.info.fps, "chunks_size": source.info.chunks_size}
+    expected = {
+        name: value for name, value in expected.items() if name in stated or name not in rules.left_behind
+    }
+    if rules.carries_meaning:
+        moves = moves_of(source, originals)
+        outdated = outdated_fields(stated, written.info, moves, of_dataset=True) + outdated_columns(
+            written.info, moves
+        )
+        yield from (f"{name} may be about frames or episodes that have moved" for name in outdated)
     if fidelity.places:
         expected[STORED_AS] = fidelity.places
     for name in sorted((stated.keys() | expected.keys()) - {*OF_THE_FORMAT, *TOTALS, "features"}):
@@ -41,7 +51,9 @@ def info_faults(
     features = {fidelity.name_of(name): feature for name, feature in source.info.features.items()}
     for name in sorted(features.keys() | written.info.features.keys()):
         feature = written.info.features.get(name)
-        if is_retimed and name in RETIMED and feature and feature != features.get(name):
+        if feature is None and name in rules.left_behind:
+            continue
+        if rules.is_retimed and name in RETIMED and feature and feature != features.get(name):
             is_true = feature == {"dtype": feature["dtype"], "shape": [1], "names": None} and feature[
                 "dtype"
             ].startswith("float")
@@ -83,30 +95,6 @@ def task_faults(written: Source, source: Source, originals: Sequence[Original]) 
     yield from (
         f"the task {text!r} is not the source's" for text in written.tasks.values() if text not in known
     )
-
-
-def side_file_faults(
-    written: Source, source: Source, originals: Sequence[Original], fidelity: Fidelity
-) -> Iterator[str]:
-    for file, copy in source.side_files.whole.items():
-        theirs, ours = source.root / file, written.root / copy
-        if not ours.is_file():
-            yield f"{copy} is missing"
-        elif copy == CARD:
-            if ours.read_bytes() != true_card(theirs.read_bytes(), written.info.fields):
-                yield f"{copy} is not the source's, with this {layout.INFO}"
-        elif copy == modality.MODALITY and fidelity.has_modality and modality.stated(source):
-            continue  # It is held to the source's entry by entry.
-        elif file_sha256(ours) != file_sha256(theirs):
-            yield f"{copy} is not the source's"
-    for file in source.side_files.per_episode:
-        expected = [
-            row | {"episode_index": index}
-            for index, original in enumerate(originals)
-            for row in original.episode.row.side_rows.get(file, [])
-        ]
-        if not _same([line.row for line in read_lines(written.root / file)], expected):
-            yield f"{file} does not have the source's rows of these episodes"
 
 
 def _feature(name: str, feature: Row, written: Source, originals: Sequence[Original]) -> Row:

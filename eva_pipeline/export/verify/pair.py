@@ -18,7 +18,8 @@ from eva_pipeline.export.record import RECORD, Record, description_sha256
 from eva_pipeline.export.verify.checklist import Checklist
 from eva_pipeline.export.verify.expectation import Original
 from eva_pipeline.export.verify.report import REPORT, Point, Report
-from eva_pipeline.export.verify.subset import AGAINST_SOURCE, Expectations, check_subset
+from eva_pipeline.export.verify.rules import Expectations
+from eva_pipeline.export.verify.subset import AGAINST_SOURCE, check_subset
 from eva_pipeline.model import layout
 from eva_pipeline.model.edits import NO_EDITS
 from eva_pipeline.model.manifest import audit, listed_files
@@ -92,6 +93,9 @@ def _check_pair(
         is_retimed=any(each.edits and each.edits.retime_table for each in record.episodes),
         is_of_first_release=record.writers_version in (1, 2),
         widens_quantiles=record.format_version > 1,
+        carries_meaning=record.format_version > 1,
+        left_behind=frozenset(record.left_behind),
+        relative_actions=record.relative_actions,
         has_other_description=changes.description,
         options=record.made_with,
     )
@@ -160,6 +164,7 @@ def _unchanged_originals(
             episode.origin,
             None if stated is None else stated.get(then.index, {}),
             held_out.get(then.index),
+            dataset.dataset_of(episode).side_files.subtasks,
         )
     return originals
 

@@ -15,6 +15,7 @@ from eva_pipeline.export.verify.report import Point
 from eva_pipeline.model import layout, statistics
 from eva_pipeline.model.format import Fidelity
 from eva_pipeline.model.histogram import FLAT_SHARE, PRECISION
+from eva_pipeline.model.relative_actions import ACTION, RELATIVE_ACTION, STATE, RelativeActions
 from eva_pipeline.model.source import Source
 from eva_pipeline.model.statistics import LEVELS, QUANTILES, Summary
 
@@ -28,8 +29,13 @@ class Measured:
     """For each stated quantile and channel, how many values are clearly below it, and not clearly above."""
 
     @classmethod
-    def of(cls, columns: dict[str, Column], bounds: dict[str, Array]) -> Self:
+    def of(
+        cls, columns: dict[str, Column], bounds: dict[str, Array], relative: RelativeActions | None
+    ) -> Self:
         ranks, numeric = {}, statistics.numeric(columns)
+        if relative and len(numeric[ACTION]) >= relative.chunk_size:
+            numeric[RELATIVE_ACTION] = _relative_actions(numeric[ACTION], numeric[STATE], relative)
+            bounds = bounds | ({RELATIVE_ACTION: bounds[ACTION]} if ACTION in bounds else {})
         for name, numbers in numeric.items():
             channels = np.ascontiguousarray(statistics.channels_of(numbers))
             if name in bounds and bounds[name].shape[-1] == len(channels):
@@ -99,9 +105,15 @@ def statistics_faults(
         for camera in (key for key in cameras if key not in each[index]):
             if summary := Summary.of_stated(present.get(camera)):
                 each[index] = each[index] | {camera: summary}
-        expected = {name: summary for name, summary in each[index].items() if name not in left_out}
+        expected = {
+            name: summary for name, summary in each[index].items() if name not in {*left_out, RELATIVE_ACTION}
+        }
         yield from (f"{fault} in episode {index}" for fault in _faults(present, expected))
     stated, pooled = read_json(written.root / layout.STATS), statistics.pool_by_name(each)
+    all_ranks: dict[str, Array | None] = dict(measured.ranks)
+    if RELATIVE_ACTION in pooled:
+        pooled[ACTION] = pooled.pop(RELATIVE_ACTION)
+        all_ranks = all_ranks | {ACTION: all_ranks.get(RELATIVE_ACTION)}
     if unsampled := [
         key for key in cameras if any(key not in own for own in measured.each) and key in stated
     ]:
@@ -116,7 +128,7 @@ def statistics_faults(
     expected = {name: summary for name, summary in pooled.items() if name not in left_out | unknown}
     yield from _faults({name: own for name, own in stated.items() if name not in unknown}, expected)
     for name in expected.keys() - set(cameras):
-        ranks, is_widened = measured.ranks.get(name), widens and statistics.is_normalised(name)
+        ranks, is_widened = all_ranks.get(name), widens and statistics.is_normalised(name)
         if ranks is None or not _has_true_quantiles(stated[name], expected[name], ranks, is_widened):
             yield f"the quantiles of {name} are not those of the tables"
     checklist.checked[Point.STATISTICS] += len(expected)
@@ -128,6 +140,14 @@ def first_release_faults(written: Source, measured: Measurements, checklist: Che
     pooled = statistics.pool_by_name(measured.each)
     yield from _faults({name: own for name, own in stated.items() if name in pooled}, pooled)
     checklist.checked[Point.STATISTICS] += len(pooled)
+
+
+def _relative_actions(action: Array, state: Array, relative: RelativeActions) -> Array:
+    starts = len(action) - relative.chunk_size + 1
+    origin = np.zeros((starts, action.shape[1]))
+    for channel in set(relative.channels).intersection(range(state.shape[1])):
+        origin[:, channel] = state[:starts, channel]
+    return np.concatenate([action[ahead : ahead + starts] - origin for ahead in range(relative.chunk_size)])
 
 
 def _faults(stated: Row, real: dict[str, Summary]) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """The points of the checklist that are about one subset."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from pathlib import Path
 
@@ -16,6 +16,8 @@ from eva_pipeline.export.verify.expectation import Original
 from eva_pipeline.export.verify.modality import modality_faults
 from eva_pipeline.export.verify.pictures import CameraComparison
 from eva_pipeline.export.verify.report import Point
+from eva_pipeline.export.verify.rules import Expectations
+from eva_pipeline.export.verify.side_files import side_file_faults
 from eva_pipeline.export.verify.statistics import Measured, Measurements
 from eva_pipeline.export.verify.values import ValueComparison
 from eva_pipeline.formats.registry import FORMATS, load_format
@@ -27,30 +29,14 @@ from eva_pipeline.model.finding import merged
 from eva_pipeline.model.format import Fidelity
 from eva_pipeline.model.info import Info
 from eva_pipeline.model.manifest import Audit
+from eva_pipeline.model.meanings.subtask_index import read_subtasks
 from eva_pipeline.model.modality import MODALITY
-from eva_pipeline.model.options import ExportOptions
 from eva_pipeline.model.row import Subset
 from eva_pipeline.model.source import Source
 
 AGAINST_SOURCE = (Point.VALUES, Point.METADATA, Point.PACKETS, Point.PICTURES)
 CONTENT = (Point.TOTALS, Point.LAYOUT, Point.READ_BACK, Point.STATISTICS, Point.TRAINABLE, *AGAINST_SOURCE)
 SAMPLED_EPISODES = 4
-
-
-@dataclass(frozen=True)
-class Expectations:
-    """How a dataset was written, and how closely to look at it."""
-
-    format: str
-    deep: bool = False
-    is_import: bool = False
-    is_retimed: bool = False
-    is_of_first_release: bool = False
-    """Then its metadata was written to other rules, and only part of it is held to these."""
-    widens_quantiles: bool = True
-    has_other_description: bool = False
-    """Whether the source's `info.json` or side files have changed since."""
-    options: ExportOptions = field(default_factory=ExportOptions)
 
 
 @dataclass(frozen=True)
@@ -65,6 +51,7 @@ class EpisodeCheck:
     expected: Expectations
     is_sampled: bool
     """One of the few, spread from first to last, whose costlier pictures are sampled too."""
+    subtasks: dict[int, str]
 
     def run(self) -> tuple[Checklist, Measured]:
         copy, checklist, videos = self.copy, Checklist(), dict[str, VideoScan]()
@@ -83,18 +70,22 @@ class EpisodeCheck:
             if self.fidelity.is_lerobot:
                 checklist.obstacles += trainable.episode_obstacles(copy, columns, videos)
                 checklist.checked[Point.TRAINABLE] += 1
-            measured = Measured.of(columns, self.quantile_bounds)
+            measured = Measured.of(columns, self.quantile_bounds, self.expected.relative_actions)
             if self.original is None:
                 return checklist, measured
-            expected, values = (
-                self.expected,
-                ValueComparison(self.original, copy, self.first_frame, self.tasks, self.fidelity),
+            expected = self.expected
+            values = ValueComparison(
+                self.original,
+                copy,
+                columns,
+                self.first_frame,
+                self.tasks,
+                self.subtasks,
+                self.fidelity,
+                expected,
             )
-            checklist.fail(Point.VALUES, place, values.table_faults(columns))
-            rows = values.row_faults(
-                columns, is_import=expected.is_import, tasks_follow_frames=not expected.is_of_first_release
-            )
-            checklist.fail(Point.VALUES, place, rows)
+            checklist.fail(Point.VALUES, place, values.table_faults())
+            checklist.fail(Point.VALUES, place, values.row_faults())
             checklist.checked[Point.VALUES] += copy.row.length or 0
             cameras = CameraComparison(self.original, copy, self.fidelity, checklist)
             checklist.fail(Point.PACKETS, place, cameras.packets(videos))
@@ -137,15 +128,19 @@ def check_subset(
         written = format.open_source(root, Info.read(root))
         starts = [0, *accumulate(_lengths(written, len(originals)))]
         files, bounds = [episode.files for episode in written.episodes], statistics.quantile_bounds(written)
+        subtasks = read_subtasks(root, written.info)
     except DatasetError as error:
         checklist.fail(Point.LAYOUT, root.name, [str(error)])
         checklist.skip(CONTENT, f"{root.name}, whose metadata cannot be used")
         return checklist
+    expected = expected if fidelity.is_lerobot else replace(expected, relative_actions=None)
     # A parser can crash on a file that is known to be damaged, and has nothing to add about it.
     damaged = audit.faults().keys() if audit.listed else {file for own in files for file in own}
     sampled = set(np.linspace(0, len(originals) - 1, SAMPLED_EPISODES).astype(int).tolist())
     checks = [
-        EpisodeCheck(copy, starts[n], original, written.tasks, bounds, fidelity, expected, n in sampled)
+        EpisodeCheck(
+            copy, starts[n], original, written.tasks, bounds, fidelity, expected, n in sampled, subtasks
+        )
         for n, (copy, original) in enumerate(zip(written.episodes, originals, strict=True))
         if not damaged & set(files[n])
     ]
@@ -196,10 +191,10 @@ def _check_metadata(
         why = "an earlier release wrote" if expected.is_of_first_release else "the source has moved on from"
         checklist.skip([Point.METADATA], f"the metadata of {name}, which {why}")
         return
-    faults = metadata.info_faults(written, source, unchanged, fidelity, is_retimed=expected.is_retimed)
+    faults = metadata.info_faults(written, source, unchanged, fidelity, expected)
     checklist.fail(Point.METADATA, f"{name}/{layout.INFO}", faults)
     checklist.fail(Point.METADATA, f"{name}/{layout.TASKS}", metadata.task_faults(written, source, unchanged))
-    checklist.fail(Point.METADATA, name, metadata.side_file_faults(written, source, unchanged, fidelity))
+    checklist.fail(Point.METADATA, name, side_file_faults(written, source, unchanged, fidelity, expected))
     if fidelity.has_modality:
         checklist.fail(Point.METADATA, f"{name}/{MODALITY}", modality_faults(written, source))
     checklist.checked[Point.METADATA] += 1

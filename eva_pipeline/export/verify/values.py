@@ -2,18 +2,25 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from eva_pipeline.base.documents import Row
+from eva_pipeline.base.documents import Row, whole_number
 from eva_pipeline.base.fingerprint import value_sha256
 from eva_pipeline.base.tables import Column, same_column, to_column
 from eva_pipeline.export.verify.expectation import Original
+from eva_pipeline.export.verify.rules import Expectations
 from eva_pipeline.model.codes import Code
 from eva_pipeline.model.edits import NO_EDITS
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.format import Fidelity
-from eva_pipeline.model.row import PROVENANCE_FIELDS, REVIEW_REQUIRED, EpisodeRow, Quality
+from eva_pipeline.model.forms import stored_form
+from eva_pipeline.model.info import FieldKind
+from eva_pipeline.model.meanings.meaning import Comparison
+from eva_pipeline.model.meanings.registry import known_columns, known_fields
+from eva_pipeline.model.meanings.unknown import Moves, outdated_fields
+from eva_pipeline.model.row import OUTCOME, PROVENANCE_FIELDS, REVIEW_REQUIRED, EpisodeRow, Quality
 from eva_pipeline.model.statistics import numeric
 
 
@@ -21,37 +28,49 @@ from eva_pipeline.model.statistics import numeric
 class ValueComparison:
     original: Original
     copy: Episode
+    columns: dict[str, Column]
+    """Of the copy."""
     first_frame: int
     tasks: dict[int, str]
-    """Of the written dataset."""
+    """Of the written dataset, as are its `subtasks`."""
+    subtasks: dict[int, str]
     fidelity: Fidelity
+    rules: Expectations
 
-    def table_faults(self, columns: dict[str, Column]) -> Iterator[str]:
+    def table_faults(self) -> Iterator[str]:
+        info, columns = self.copy.info, self.columns
         if self.fidelity.is_lerobot and self.original.edits == NO_EDITS:
             yield from self._storage_faults()
-        expected = self.original.columns(self.copy.index, self.first_frame)
+        expected = self.original.columns(self._stored, self.copy.index, self.first_frame)
+        expected = {name: column for name, column in expected.items() if not self._is_left_behind(name)}
         if differing := columns.keys() ^ set(map(self.fidelity.name_of, expected)):
             yield f"the columns are not the source's: {', '.join(sorted(differing))}"
             return
-        task_columns = self.copy.info.task_columns(expected)
+        task_columns = info.task_columns(expected)
+        meanings = known_columns(self._comparison.source, info) if self._is_carried else {}
         for name, column in expected.items():
             copy = columns[self.fidelity.name_of(name)]
-            if name in task_columns:
+            if name in meanings:
+                yield from (
+                    f"{name} {fault}" for fault in meanings[name].column_faults(name, self._comparison)
+                )
+                is_same = not isinstance(column, np.ndarray) or stored_form(column) == stored_form(copy)
+            elif name in task_columns:
                 is_same = self.original.task_texts(column, expected.get("task_index", [])) == self._texts(
                     copy
                 )
+            elif name in info.declared_as(FieldKind.EPISODE):
+                is_same = bool((np.asarray(copy) == self.copy.index).all())
             else:
                 is_same = same_column(column, copy)
             if not is_same:
                 yield f"{name} differs from the source's"
 
-    def row_faults(
-        self, columns: dict[str, Column], *, is_import: bool, tasks_follow_frames: bool
-    ) -> Iterator[str]:
-        expected, row = self._row(), dict(self.copy.row.fields)
+    def row_faults(self) -> Iterator[str]:
+        expected, row, columns = self._row(), dict(self.copy.row.fields), self.columns
         of_frames = set(self._texts(columns.get("task_index", [])))
         listed = set(EpisodeRow(0, expected).tasks)
-        if not of_frames <= listed and (tasks_follow_frames or not listed):
+        if not of_frames <= listed and (not self.rules.is_of_first_release or not listed):
             expected["tasks"] = (
                 row.get("tasks") if set(self.copy.row.tasks) == of_frames else sorted(map(str, of_frames))
             )
@@ -64,9 +83,18 @@ class ValueComparison:
             *earlier, added = self.copy.row.issues or [{}]
             if earlier == EpisodeRow(0, expected).issues and added.get("code") == Code.non_finite_value.name:
                 expected |= {"quality": Quality.RED, "quality_issues": [*earlier, added]}
-        if (
-            is_import
-        ):  # It keeps where an episode came from under other names, and lists the cameras that it has.
+        if self._is_carried:
+            meanings = known_fields(expected, self.copy.info)
+            for meaning in dict.fromkeys(meanings.values()):
+                yield from meaning.field_faults(expected, row, self._comparison)
+            unchecked += meanings
+            outdated = outdated_fields(row, self.copy.info, Moves.of(self.original.edits))
+            yield from (f"the field {name} of its row may be about other frames" for name in outdated)
+        unchecked += (name for name in self.rules.left_behind if name not in row)
+        if self.rules.carries_meaning and self._has_renumbered_task(expected, row):
+            unchecked.append("task_index")
+        # An import keeps where an episode came from under other names, and lists the cameras that it has.
+        if self.rules.is_import:
             unchecked += (
                 name for name in [*expected, *row] if name.startswith(("source_", "original_", "video_keys"))
             )
@@ -78,19 +106,62 @@ class ValueComparison:
             ):
                 yield f"the field {name} of its row was changed, lost or added"
 
+    @cached_property
+    def _stored(self) -> dict[str, Column]:
+        return self.original.stored_columns()
+
+    @cached_property
+    def _comparison(self) -> Comparison:
+        original, edits = self.original, self.original.edits
+        source = {
+            original.name_of(name): own for name, own in self._stored.items() if name not in edits.dropped
+        }
+        names = (name for name in [*source, "timestamp"] if self.fidelity.name_of(name) in self.columns)
+        written = {name: self.columns[self.fidelity.name_of(name)] for name in names}
+        features = self.copy.info.features
+        described = {name: features.get(self.fidelity.name_of(name), {}) for name in source}
+        return Comparison(
+            original.kept(),
+            edits,
+            self.copy.info.with_features(described),
+            source,
+            written,
+            original.episode.row,
+            original.subtasks,
+            self.subtasks,
+        )
+
+    @property
+    def _is_carried(self) -> bool:
+        return self.rules.carries_meaning and self.original.edits != NO_EDITS
+
+    def _is_left_behind(self, column: str) -> bool:
+        return (
+            column in self.rules.left_behind and self.fidelity.name_of(column) not in self.copy.info.features
+        )
+
+    def _has_renumbered_task(self, source: Row, written: Row) -> bool:
+        old, new = (whole_number(row.get("task_index")) for row in (source, written))
+        if old is None or new is None:
+            return False
+        return self.original.task_texts([old], self._stored.get("task_index", [])) == self._texts([new])
+
     def _row(self) -> Row:
         stored, edits, kept = self.original.episode, self.original.edits, self.original.kept()
         row = {name: value for name, value in stored.row.fields.items() if name not in PROVENANCE_FIELDS}
         row |= {"episode_index": self.copy.index, "length": len(kept), "source_episode_index": stored.index}
         own = {"file_stem": f"episode_{self.copy.index:06d}", "global_index_start": self.first_frame}
+        own |= dict.fromkeys(self.copy.info.declared_as(FieldKind.EPISODE), self.copy.index)
         row |= {name: value for name, value in own.items() if name in row}
+        if edits.outcome:
+            row[OUTCOME] = edits.outcome
         if self.original.dataset is not None:
             row["source_dataset"] = self.original.dataset
             if isinstance(row.get("video_keys"), list):
                 row["video_keys"] = [
                     self.original.name_of(key) for key in row["video_keys"] if key not in edits.dropped
                 ]
-        if edits.trim or edits.shortest or edits.step > 1:
+        if edits.moves_frames:
             row["source_frames"] = [kept.start, kept.stop]
         if edits.step > 1:
             row["source_frame_step"] = edits.step
@@ -107,7 +178,8 @@ class ValueComparison:
 
     def _storage_faults(self) -> Iterator[str]:
         original, copy = self.original.episode.table(), self.copy.table()
-        fields = [field.with_name(self.fidelity.name_of(field.name)) for field in original.schema]
+        own = (field for field in original.schema if not self._is_left_behind(field.name))
+        fields = [field.with_name(self.fidelity.name_of(field.name)) for field in own]
         if fields != list(copy.schema):
             yield "the columns or their stored types are not the source's"
             return

@@ -13,7 +13,7 @@ from eva_pipeline.export.versions.tags import resolve
 from eva_pipeline.model.decisions import EDIT_FIELDS, NOTE, QUALITY, VERDICT
 from eva_pipeline.model.key import EpisodeKey
 from eva_pipeline.model.options import ExportOptions, ExportRequest
-from eva_pipeline.model.row import EpisodeRow, Subset, normal_word
+from eva_pipeline.model.row import OUTCOME, EpisodeRow, Subset, normal_word
 from eva_pipeline.model.source import Source
 from eva_pipeline.model.split import SplitRule, reasons, subset_of
 
@@ -111,6 +111,7 @@ def _values(episode: VersionEpisode) -> Row:
         "trim": ":".join(map(str, state["edits"].get("trim", []))) or None,
         "task": " / ".join(state["tasks"]),
         "split": state["split"],
+        OUTCOME: state["edits"].get(OUTCOME),
     }
 
 
@@ -120,7 +121,7 @@ def _why(
     if before is None or after is None:
         return "a new take" if after else "no longer in the dataset, or left out as broken"
     if before.subset is not after.subset:
-        row = EpisodeRow(after.episode_index, after.state["row"])
+        row = EpisodeRow(after.episode_index, after.state["row"], edit=after.state["edits"])
         is_held_back = after.subset is Subset.REJECTED and subset_of(row) is Subset.ACCEPTED
         return "not reviewed" if is_held_back else ", ".join(reasons(row))
     return ", ".join(

@@ -23,8 +23,6 @@ from eva_pipeline.model.side_files import holds_saved_tables
 from eva_pipeline.model.source import Source
 from eva_pipeline.model.track import VideoTrack
 
-SUBTASKS = "meta/subtasks.parquet"
-
 
 class V21Episode(Episode):
     @cached_property
@@ -62,8 +60,8 @@ class V21Source(Source):
                     Code.BAD_LAYOUT, layout.EPISODE_STATS, "it does not have one row for each episode"
                 )
             return
-        if (self.root / SUBTASKS).exists():
-            yield Finding(Code.SUBTASKS_OUTSIDE_V3, SUBTASKS, "only v3.0 has subtasks")
+        if (self.root / layout.SUBTASKS).exists():
+            yield Finding(Code.SUBTASKS_OUTSIDE_V3, layout.SUBTASKS, "only v3.0 has subtasks")
         is_needed = self.episodes and self.info.fields["codebase_version"] == "v2.1"
         if is_needed and not (statistics.exists() and statistics.stat().st_size):
             yield Finding(Code.MISSING_STATS, layout.EPISODE_STATS, "the file is missing or empty")

@@ -13,36 +13,18 @@ import pyarrow as pa
 
 from eva_pipeline.base.documents import Row, whole_number
 from eva_pipeline.base.errors import FileError
-from eva_pipeline.base.tables import open_parquet, read_table, write_table
+from eva_pipeline.base.tables import open_parquet, write_table
 from eva_pipeline.model import layout
 from eva_pipeline.model.codes import Code
 from eva_pipeline.model.finding import Finding
 from eva_pipeline.model.format import EpisodeStatistics
 from eva_pipeline.model.row import EpisodeRow
 
-# LeRobot looks a prompt up in the pandas index. Without this it hands the policy a number, silently.
-TASK_AS_PANDAS_INDEX = {
-    "index_columns": ["task"],
-    "column_indexes": [],
-    "columns": [
-        {"name": name, "field_name": name, "pandas_type": kind, "numpy_type": dtype, "metadata": None}
-        for name, kind, dtype in (("task_index", "int64", "int64"), ("task", "unicode", "object"))
-    ],
-    "pandas_version": "2.0.0",
-}
 REQUIRED_COLUMNS = ("episode_index", "length", "dataset_from_index", "dataset_to_index")
 LOCATOR = re.compile(r"(data|videos|meta/episodes)[/_].*(_index|_timestamp)|dataset_(from|to)_index")
 STATISTIC = re.compile(r"stats/(?P<feature>.+)/(?P<kind>min|max|mean|std|count|q\d\d)")
 STATISTICS_AT_ONCE = 500
 SHARD_COLUMNS = ["episode_index", "data/chunk_index", "data/file_index"]
-
-
-def write_tasks(root: Path, tasks: dict[int, str]) -> None:
-    table = pa.table(
-        {"task_index": pa.array(list(tasks), pa.int64()), "task": pa.array(tasks.values(), pa.string())},
-        metadata={"pandas": json.dumps(TASK_AS_PANDAS_INDEX)},
-    )
-    write_table(root / layout.V3_TASKS, table)
 
 
 def write_episodes(root: Path, rows: list[Row], summaries: EpisodeStatistics) -> None:
@@ -136,18 +118,6 @@ def findings(root: Path) -> Iterator[Finding]:
         if not re.search(rb'"index_columns":\s*\["', described):
             detail = "the task's text is not the table's pandas index"
             yield Finding(Code.TASKS_NOT_INDEXED, layout.V3_TASKS, detail)
-
-
-def read_tasks(root: Path) -> dict[int, str]:
-    """Empty if there is no table, or no text in it. pandas gives an unnamed index a name of its own."""
-    path = root / layout.V3_TASKS
-    tasks = {}
-    for position, row in enumerate(read_table(path).to_pylist() if path.exists() else []):
-        index = whole_number(row.get("task_index", position))
-        text = row.get("task", row.get("__index_level_0__"))
-        if index is not None and isinstance(text, str):
-            tasks[index] = text
-    return dict(sorted(tasks.items()))
 
 
 def holds(cell: object, value: object) -> bool:

@@ -26,6 +26,7 @@ from eva_pipeline.model.finding import Finding, FindingError
 from eva_pipeline.model.info import Info
 from eva_pipeline.model.row import EpisodeRow
 from eva_pipeline.model.source import Source
+from eva_pipeline.model.text_table import read_texts
 from eva_pipeline.model.track import VideoTrack
 
 MAX_UNFINISHED = 100_000
@@ -149,7 +150,9 @@ class V3Source(Source):
                     yield shard, f"it has {file.metadata.num_rows} rows, but its episodes add up to {claimed}"
         if self.info.fields | stated_limits() != self.info.fields:
             yield layout.INFO, "its limits on the shards' sizes are not ours"
-        if list(metadata.read_tasks(self.root).items()) != list(listing.read_tasks(self.root).items()):
+        if list(read_texts(self.root / layout.V3_TASKS, "task").items()) != list(
+            listing.read_tasks(self.root).items()
+        ):
             yield layout.V3_TASKS, f"it differs from {layout.TASKS}"
 
 
@@ -162,7 +165,7 @@ def open_source(root: Path, info: Info, only: Collection[int] | None = None) -> 
         locators = [replace(locator, is_as_stated=True) for locator in locators]
     episodes = [V3Episode(root, info, *both) for both in zip(rows, locators, strict=True)]
     by_index = {row.index: locator for row, locator in zip(rows, locators, strict=True)}
-    tasks = metadata.read_tasks(root) or listing.read_tasks(root)
+    tasks = read_texts(root / layout.V3_TASKS, "task") or listing.read_tasks(root)
     unfinished = _unfinished_episodes(root, info, max([-1, *by_index, *unread]) + 1)
     listed: list[Episode] = [*episodes, *unfinished]
     return V3Source(root, info, listed, tasks, has_lost_list=has_lost_list, unread=unread, locators=by_index)

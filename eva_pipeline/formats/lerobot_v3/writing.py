@@ -16,6 +16,7 @@ from eva_pipeline.model.format import EpisodeStatistics, Fidelity, Job
 from eva_pipeline.model.info import Info
 from eva_pipeline.model.options import ExportOptions
 from eva_pipeline.model.plan import Copying, PlannedDataset, PlannedEpisode
+from eva_pipeline.model.text_table import write_texts
 
 OF_OTHER_FORMATS = ("total_chunks", "total_videos", "embedded_images")
 
@@ -50,7 +51,7 @@ def jobs(plan: PlannedDataset, options: ExportOptions) -> list[Job]:
 
 def finalize(root: Path, plan: PlannedDataset, summaries: EpisodeStatistics, info: Row) -> Row:
     metadata.write_episodes(root, _locators(plan), summaries)
-    metadata.write_tasks(root, plan.tasks)
+    write_texts(root / layout.V3_TASKS, "task", plan.tasks)
     return {name: value for name, value in info.items() if name not in OF_OTHER_FORMATS} | {
         "codebase_version": "v3.0",
         "fps": plan.info.fps,

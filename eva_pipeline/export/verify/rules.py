@@ -1,0 +1,27 @@
+"""The rules that a dataset was written to."""
+
+from dataclasses import dataclass, field
+
+from eva_pipeline.model.options import ExportOptions
+from eva_pipeline.model.relative_actions import RelativeActions
+
+
+@dataclass(frozen=True)
+class Expectations:
+    """How a dataset was written, and how closely to look at it."""
+
+    format: str
+    deep: bool = False
+    is_import: bool = False
+    is_retimed: bool = False
+    is_of_first_release: bool = False
+    """Then its metadata was written to other rules, and only part of it is held to these."""
+    widens_quantiles: bool = True
+    carries_meaning: bool = True
+    """Otherwise whatever names a frame or an episode was copied as it was."""
+    left_behind: frozenset[str] = frozenset()
+    """The columns, fields and side files that the user was told it lacks."""
+    relative_actions: RelativeActions | None = None
+    has_other_description: bool = False
+    """Whether the source's `info.json` or side files have changed since."""
+    options: ExportOptions = field(default_factory=ExportOptions)
