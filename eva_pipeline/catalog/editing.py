@@ -150,7 +150,9 @@ class EditedVideo(VideoTrack):
             return video
         size = self.edits.sizes.get(self.camera, video.size)
         frames = len(range(video.stored_frames)[kept])
-        return replace(video, size=size, frames=frames, stands_alone=False, is_open_gop=False, tail=1)
+        return replace(
+            video, size=size, frames=frames, stands_alone=False, is_open_gop=False, tail=1, turns=0
+        )
 
     def _stored_index(self, index: int) -> int:
         return int(kept_frames(self.edits).start + index * self.edits.step)

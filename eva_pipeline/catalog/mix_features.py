@@ -9,8 +9,9 @@ from eva_pipeline.base import wording
 from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import SettingsError
 from eva_pipeline.catalog.mix_units import channel_and_column_names
+from eva_pipeline.media.depth import FULL_RANGE, Quantizer
 from eva_pipeline.media.encoding import Encoding
-from eva_pipeline.model import forms, layout
+from eva_pipeline.model import depth, forms, layout
 from eva_pipeline.model.edits import Conversion, Edits
 from eva_pipeline.model.info import FIELD_KINDS, TOTALS, Info
 from eva_pipeline.model.roles import channel_names
@@ -88,6 +89,10 @@ def mixed_info(mix: MixDefinition, members: dict[str, Source]) -> Info:
     for name, feature in first.features.items():
         stated = _common([info.features[name].get("info") or {} for info in infos.values()])
         features[name] = feature | {"info": stated} if "info" in feature else feature
+        own = [info.quantizers.get(name) for info in infos.values()]
+        if any(own) and (len(set(own)) > 1 or depth.DEPTH_UNIT not in stated):
+            covering = Quantizer.covering([quantizer or FULL_RANGE for quantizer in own])
+            features[name] = depth.with_quantizer(features[name], covering)
     common = _common([info.fields for info in infos.values()])
     fields = {name: value for name, value in common.items() if name not in (*TOTALS, *OF_ONE_LAYOUT)}
     robots = set(filter(None, map(robot_type, infos.values())))
@@ -188,7 +193,9 @@ def _described(feature: Row | None) -> str:
         return "missing"
     if feature["dtype"] in ("video", "image"):
         height, width = _size(feature)
-        return f"{feature['dtype']} {width}x{height}"
+        # A video's depth is read in millimetres, and a picture's as it is stored.
+        unit = depth.camera_info(feature).get(depth.DEPTH_UNIT) if feature["dtype"] == "image" else None
+        return f"{feature['dtype']} {width}x{height}{' in metres' if unit == 'm' else ''}"
     names = channel_names(feature) if feature.get("shape") != [1] else None
     return f"{forms.declared_dtype(feature)} {feature.get('shape')} {', '.join(names or [])}".strip()
 
@@ -211,7 +218,7 @@ def _new_size(mix: MixDefinition, name: str, feature: Row) -> tuple[int, int] | 
 
 
 def _is_colour(name: str, feature: Row) -> bool:
-    return feature["dtype"] in ("video", "image") and not forms.is_depth(name, feature)
+    return feature["dtype"] in ("video", "image") and not depth.is_depth(name, feature)
 
 
 def _size(camera: Row) -> tuple[int, int]:

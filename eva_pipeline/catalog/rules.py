@@ -12,7 +12,7 @@ from eva_pipeline.model.codes import Code
 from eva_pipeline.model.finding import Finding
 from eva_pipeline.model.forms import Form
 from eva_pipeline.model.manifest import listed_files
-from eva_pipeline.model.roles import channel_names
+from eva_pipeline.model.roles import channel_names, names_fit
 from eva_pipeline.model.scan import Scan
 from eva_pipeline.model.side_files import holds_saved_tables, unlisted_findings
 from eva_pipeline.model.source import Source
@@ -62,7 +62,7 @@ def _declarations(source: Source) -> Iterator[Finding]:
             yield Finding(Code.UNKNOWN_DTYPE, layout.INFO, f"{name} has the dtype {feature['dtype']!r}")
         if forms.declared_shape(feature) is None:
             yield Finding(Code.INVALID_SHAPE, layout.INFO, f"{name} has the shape {shape!r}")
-        elif names is not None and not forms.names_fit(feature):
+        elif names is not None and not names_fit(feature):
             yield Finding(
                 Code.NAMES_MISMATCH, layout.INFO, f"{name} has {len(names)} names for the shape {shape}"
             )

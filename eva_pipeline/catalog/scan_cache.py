@@ -29,8 +29,8 @@ def fill_in_table(scan: Scan) -> bool:
     content = load(path) if path else None
     if not content:
         return False
-    forms, values, effects = unpack(content)
-    scan.edit_effects = EditEffects(*effects)
+    forms, values, (is_cut_short, losses) = unpack(content)
+    scan.edit_effects = EditEffects(is_cut_short, tuple(losses))
     scan.forms = {name: Form(dtype, shape and tuple(shape)) for name, (dtype, shape) in forms.items()}
     for name in OF_THE_TABLE:
         setattr(scan, name, values[name])
@@ -99,7 +99,12 @@ def _video_path(scan: Scan, camera: str) -> Path | None:
     edits = episode.edits
     stored = edits.stored_name(camera)
     return _path(
-        episode.root, fingerprint, track.video.span_sec, edits.of_camera(stored), stored in edits.encode_again
+        episode.root,
+        fingerprint,
+        track.video.span_sec,
+        edits.of_camera(stored),
+        stored in edits.encode_again,
+        bool(track.video.quantizer),
     )
 
 

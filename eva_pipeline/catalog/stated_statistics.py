@@ -14,13 +14,13 @@ from eva_pipeline.base.fingerprint import Fingerprint
 from eva_pipeline.catalog.mix import path_from
 from eva_pipeline.model import layout
 from eva_pipeline.model.codes import Code
+from eva_pipeline.model.depth import is_depth
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.finding import Finding
-from eva_pipeline.model.forms import is_depth
 from eva_pipeline.model.relative_actions import ACTION, RelativeActions
 from eva_pipeline.model.scan import Scan
 from eva_pipeline.model.source import Source
-from eva_pipeline.model.statistics import CameraStatistics, Summary, pool_by_name
+from eva_pipeline.model.statistics import CameraStatistics, Summary, pool_by_name, stated_unit_mm
 
 # Other writers sum in float32.
 TOLERANCE = 1e-3
@@ -46,6 +46,7 @@ class StatedStatistics:
         if not source.has_metadata:
             return found
         depths = {key: is_depth(key, source.info.features[key]) for key in source.info.cameras}
+        episodes = {episode.index: episode for episode in source.episodes if any(depths.values())}
         try:
             # The whole dataset's say whether the action's are to be relative.
             whole = (path_from(root, each, layout.STATS) for each in source.stored_datasets)
@@ -54,7 +55,9 @@ class StatedStatistics:
             for index, stated in source.stated_statistics(source.info.cameras):
                 found.described.update(stated)
                 parsed = {
-                    key: Summary.of_stated_pictures(stated.get(key), is_depth=depth)
+                    key: Summary.of_stated_pictures(
+                        stated.get(key), is_depth=depth, unit_mm=_unit_mm(episodes.get(index), key)
+                    )
                     for key, depth in depths.items()
                 }
                 found.cameras[index] = {key: summary for key, summary in parsed.items() if summary}
@@ -127,6 +130,11 @@ def usable_camera_statistics(source: Source, tables: dict[int, dict[str, Summary
     except DatasetError:
         return {}
     return {index: {key: own[key] for key in own if key not in wrong} for index, own in cameras.items()}
+
+
+def _unit_mm(episode: Episode | None, camera: str) -> float:
+    stored = episode.unedited.info.features.get(episode.edits.stored_name(camera), {}) if episode else {}
+    return stated_unit_mm(stored)
 
 
 def _misfits(episode: Episode, stated: dict[str, Summary]) -> Iterator[str]:

@@ -46,7 +46,7 @@ def export(
         typer.Option("--require-review/--no-require-review", help="Reject what nobody has passed."),
     ] = None,
     compression: Annotated[
-        Compression | None, typer.Option(help="Of pictures in hdf5, mcap and aloha. Only aloha has jpeg.")
+        Compression | None, typer.Option(help="Of pictures in hdf5, mcap and aloha. Only aloha has JPEGs.")
     ] = None,
     workers: options.WorkerCount = None,
     scheduler: options.Scheduler = None,

@@ -20,6 +20,7 @@ from eva_pipeline.model import forms
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.forms import Form
 from eva_pipeline.model.info import INDEX_COLUMNS, Info
+from eva_pipeline.model.roles import names_fit
 from eva_pipeline.model.scan import Scan
 from eva_pipeline.model.source import Source
 from eva_pipeline.model.statistics import Summary, summarise
@@ -144,4 +145,4 @@ def _column_feature(declared: Row, stored: Form) -> Row:
     if stored.dtype not in UNCERTAIN_DTYPES:
         feature = feature | {"dtype": stored.dtype}
     feature = feature | {"shape": list(stored.shape) if stored.shape else declared.get("shape", [None])}
-    return feature | {"names": None} if feature.get("names") and not forms.names_fit(feature) else feature
+    return feature | {"names": None} if feature.get("names") and not names_fit(feature) else feature

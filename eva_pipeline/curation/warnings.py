@@ -3,14 +3,16 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 
+import numpy as np
+
 from eva_pipeline.base import wording
 from eva_pipeline.catalog.validation import Validation
 from eva_pipeline.curation.outdated import left_behind_warnings
 from eva_pipeline.curation.skipping import is_flagged_as_damaged
 from eva_pipeline.model.codes import Code
+from eva_pipeline.model.depth import is_depth
 from eva_pipeline.model.edits import TRIMMED_PSNR_DB
 from eva_pipeline.model.finding import merged, summarized
-from eva_pipeline.model.forms import is_depth
 from eva_pipeline.model.plan import PlannedDataset, PlannedEpisode
 from eva_pipeline.model.row import EpisodeRow, Part
 from eva_pipeline.model.scan import Scan
@@ -74,7 +76,10 @@ def encodings(episodes: list[PlannedEpisode]) -> list[str]:
     affected: dict[str, list[int]] = defaultdict(list)
     for episode in episodes:
         for camera in episode.video_keys:
-            if episode.copying and not episode.packets(camera):
+            is_depth_map = (
+                episode.copying and episode.copying.codecs and is_depth(camera, episode.info.features[camera])
+            )
+            if episode.copying and not episode.packets(camera) and not is_depth_map:
                 again = " again" if camera in episode.scan.videos else ""
                 affected[f"encoded {camera}{again}{_why_encoded(episode, camera)}"].append(
                     episode.source.index
@@ -85,7 +90,16 @@ def encodings(episodes: list[PlannedEpisode]) -> list[str]:
 def _why_encoded(episode: PlannedEpisode, camera: str) -> str:
     edits, video = episode.source.edits, episode.scan.videos.get(camera)
     stored = edits.stored_name(camera)
+    if quantizer := episode.info.quantizers.get(camera):
+        if quantizer == episode.source.unedited.info.quantizers.get(stored):
+            return ", without loss"
+        error_mm = float(quantizer.error_mm(np.array(1000)))
+        return (
+            f", as LeRobot's depth codes for up to {quantizer.depth_max:g} m, within {error_mm:.0f} mm at 1 m"
+        )
     if episode.copying and episode.copying.codecs:
+        if video and video.turns:
+            return ", because viewers do not rotate video"
         if video is None or episode.copying.takes(video):
             return ", because it has no packets that show just these pictures"
         is_known = video.codec.name in episode.copying.codecs

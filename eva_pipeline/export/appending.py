@@ -21,6 +21,7 @@ from eva_pipeline.model.roles import channel_names
 from eva_pipeline.model.row import CONTENT_SHA256
 from eva_pipeline.model.scan import Scan
 from eva_pipeline.model.source import Source
+from eva_pipeline.model.source_map import IMPORT_MAP
 
 
 def new_recordings(recordings: Sequence[Recording], raw: Source | None) -> list[Recording]:
@@ -114,6 +115,14 @@ def _differences(new: Info, old: Info) -> Iterator[str]:
         ours, theirs = (_described(info, name) for info in (new, old))
         if ours != theirs:
             yield f"their {name} is {ours}, and its is {theirs}"
+    new_map, old_map = (
+        own if isinstance(own := info.fields.get(IMPORT_MAP), dict) else {} for info in (new, old)
+    )
+    # A topic may have been renamed since, but it does not become another camera, or the action.
+    fed = {stream: name for name, streams in old_map.items() for stream in streams}
+    for name, streams in new_map.items():
+        for stream in (stream for stream in streams if stream in fed and stream not in old_map.get(name, [])):
+            yield f"their {name} is from {stream}, which is its {fed[stream]}"
 
 
 def _described(info: Info, name: str) -> str:

@@ -81,6 +81,8 @@ def write_metadata(
     )
     pooled, remarks = with_usable_quantiles(pooled, info)
     if fidelity.is_lerobot:
+        if any(statistics.stated_unit_mm(feature) != 1 for feature in info.features.values()):
+            *each, pooled = (statistics.in_stated_units(own, info.features) for own in [*each, pooled])
         left_out = statistics.refused_by_lerobot(each, info.cameras)
         *each, pooled = ({name: own[name] for name in own if name not in left_out} for own in [*each, pooled])
     videos = sum(len(episode.video_keys) for episode in episodes)

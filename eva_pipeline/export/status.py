@@ -12,6 +12,7 @@ from eva_pipeline.export.ownership import why_not_ours
 from eva_pipeline.export.pair import Pair
 from eva_pipeline.export.record import RECORD, Record
 from eva_pipeline.export.verify.report import REPORT, Report
+from eva_pipeline.model.depth import is_depth
 from eva_pipeline.model.edits import NO_EDITS
 from eva_pipeline.model.meanings.registry import known_columns, known_fields
 from eva_pipeline.model.meanings.unknown import Moves, outdated_columns, outdated_fields
@@ -103,8 +104,10 @@ def _has_outdated_meaning(record: Record, dataset: Source) -> bool:
         if (own and known_fields(row, info)) or outdated_fields(row, info, own | moves & Moves.EPISODES):
             return True
     has_tables = any(side_file(dataset, file).episode_column for file in dataset.side_files.whole)
+    has_depth = any(is_depth(camera, info.features[camera]) for camera in info.video_keys)
     return bool(
-        (has_tables and Moves.EPISODES in moves)
+        has_depth
+        or (has_tables and Moves.EPISODES in moves)
         or outdated_files(dataset, moves)
         or outdated_columns(info, moves)
         or (isinstance(dataset, Mix) and any(dataset.differences()))

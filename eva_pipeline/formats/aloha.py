@@ -17,11 +17,11 @@ from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.base.tables import Column, same_column, to_columns
 from eva_pipeline.formats import embedded, hdf5_files
-from eva_pipeline.formats.hdf5_files import DatasetTrack, open_hdf5
+from eva_pipeline.formats.hdf5_files import COLOR_ORDER, DatasetTrack, open_hdf5
 from eva_pipeline.media.pictures import to_close_jpeg
 from eva_pipeline.model import roles
+from eva_pipeline.model.depth import is_depth
 from eva_pipeline.model.format import STORED_AS, EpisodeStatistics, Fidelity, Job
-from eva_pipeline.model.forms import is_depth
 from eva_pipeline.model.info import Info
 from eva_pipeline.model.options import Compression, ExportOptions
 from eva_pipeline.model.plan import PlannedDataset, PlannedEpisode
@@ -43,13 +43,15 @@ Places = dict[str, str]
 
 def fidelity(info: Info, options: ExportOptions) -> Fidelity:
     places = _places(info, options)
-    least_db = JPEG_PSNR_DB if options.compression is Compression.JPEG else None
-    return Fidelity(places=places, least_psnr_db=least_db, remarks=partial(_remarks, places))
+    least_db = JPEG_PSNR_DB if options.compression.is_jpeg else None
+    return Fidelity(
+        places=places, least_psnr_db=least_db, remarks=partial(_remarks, places, options.compression)
+    )
 
 
 def jobs(plan: PlannedDataset, options: ExportOptions) -> list[Job]:
     places = _places(plan.info, options)
-    shrinking = JPEG_SHRINKING if options.compression is Compression.JPEG else 1
+    shrinking = JPEG_SHRINKING if options.compression.is_jpeg else 1
     return embedded.episode_jobs(
         _data_path(plan),
         partial(_write_episode, places),
@@ -84,7 +86,9 @@ def _places(info: Info, options: ExportOptions) -> Places:
     return places
 
 
-def _remarks(places: Places, plan: PlannedDataset) -> Iterator[str]:
+def _remarks(places: Places, compression: Compression, plan: PlannedDataset) -> Iterator[str]:
+    if compression is Compression.JPEG:
+        yield "the JPEGs are for Mobile ALOHA's loader. For openpi's converter, give --compression jpeg_rgb"
     if QVEL not in places.values():
         yield f"the source has no velocities, so {QVEL} is derived from {QPOS}"
     if len(lengths := {episode.length for episode in plan.episodes}) > 1:
@@ -100,7 +104,9 @@ def _write_episode(
     columns = to_columns(episode.table(), without=episode.image_keys)
     with hdf5_files.create_hdf5(target) as file, ExitStack() as stack:
         file.attrs["sim"] = episode.row.get("sim") is True
-        file.attrs["compress"] = compression is Compression.JPEG
+        file.attrs["compress"] = compression.is_jpeg
+        if compression.is_jpeg:
+            file.attrs[COLOR_ORDER] = "bgr" if compression is Compression.JPEG else "rgb"
         file.attrs["metadata"] = json.dumps(embedded.metadata(episode))
         for position, (name, column) in enumerate(columns.items()):
             dataset = _write_column(file, places.get(name), name, column)
@@ -177,9 +183,12 @@ def _stored(
 ) -> Iterator[tuple[Array | None, bytes | memoryview]]:
     """Each frame and its chunk, or None and its JPEG. A depth map is never a JPEG."""
     for frame in frames:
-        if compression is Compression.JPEG and frame.shape[2] == 3:
-            # OpenCV's decoder, which every reader uses, exchanges red and blue again.
-            yield None, to_close_jpeg(frame[..., ::-1], JPEG_PSNR_DB)
+        if compression.is_jpeg and frame.shape[2] == 3:
+            # OpenCV's decoder exchanges red and blue, which openpi undoes and Mobile ALOHA does not.
+            yield (
+                None,
+                to_close_jpeg(frame[..., ::-1] if compression is Compression.JPEG else frame, JPEG_PSNR_DB),
+            )
         else:
             yield frame, hdf5_files.to_chunk(frame, compression is not Compression.NONE)
 
@@ -226,7 +235,11 @@ class AlohaEpisode(embedded.EmbeddedEpisode):
     def cameras(self) -> dict[str, Track]:
         with open_hdf5(path := self.root / self.file) as file:
             placed = self._placed(file, cameras=True)
-            return {camera: DatasetTrack(self.file, path, each.name) for camera, each in placed.items()}
+            is_bgr = file.attrs.get(COLOR_ORDER) != "rgb"
+            return {
+                camera: DatasetTrack(self.file, path, each.name, is_bgr and hdf5_files.is_encoded(each))
+                for camera, each in placed.items()
+            }
 
     def structure_faults(self, length: int) -> Iterator[str]:
         with open_hdf5(self.root / self.file) as file:

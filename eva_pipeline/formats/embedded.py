@@ -40,7 +40,7 @@ EpisodeWriter = Callable[[PlannedEpisode, Compression, Path | None, Path], None]
 
 def fidelity(info: Info, options: ExportOptions) -> Fidelity:
     """Of a format that keeps every value and pixel."""
-    return Fidelity(remarks=_has_no_jpeg) if options.compression is Compression.JPEG else Fidelity()
+    return Fidelity(remarks=_has_no_jpeg) if options.compression.is_jpeg else Fidelity()
 
 
 def _has_no_jpeg(plan: PlannedDataset) -> list[str]:
@@ -49,7 +49,7 @@ def _has_no_jpeg(plan: PlannedDataset) -> list[str]:
 
 def jobs(name: str, write: EpisodeWriter, plan: PlannedDataset, options: ExportOptions) -> list[Job]:
     """Of a format that keeps every value and pixel."""
-    compression = Compression.DEFAULT if options.compression is Compression.JPEG else options.compression
+    compression = Compression.DEFAULT if options.compression.is_jpeg else options.compression
     return episode_jobs(_data_path(name), write, plan, compression, frame_bytes=stored_frame_bytes)
 
 

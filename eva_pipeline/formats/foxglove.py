@@ -52,7 +52,10 @@ CAMERAS, FRAME, JOINTS = "/cameras/", "/frame", "/joint_states"
 ROW = "episode"
 NUMBERING = ("timestamp", "frame_index", "episode_index", "index", "task_index")
 FORMAT_NAMES = {"h264": "h264", "hevc": "h265", "av1": "av1", "vp9": "vp9"}
-DEPTH_ENCODINGS = {"uint16": "16UC1", "int32": "32SC1", "float32": "32FC1"}
+# Millimetres, and metres.
+DEPTH_ENCODINGS = {"uint16": "16UC1", "float32": "32FC1"}
+# Earlier releases wrote 32SC1, which Foxglove does not know.
+DEPTH_DTYPES = {"16UC1": "uint16", "32FC1": "float32", "32SC1": "int32"}
 ENCODED_PSNR_DB = 32
 # A viewer seeks from the keyframe before, and cannot play B-frames.
 PLAYABLE = Encoding("libx264", "yuv420p", {"crf": "20", "preset": "veryfast", "g": "30", "bf": "0"})
@@ -68,7 +71,9 @@ class Topic:
 
 
 def fidelity(info: Info, options: ExportOptions) -> Fidelity:
-    return Fidelity(Copying(codecs=elementary.CODECS, reordering=False), least_psnr_db=ENCODED_PSNR_DB)
+    return Fidelity(
+        Copying(codecs=elementary.CODECS, reordering=False, rotation=False), least_psnr_db=ENCODED_PSNR_DB
+    )
 
 
 def jobs(plan: PlannedDataset, options: ExportOptions) -> list[Job]:
@@ -132,7 +137,7 @@ def _camera(episode: PlannedEpisode, folder: Path, camera: str) -> Topic:
         clip = replace(episode.source.videos[camera].video, cut=video.cut)
     elif (first := next(episode.frames(camera))).shape[2] == 1:
         maps = (_depth_map(name, _stamp(n, fps), each) for n, each in enumerate(episode.frames(camera)))
-        return Topic(CAMERAS + name, RawImage, {"camera": camera}, maps)
+        return Topic(CAMERAS + name, RawImage, {"camera": camera, "dtype": first.dtype.name}, maps)
     else:
         clip = _encoded(episode, camera, first, folder / f"{episode.cameras.index(camera)}.mp4")
     codec = clip.codec()
@@ -155,8 +160,10 @@ def _encoded(episode: PlannedEpisode, camera: str, first: Array, target: Path) -
 
 
 def _depth_map(name: str, stamp: Timestamp, picture: Array) -> bytes:
+    if picture.dtype.kind in "iu" and 0 <= picture.min() <= picture.max() < 2**16:
+        picture = picture.astype(np.uint16, copy=False)
     if picture.dtype.name not in DEPTH_ENCODINGS:
-        raise DatasetError(f"{name}: Foxglove has no depth maps of {picture.dtype.name}")
+        raise DatasetError(f"{name}: Foxglove has no depth maps of {picture.dtype.name} past 65,535 mm")
     return RawImage(
         timestamp=stamp,
         frame_id=name,
@@ -278,10 +285,12 @@ class DepthTopic(Track):
     fps: float
 
     def frames(self, start: int = 0) -> Iterator[Array]:
-        dtypes = {encoding: dtype for dtype, encoding in DEPTH_ENCODINGS.items()}
         for payload in _payloads(self.path, self.channel.topic, starting_at=_time_ns(start, self.fps)):
             image = RawImage.FromString(payload)
-            yield np.frombuffer(image.data, dtypes[image.encoding]).reshape(image.height, image.width, 1)
+            values = np.frombuffer(image.data, DEPTH_DTYPES[image.encoding]).reshape(
+                image.height, image.width, 1
+            )
+            yield values.astype(self.channel.metadata.get("dtype", values.dtype), copy=False)
 
     def frame(self, index: int) -> Array:
         for picture in self.frames(index):

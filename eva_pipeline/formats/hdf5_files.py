@@ -15,6 +15,7 @@ from eva_pipeline.base.errors import DatasetError, FileError
 from eva_pipeline.media.pictures import check_size, decoded
 from eva_pipeline.model.track import Track
 
+COLOR_ORDER = "color_order"
 DEFLATE_LEVEL = 1
 # h5py's own choice of chunks spans many frames, and each would be inflated again for every one of them.
 CHUNK_CACHE_BYTES = 64 * 2**20
@@ -91,8 +92,7 @@ class DatasetTrack(Track):
     file: str
     path: Path
     place: str
-    is_bgr: bool | None = None
-    """If it is not known, Mobile ALOHA's habit decides: its JPEGs have red and blue exchanged."""
+    is_bgr: bool = False
 
     def frames(self) -> Iterator[Array]:
         with open_hdf5(self.path) as file:
@@ -105,5 +105,4 @@ class DatasetTrack(Track):
 
     def _picture(self, dataset: h5py.Dataset, index: int) -> Array:
         picture = picture_at(dataset, index)
-        is_bgr = is_encoded(dataset) if self.is_bgr is None else self.is_bgr
-        return np.ascontiguousarray(picture[..., ::-1]) if is_bgr else picture
+        return np.ascontiguousarray(picture[..., ::-1]) if self.is_bgr else picture

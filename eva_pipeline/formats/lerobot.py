@@ -5,12 +5,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from eva_pipeline.base.arrays import Array
 from eva_pipeline.base.documents import Row
+from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.media.clip import Clip
-from eva_pipeline.media.encoding import NEAR_LOSSLESS, Encoding, lossless_for, video_info
+from eva_pipeline.media.encoding import DEPTH_CODES, NEAR_LOSSLESS, Encoding, lossless_for, video_info
 from eva_pipeline.media.pictures import psnr_db, squared_error
+from eva_pipeline.model.depth import encoded_info, is_depth
 from eva_pipeline.model.edits import TRIMMED_PSNR_DB
-from eva_pipeline.model.forms import is_depth, is_of_depth
 from eva_pipeline.model.plan import PlannedDataset, PlannedEpisode
 
 # Encoded anew, a video is rarely more than this many times its source.
@@ -39,12 +41,19 @@ def encode(episodes: Sequence[PlannedEpisode], camera: str, targets: Sequence[Pa
             return
     for episode, target in zip(episodes, targets, strict=True):
         with episode.unchanged(), episode.named_in_errors():
-            _lossless_encoding(episode, camera).write(target, episode.frames(camera), episode.info.frame_rate)
+            pictures, rate = episode.frames(camera), episode.info.frame_rate
+            if quantizer := episode.info.quantizers.get(camera):
+                DEPTH_CODES.write(
+                    target, (quantizer.codes(_millimetres(each, camera)) for each in pictures), rate
+                )
+            else:
+                _lossless_encoding(episode, camera).write(target, pictures, rate)
 
 
 def video_recipe(episode: PlannedEpisode, camera: str) -> list[object]:
     how = "copied" if episode.packets(camera) else repr(_lossy_encoding(episode, camera))
-    return [episode.scan.identity(camera), episode.info.fps, how]
+    quantizers = [each.info.quantizers for each in (episode, episode.source.unedited) if each.info.quantizers]
+    return [episode.scan.identity(camera), episode.info.fps, how, *map(repr, quantizers)]
 
 
 def video_bytes(episode: PlannedEpisode, camera: str) -> int:
@@ -69,10 +78,8 @@ def with_true_codecs(
         own = [episode for episode in plan.episodes if camera in episode.video_keys]
         if own and not any(episode.packets(camera) for episode in own):
             stated = features[camera].get("info") or {}
-            depth = {name: value for name, value in stated.items() if is_of_depth(name)}
-            features[camera] = features[camera] | {
-                "info": video_info(video_of(own[0], camera), plan.info.fps) | depth
-            }
+            measured = video_info(video_of(own[0], camera), plan.info.fps)
+            features[camera] = features[camera] | {"info": encoded_info(stated, measured)}
     return features
 
 
@@ -87,6 +94,12 @@ def _lossy_encoding(episode: PlannedEpisode, camera: str) -> Encoding | None:
     if not edits.of_camera(stored):
         return None
     return None if video.size[0] % 2 or video.size[1] % 2 else NEAR_LOSSLESS
+
+
+def _millimetres(picture: Array, camera: str) -> Array:
+    if picture.dtype.name != "uint16":
+        raise DatasetError(f"{camera} is declared as depth, but its pictures are no 16-bit depth maps")
+    return picture
 
 
 def _lossless_encoding(episode: PlannedEpisode, camera: str) -> Encoding:

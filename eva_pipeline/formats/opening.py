@@ -27,6 +27,10 @@ def open_source(root: Path, only: Collection[int] | None = None) -> Source:
     """`codebase_version` alone decides the format. With `only`, other episodes may be left unread."""
     info = Info.read(root)
     version = info.fields.get("codebase_version")
+    if str(info.fields.get("storage_format")).lower() == "lance":
+        detail = "storage_format is lance, and only Parquet tables with MP4 videos can be read"
+        advice = "Convert the dataset back to LeRobot's default format."
+        raise FindingError(Finding(Code.UNKNOWN_VERSION, layout.INFO, detail, advice=advice), root)
     for name, entry in FORMATS.items():
         if version in entry.versions:
             format = load_format(name)

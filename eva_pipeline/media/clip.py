@@ -29,7 +29,17 @@ from eva_pipeline.media.decoding import (
     to_small_grey,
     without_leading_frames,
 )
-from eva_pipeline.media.demuxing import Coded, Span, first_packet, read_codec, read_stream, shown_frames
+from eva_pipeline.media.demuxing import (
+    Coded,
+    Span,
+    first_packet,
+    read_codec,
+    read_stream,
+    read_turns,
+    shown_frames,
+)
+from eva_pipeline.media.depth import Quantizer
+from eva_pipeline.media.mp4 import plain_index
 from eva_pipeline.media.packets import Packets
 from eva_pipeline.media.scan import Codec, PacketList, VideoScan
 
@@ -43,6 +53,8 @@ class Clip:
     """From when to when, in a shard. Both ends lie half a frame before a frame, clear of rounding."""
     cut: range | None = None
     """Which of those packets `packets()` gives, if not all."""
+    quantizer: Quantizer | None = None
+    """Of a depth video that holds codes. Its pictures are given in millimetres."""
 
     def scan(self, keep: slice = ALL_FRAMES, *, framing: bool = True, by_ffmpeg: bool = False) -> VideoScan:
         """Looking for broken `framing` is needless in a copy whose digest is compared with its source's."""
@@ -56,7 +68,15 @@ class Clip:
             scan = replace(scan, stands_alone=starts_afresh and stream.is_unbroken)
         elif listed.times and 0 not in listed.keyframes:
             raise FileError(self.path, "the video does not start with a keyframe")
-        return scan if scan.codec.height else replace(scan, size=self._probed_size())
+        scan = scan if scan.codec.height else replace(scan, size=self._probed_size())
+        if self.quantizer:
+            # LeRobot writes these with open groups, and reads them another way. They cannot be cut, though.
+            is_torn = scan.is_open_gop and scan.cut is not None
+            return replace(scan, is_open_gop=False, stands_alone=scan.stands_alone and not is_torn)
+        if turns := read_turns(self.path):
+            # Only a plain MP4's rotation can be copied with its packets.
+            scan = replace(scan, turns=turns, fits_mp4=plain_index(self.path) is not None)
+        return replace(scan, size=(scan.size[1], scan.size[0])) if turns % 2 else scan
 
     def coded_run(self) -> Coded:
         with read_stream(self.path, self.span_sec) as stream:
@@ -77,7 +97,7 @@ class Clip:
 
     def frames(self) -> Iterator[Array]:
         """Every frame in order, one at a time."""
-        return self._converted(to_array)
+        return self._converted(self._picture)
 
     def brightness(self, width: int) -> Iterator[Array]:
         """Every frame in grey, averaged down to about that width. It costs little more than decoding."""
@@ -115,6 +135,10 @@ class Clip:
                 raise FileError(self.path, f"the video has only {len(shown)} frames")
             return {index: self._seek_frame(container, stream, shown, index % len(shown)) for index in wanted}
 
+    def _picture(self, frame: av.VideoFrame, reformatter: VideoReformatter) -> Array:
+        picture = to_array(frame, reformatter)
+        return self.quantizer.millimetres(picture) if self.quantizer and picture.shape[2] == 1 else picture
+
     def _probed_size(self) -> tuple[int, int]:
         """For a codec whose size only its bitstream states."""
         with open_video(self.path, probe=True) as (_, stream):
@@ -134,14 +158,14 @@ class Clip:
             near = takewhile(lambda packet: (packet.dts or 0) <= time, demux(container, stream))
             own = (packet for packet in near if shown_at(packet) == time)
             for frame in decode(stream, skipping_unneeded(time, stream, islice(own, 1))):
-                return to_array(frame, reformatter)
+                return self._picture(frame, reformatter)
         # In an open group of pictures a seek can land past the frame. Then start from the beginning.
         for origin in (time, shown[0][0]):
             container.seek(origin, stream=stream)
             packets = without_leading_frames(demux(container, stream))
             for frame in decode(stream, skipping_unneeded(time, stream, packets)):
                 if frame.pts == time:
-                    return to_array(frame, reformatter)
+                    return self._picture(frame, reformatter)
                 if (frame.pts or 0) > time:
                     break
         raise FileError(

@@ -117,11 +117,22 @@ def decode(stream: av.VideoStream, packets: Iterable[Packet]) -> Iterator[av.Vid
 def to_array(frame: av.VideoFrame, reformatter: VideoReformatter) -> Array:
     if frame.format.name.startswith("gray") and frame.format.bits_per_pixel > 8:
         return frame.to_ndarray()[..., np.newaxis]
-    return reformatter.reformat(frame, format="rgb24").to_ndarray()
+    return _upright(reformatter.reformat(frame, format="rgb24").to_ndarray(), frame)
 
 
 def to_small_grey(width: int, frame: av.VideoFrame, reformatter: VideoReformatter) -> Array:
     if not re.fullmatch(r"yuvj?4\d\dp", frame.format.name):
         return small_grey(to_array(frame, reformatter), width)
     plane = memoryview(frame.planes[0])
-    return small_grey(np.frombuffer(plane, np.uint8).reshape(frame.height, -1)[:, : frame.width], width)
+    luma = np.frombuffer(plane, np.uint8).reshape(frame.height, -1)[:, : frame.width]
+    return small_grey(_upright(luma, frame), width)
+
+
+def quarter_turns(degrees: float) -> int:
+    return round(degrees / 90) % 4
+
+
+def _upright(picture: Array, frame: av.VideoFrame) -> Array:
+    """Turned as its file says. So do browsers and TorchCodec, which LeRobot reads all but depth with."""
+    turns = quarter_turns(frame.rotation)
+    return np.ascontiguousarray(np.rot90(picture, turns)) if turns else picture

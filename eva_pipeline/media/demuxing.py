@@ -1,7 +1,7 @@
 """The packets of a video or of a span of it: by its index if it is a plain MP4, and else from FFmpeg."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
@@ -14,7 +14,9 @@ from xxhash import xxh3_64_intdigest
 
 from eva_pipeline.base.arrays import Array
 from eva_pipeline.base.batch import remembered
-from eva_pipeline.media.decoding import demux, open_shard, open_video, seek, span_ticks
+from eva_pipeline.base.errors import DatasetError
+from eva_pipeline.base.fingerprint import stamps
+from eva_pipeline.media.decoding import decode, demux, open_shard, open_video, quarter_turns, seek, span_ticks
 from eva_pipeline.media.mp4 import Index, plain_index
 from eva_pipeline.media.packets import Packets, from_ffmpeg, from_index
 from eva_pipeline.media.scan import Codec, places
@@ -123,6 +125,33 @@ def read_codec(path: Path) -> Codec:
 
     index = plain_index(path)
     return remembered(index.header, ask_ffmpeg) if index else ask_ffmpeg()
+
+
+def read_turns(path: Path) -> int:
+    """How many quarter turns anticlockwise its pictures are shown with."""
+
+    def ask_ffmpeg() -> int:
+        # Only a decoded frame tells. Damage is for others to report.
+        with suppress(DatasetError), open_video(path) as (container, stream):
+            for frame in decode(stream, demux(container, stream)):
+                return quarter_turns(frame.rotation)
+        return 0
+
+    if index := plain_index(path):
+        return quarter_turns(index.header.rotation_degrees)
+    return remembered(("turns", path), ask_ffmpeg, version=stamps(path.parent, [path.name]))
+
+
+def read_delay(path: Path) -> int:
+    """How many frames its first packet is decoded before it is shown."""
+    if index := plain_index(path):
+        return index.delay
+    with open_video(path) as (container, stream):
+        for packet in demux(container, stream):
+            if packet.pts is not None and packet.dts is not None and packet.duration:
+                return round((packet.pts - packet.dts) / packet.duration)
+            break
+    return 0
 
 
 def _needed(index: Index, span_sec: Span | None) -> range:

@@ -12,6 +12,7 @@ from av.video.reformatter import VideoReformatter
 from eva_pipeline.base.arrays import Array
 from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import DatasetError
+from eva_pipeline.media import depth
 from eva_pipeline.media.decoding import open_video
 
 
@@ -97,6 +98,10 @@ def _info(shape: tuple[int, ...], codec: str, pix_fmt: str, fps: float) -> Row:
 LOSSLESS = Encoding("libx264rgb", "rgb24", {"crf": "0", "preset": "veryfast", "g": "10", "bf": "0"})
 # For a video that a trim leaves no packets to copy from. As in LeRobot's own, every other frame is a key.
 NEAR_LOSSLESS = Encoding("libx264", "yuv420p", {"crf": "16", "preset": "veryfast", "g": "2", "bf": "0"})
+# As LeRobot encodes its own, so that the two can share a file in its merge.
+DEPTH_CODES = Encoding(
+    "libx265", depth.PIX_FMT, {"g": "2", "crf": "30", "x265-params": "lossless=1:log-level=none"}
+)
 
 
 def lossless_for(dtype: str, stated_pix_fmt: object = None) -> Encoding:
@@ -105,5 +110,4 @@ def lossless_for(dtype: str, stated_pix_fmt: object = None) -> Encoding:
         return LOSSLESS
     if dtype != "uint16":
         raise DatasetError(f"no video codec holds {dtype} pictures")
-    pix_fmt = str(stated_pix_fmt) if stated_pix_fmt in ("gray10le", "gray12le") else "gray16le"
-    return Encoding("ffv1", pix_fmt, {"g": "1"})
+    return Encoding("ffv1", "gray10le" if stated_pix_fmt == "gray10le" else "gray16le", {"g": "1"})

@@ -4,6 +4,7 @@ Taking packets from FFmpeg one by one costs several times as much. But FFmpeg ha
 edit lists, fragments, sound and damage, so a file with any of those is left to it.
 """
 
+import math
 import os
 import struct
 from dataclasses import dataclass
@@ -35,6 +36,12 @@ class Header:
     display: bytes
     """The rotation, the width and the height."""
 
+    @property
+    def rotation_degrees(self) -> float:
+        """Anticlockwise."""
+        cosine, sine = struct.unpack(">2i", self.display[:8])
+        return -math.degrees(math.atan2(sine, cosine))
+
 
 @dataclass(frozen=True)
 class Index:
@@ -46,6 +53,8 @@ class Index:
     sizes: Array
     times: Array
     is_key: Array
+    delay: int
+    """How many frames the first packet is decoded before it is shown."""
 
 
 def plain_index(path: Path) -> Index | None:
@@ -110,7 +119,8 @@ def _parsed(movie: Boxes, size_bytes: int) -> Index:
         end = start + duration * ticks_per_second // _time_scale(movie[b"mvhd"])
         _require((count, speed) == (1, NORMAL_SPEED) and times.max() < end)
     _require(times[0] == times.min() == start)
-    return Index(header, ticks_per_second, offsets, sizes, times - start, is_key)
+    frame_ticks = int(read_table(tables[b"stts"], 2)[1][0]) or 1
+    return Index(header, ticks_per_second, offsets, sizes, times - start, is_key, round(start / frame_ticks))
 
 
 def _offsets(tables: Boxes, sizes: Array) -> Array:

@@ -14,12 +14,15 @@ from eva_pipeline.base.errors import FileError
 from eva_pipeline.media.boxes import HEADER, LARGE, box, packed, table
 from eva_pipeline.media.clip import Clip
 from eva_pipeline.media.decoding import demux, open_video
+from eva_pipeline.media.demuxing import read_delay
 from eva_pipeline.media.mp4 import IN_THIS_FILE, NORMAL_SPEED, Header, header_of, plain_index
 from eva_pipeline.media.scan import places
 
 MIN_TICKS_PER_SECOND = 10_000
 # Room kept at the front for the index, which saves writing the file twice.
 INDEX_BYTES, INDEX_BYTES_PER_FRAME = 1024, 16
+# In frames. No codec reorders further.
+MAX_DELAY = 16
 UNTAGGED = (0, 2, 2, 2)
 FILE_TYPE = box(b"ftyp", b"isom" + struct.pack(">I", 512) + b"isomiso2mp41")
 UPRIGHT = struct.pack(">9I", 1 << 16, 0, 0, 0, 1 << 16, 0, 0, 0, 1 << 30)
@@ -42,6 +45,9 @@ def join(
     orders = orders or [places([time for own in clip.packets() for time in own.times]) for clip in clips]
     # With B-frames, a packet is shown some frames before or after its place.
     lateness = np.concatenate([order.astype(np.int64) - np.arange(len(order)) for order in orders])
+    # No packet may be shown before it is decoded, so all are decoded early, and the edit list undoes that.
+    # LeRobot's merge needs one delay in all videos, so the source's is kept where less would do.
+    delay = max(-int(lateness.min()), min(read_delay(clips[0].path), MAX_DELAY))
     header, sizes, is_key = _header(clips[0]), [], []
     room = (
         INDEX_BYTES + len(header.description) + INDEX_BYTES_PER_FRAME * len(lateness) if index_at_front else 0
@@ -56,7 +62,7 @@ def join(
         if sum(map(len, sizes)) != len(lateness):
             raise FileError(clips[0].path, "it, or a video joined to it, changed while it was copied")
         data = HEADER.pack(LARGE, b"mdat") + struct.pack(">Q", file.tell() - start + HEADER.size + 8)
-        index = _index(header, rate, start, np.concatenate(sizes), np.concatenate(is_key), lateness)
+        index = _index(header, rate, start, np.concatenate(sizes), np.concatenate(is_key), lateness, delay)
         if index_at_front:
             index += box(b"free", bytes(room - len(index) - HEADER.size))
             file.seek(len(FILE_TYPE))
@@ -89,14 +95,15 @@ def _header(clip: Clip) -> Header:
     return header_of(sample)
 
 
-def _index(header: Header, rate: Fraction, start: int, sizes: Array, is_key: Array, lateness: Array) -> bytes:
+def _index(
+    header: Header, rate: Fraction, start: int, sizes: Array, is_key: Array, lateness: Array, delay: int
+) -> bytes:
     """The `moov` box, as ISO/IEC 14496-12 has it. All packets are one chunk."""
     # FFmpeg's own choice, and so LeRobot's, whose merge takes all videos to have one time base.
     ticks = rate.denominator
     while rate * ticks < MIN_TICKS_PER_SECOND:
         ticks *= 2
-    # No packet may be shown before it is decoded, so all are decoded early, and the edit list undoes that.
-    delay, duration = -int(lateness.min()), len(sizes) * ticks
+    duration = len(sizes) * ticks
     tables = {b"stsd": struct.pack(">II", 0, 1) + header.description, b"stts": table([len(sizes)], [ticks])}
     if not is_key.all():
         tables[b"stss"] = table(np.flatnonzero(is_key) + 1)

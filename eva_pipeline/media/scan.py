@@ -28,7 +28,7 @@ class Codec(NamedTuple):
 class VideoScan:
     codec: Codec
     size: tuple[int, int]
-    """Height and width."""
+    """Height and width, as it is shown."""
     frames: int
     stored_frames: int
     """Before any cut."""
@@ -53,6 +53,8 @@ class VideoScan:
     """Whether its packets can be taken: they start on a keyframe, and no others lie among them."""
     fits_mp4: bool = True
     """Whether an MP4 of ours can hold those packets and their codec's parameters as they are."""
+    turns: int = 0
+    """How many quarter turns anticlockwise its pictures are shown with."""
     cut: range | None = None
     """Which of the clip's packets these are, if not all."""
 

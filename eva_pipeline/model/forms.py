@@ -1,6 +1,5 @@
 """The type and shape of a column or a camera: as it is stored, and as `info.json` declares it."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,7 +8,6 @@ import pyarrow as pa
 
 from eva_pipeline.base.documents import Row, whole_number
 from eva_pipeline.base.tables import Column
-from eva_pipeline.model.roles import channel_names
 
 LEROBOT_DTYPES = ("image", "video", "language")
 CHANNELS_LAST = ["height", "width", "channels"]
@@ -76,20 +74,6 @@ def picture_fits(declared: Sequence[int | None], stored: Sequence[int]) -> bool:
     return shape_fits(declared[:2], stored[:2]) or shape_fits(declared[1:], stored[:2])
 
 
-def is_depth(name: str, feature: Row) -> bool:
-    info = (feature.get("video_info") or {}) | (feature.get("info") or {})
-    shape = declared_shape(feature) or ()
-    has_one_channel = len(shape) == 2 or 1 in shape
-    return bool(info.get("is_depth_map") or info.get("video.is_depth_map")) or (
-        has_one_channel and "depth" in name
-    )
-
-
-def is_of_depth(key: str) -> bool:
-    """Whether LeRobot turns a depth video's values into distances with that key of its `info`."""
-    return "depth" in key or key in ("video.shift", "video.use_log")
-
-
 def has_channels_first(camera: Row) -> bool:
     shape = declared_shape(camera) or ()
     return len(shape) == 3 and shape[0] in (1, 3, 4) and shape[2] not in (1, 3, 4)
@@ -108,11 +92,3 @@ def axis_names(camera: Row) -> list[str] | None:
     ):
         return None
     return CHANNELS_FIRST if is_channels_first else CHANNELS_LAST
-
-
-def names_fit(feature: Row) -> bool:
-    """A name for each value of the last axis, or of all of them, or for each axis of a picture or matrix."""
-    shape, count = declared_shape(feature) or (None,), len(channel_names(feature) or [])
-    if None in shape or count == len(shape) > 1:
-        return True
-    return count in (shape[-1], math.prod(size for size in shape if size))

@@ -6,12 +6,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from fractions import Fraction
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 from eva_pipeline.base.documents import Row, read_json, whole_number
 from eva_pipeline.base.errors import FileError
+from eva_pipeline.media.depth import Quantizer
 from eva_pipeline.model import layout
+from eva_pipeline.model.depth import quantizer_of
 
 MIN_FPS, MAX_FPS = 0.01, 10_000
 INDEX_COLUMNS = ("episode_index", "index", "task_index")
@@ -49,6 +52,10 @@ class Info:
         for name, feature in features.items():
             if not isinstance(feature, dict) or not isinstance(feature.get("dtype"), str):
                 raise FileError(path, f"the feature {name!r} has no dtype.")
+            if not all(isinstance(feature.get(key) or {}, dict) for key in ("info", "video_info")):
+                raise FileError(path, f"the info of {name!r} must be a JSON object.")
+            if (quantizer := quantizer_of(name, feature)) and not quantizer.is_valid:
+                raise FileError(path, f"the depth_min, depth_max and shift of {name!r} give no distances.")
         if not whole_number(fields.get("chunks_size", layout.DEFAULT_CHUNKS_SIZE)):
             raise FileError(path, "chunks_size must be a whole number from 1 up.")
         kinds = fields.get(FIELD_KINDS, {})
@@ -91,6 +98,12 @@ class Info:
     def image_keys(self) -> list[str]:
         """The cameras whose pictures are inside the episode's own file."""
         return [name for name, feature in self.features.items() if feature["dtype"] == "image"]
+
+    @cached_property
+    def quantizers(self) -> dict[str, Quantizer]:
+        """Of the depth videos that hold codes."""
+        found = {name: quantizer_of(name, feature) for name, feature in self.features.items()}
+        return {name: quantizer for name, quantizer in found.items() if quantizer}
 
     @property
     def cameras(self) -> list[str]:

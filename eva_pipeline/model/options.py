@@ -10,6 +10,13 @@ class Compression(StrEnum):
     DEFAULT = "default"
     NONE = "none"
     JPEG = "jpeg"
+    """With red and blue exchanged, as Mobile ALOHA writes and reads them."""
+    JPEG_RGB = "jpeg_rgb"
+    """True JPEGs, as openpi's converter reads them."""
+
+    @property
+    def is_jpeg(self) -> bool:
+        return self in (Compression.JPEG, Compression.JPEG_RGB)
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,10 @@ from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import DatasetError, ExportError
 from eva_pipeline.base.fingerprint import Fingerprint, stamps
 from eva_pipeline.base.tables import for_old_readers, to_column, with_values
+from eva_pipeline.media.depth import FULL_RANGE
 from eva_pipeline.media.pictures import exactly
 from eva_pipeline.media.scan import VideoScan
+from eva_pipeline.model.depth import holds_millimetres, with_quantizer
 from eva_pipeline.model.edits import NO_EDITS
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.finding import Finding, FindingError
@@ -38,10 +40,14 @@ class Copying:
     """B-frames, which are stored after a frame that is shown later."""
     codecs: tuple[str, ...] | None = None
     """None for any."""
+    rotation: bool = True
+    depth_codes_only: bool = False
+    """Whether its readers take every depth video to hold codes."""
 
     def takes(self, video: VideoScan) -> bool:
         is_in_order = self.reordering or bool((video.order == np.arange(len(video.order))).all())
-        return is_in_order and (self.codecs is None or video.codec.name in self.codecs)
+        is_known = self.codecs is None or video.codec.name in self.codecs
+        return is_in_order and is_known and (self.rotation or not video.turns)
 
 
 @dataclass(frozen=True)
@@ -124,6 +130,9 @@ class PlannedEpisode:
         video = self.scan.videos.get(camera)
         if video is None or self.copying is None or not (video.stands_alone and self.copying.takes(video)):
             return None
+        quantizer = self.source.videos[camera].video.quantizer
+        if quantizer != self.info.quantizers.get(camera) or (quantizer and self.copying.codecs):
+            return None
         can_remux = video.fits_mp4 and (self.copying.hidden_frames or video.packets == video.frames)
         return video if can_remux or self.is_copied_whole(camera) else None
 
@@ -179,7 +188,15 @@ class PlannedDataset:
     is_held_out: bool = False
 
     def with_copying(self, copying: Copying | None) -> Self:
-        return replace(self, episodes=[replace(episode, copying=copying) for episode in self.episodes])
+        info = self.info
+        if copying and copying.depth_codes_only:
+            plain = (key for key in info.video_keys if holds_millimetres(key, info.features[key]))
+            info = info.with_features(
+                info.features | {key: with_quantizer(info.features[key], FULL_RANGE) for key in plain}
+            )
+        return replace(
+            self, info=info, episodes=[replace(each, info=info, copying=copying) for each in self.episodes]
+        )
 
     @property
     def frames(self) -> int:

@@ -1,10 +1,12 @@
 """Tells from a dataset's features which is the robot's state, which its commands, and their plain names."""
 
+import math
 import re
 from collections.abc import Iterable
 
 from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import DatasetError
+from eva_pipeline.model.forms import declared_shape
 from eva_pipeline.model.info import Info
 
 # The first pattern that a feature's name fits wins.
@@ -88,6 +90,14 @@ def channel_names(feature: Row) -> list[str] | None:
     if isinstance(names, dict) and all(isinstance(position, int) for position in names.values()):
         return sorted(names, key=names.__getitem__)
     return _flat(names) if isinstance(names, list | dict) else None
+
+
+def names_fit(feature: Row) -> bool:
+    """A name for each value of the last axis, or of all of them, or for each axis of a picture or matrix."""
+    shape, count = declared_shape(feature) or (None,), len(channel_names(feature) or [])
+    if None in shape or count == len(shape) > 1:
+        return True
+    return count in (shape[-1], math.prod(size for size in shape if size))
 
 
 def _flat(names: object) -> list[str]:

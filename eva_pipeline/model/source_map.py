@@ -8,6 +8,8 @@ from typing import Literal
 ColorOrder = Literal["rgb", "bgr"]
 STATE, ACTION = "observation.state", "action"
 CAMERA = "observation.images."
+IMPORT_MAP = "import_map"
+"""The field of `info.json` that says which topics or paths each feature was imported from."""
 COUNTED = ("frame_index", "episode_index", "index", "task_index")
 
 

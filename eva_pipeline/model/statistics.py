@@ -14,6 +14,7 @@ import numpy as np
 from eva_pipeline.base.arrays import Array
 from eva_pipeline.base.documents import Row, whole_number
 from eva_pipeline.base.tables import Column, to_numbers
+from eva_pipeline.model.depth import DEPTH_UNIT, camera_info
 from eva_pipeline.model.track import Track
 
 QUANTILES = {"q01": 0.01, "q10": 0.10, "q50": 0.50, "q90": 0.90, "q99": 0.99}
@@ -100,12 +101,13 @@ class Summary:
         )
 
     @classmethod
-    def of_stated_pictures(cls, stated: object, *, is_depth: bool) -> Self | None:
+    def of_stated_pictures(cls, stated: object, *, is_depth: bool, unit_mm: float = 1) -> Self | None:
         """The same for a camera, unless they have another shape or scale, or have collapsed."""
         summary = cls.of_stated(stated)
         if summary is None or summary.is_collapsed:
             return None
         if is_depth:
+            summary = summary.scaled(unit_mm)
             return summary if summary.shape == (1, 1, 1) and summary.values.max() > 1 else None
         return (
             summary
@@ -137,6 +139,9 @@ class Summary:
         ]
         values[2] = np.where(total > 0, np.clip(pooled_mean, values[0], values[1]), 0)
         return cls(parts[0].shape, sum(part.count for part in parts), total, np.where(total > 0, values, 0))
+
+    def scaled(self, factor: float) -> Self:
+        return self if factor == 1 else type(self)(self.shape, self.count, self.weights, self.values * factor)
 
     def to_json(self) -> Row:
         rows = self.values.reshape(-1, *self.shape).tolist()
@@ -179,6 +184,15 @@ def refused_by_lerobot(each: Iterable[dict[str, Summary]], cameras: Collection[s
         for name, summary in summaries.items():
             shapes[name].add(summary.shape)
     return {name for name, own in shapes.items() if len(own) > 1 or ("image" in name and name not in cameras)}
+
+
+def stated_unit_mm(feature: Row) -> float:
+    """A depth video is read in millimetres, but LeRobot states its statistics in its `depth_unit`."""
+    return 1000 if feature.get("dtype") == "video" and camera_info(feature).get(DEPTH_UNIT) == "m" else 1
+
+
+def in_stated_units(summaries: dict[str, Summary], features: dict[str, Row]) -> dict[str, Summary]:
+    return {name: own.scaled(1 / stated_unit_mm(features.get(name, {}))) for name, own in summaries.items()}
 
 
 def to_json(summaries: dict[str, Summary]) -> Row:

@@ -30,8 +30,8 @@ class Options(dg.ConfigurableResource["Options"]):
     deep: bool | None = Field(None, description="Decode and compare every frame, not a sample.")
     skip_broken: bool | None = Field(None, description="Leave unreadable episodes out, and list them.")
     skip_episodes: list[int] = Field([], description="Do that for these episodes alone.")
-    compression: Literal["as_before", "default", "none", "jpeg"] = Field(
-        "as_before", description="Of pictures in hdf5, mcap and aloha. Only aloha has jpeg."
+    compression: Literal["as_before", "default", "none", "jpeg", "jpeg_rgb"] = Field(
+        "as_before", description="Of pictures in hdf5, mcap and aloha. Only aloha has JPEGs."
     )
     retime: bool | None = Field(
         None, description="Put times on the fps grid, as LeRobot's formats do by default."

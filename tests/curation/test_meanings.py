@@ -284,7 +284,7 @@ def test_verification_finds_each_kind_left_as_it_was(tmp_path, monkeypatch, mean
     mix = merge_datasets(tmp_path / "mix", sources, fps=15)
     monkeypatch.setattr(type(meaning), "carry_column", lambda self, name, source, table, edit: table)
     monkeypatch.setattr(type(meaning), "carry_fields", lambda self, row, edit: row)
-    with pytest.raises(EvaError, match="Verification .* failed"):
+    with pytest.raises(EvaError, match=r"Verification .* failed"):
         export(mix)
 
 

@@ -7,6 +7,15 @@ import pytest
 
 from eva_pipeline import edit_episodes, merge_datasets, open_export, set_verdict
 from tests.support.datasets import CAMERAS, export, label, make_dataset, read_rows, snapshot, state
+from tests.support.meanings import (
+    FLAG_FEATURES,
+    LANGUAGE,
+    language,
+    last_frame_flags,
+    moving_until,
+    subtask_at,
+    turn,
+)
 from tests.support.shown import shown_labels, table
 from tests.support.v3 import make_v3
 
@@ -94,3 +103,59 @@ def assert_holds(exports, part, expected, camera, step, is_mix):
     numbers = range(len(expected))
     assert [label(picture) for n in numbers for picture in embedded.frames(n, camera)] == labels
     assert np.concatenate([embedded.column(n, "observation.state") for n in numbers]).tolist() == values
+
+
+def with_random_meanings(chance, length):
+    """An episode for `make_dataset`, and the subtask and the event that each of its frames has."""
+    starts = [0, *sorted(chance.sample(range(1, length), 3))]
+    texts = [f"step {sum(start <= frame for start in starts)}" for frame in range(length)]
+    ends, event = [*starts[1:], length], chance.randrange(length)
+    turns = [turn(texts[start], timestamp=start / 30) for start in starts]
+    columns = {
+        "language_persistent": language([turns] * length, timed=True),
+        "language_events": language(
+            [[turn("stop", "interjection")] * (n == event) for n in range(length)], timed=False
+        ),
+    }
+    row = {
+        "dense_subtask_names": [texts[start] for start in starts],
+        "dense_subtask_start_frames": starts,
+        "dense_subtask_end_frames": [end - 1 for end in ends],
+        "sub_tasks": [{"start": a, "end": b, "text": texts[a]} for a, b in zip(starts, ends, strict=True)],
+    }
+    columns |= last_frame_flags(length) | moving_until(length - 10, length)
+    return {"length": length, "columns": columns} | row, texts, event
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_every_frame_keeps_its_subtask_its_event_and_its_ending(tmp_path, seed):
+    chance, step = random.Random(seed), 1 + seed % 3
+    takes = [with_random_meanings(chance, chance.randint(25, 60)) for _ in range(6)]
+    features = FLAG_FEATURES | dict.fromkeys(("language_persistent", "language_events"), LANGUAGE)
+    raw = make_dataset(tmp_path / "raw", [episode for episode, _, _ in takes], cameras=(), features=features)
+    # Each ends either in its last ten frames, where the robot rests, or well before them.
+    trims = [
+        range(chance.randrange(8), len(texts) - chance.choice([0, chance.randrange(9), 15]))
+        for _, texts, _ in takes
+    ]
+    for index, trim in enumerate(trims):
+        edit_episodes(raw, index, trim=(trim.start, trim.stop))
+    accepted = export(merge_datasets(tmp_path / "mix", [raw], fps=30 / step)).accepted
+    rows, frames = read_rows(accepted / "meta/episodes.jsonl"), table(accepted).to_pylist()
+    for row, trim, (_, texts, event) in zip(rows, trims, takes, strict=True):
+        own = [frame for frame in frames if frame["episode_index"] == row["episode_index"]]
+        expected = [texts[frame] for frame in trim[::step]]
+        assert [subtask_at(frame["language_persistent"], frame["timestamp"]) for frame in own] == expected
+        assert [
+            span["text"] for span in row["sub_tasks"] for _ in range(span["start"], span["end"])
+        ] == expected
+        sarm = zip(
+            *(row[f"dense_subtask_{name}"] for name in ("names", "start_frames", "end_frames")), strict=True
+        )
+        assert [text for text, start, end in sarm for _ in range(start, end + 1)] == expected
+        landing = [min(-(-(event - trim.start) // step), len(own) - 1)] if event in trim else []
+        assert [n for n, frame in enumerate(own) if frame["language_events"]] == landing
+        last, is_whole = [False] * (len(own) - 1) + [True], len(texts) - trim.stop < 15
+        assert [frame["next.done"] for frame in own] == last
+        for name in ("next.success", "next.reward"):
+            assert [frame[name] for frame in own] == [flag and is_whole for flag in last]

@@ -1,7 +1,7 @@
 """The checks on an episode's cameras. Each video is decoded once, into a few numbers a frame."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Self
@@ -62,7 +62,9 @@ class Trace:
         return cls(brightest, change, mean_change, is_repeat > 0, error)
 
 
-def picture_outcomes(traces: dict[str, Trace], length: int, motion: Motion) -> Iterator[Outcome]:
+def picture_outcomes(
+    traces: dict[str, Trace], length: int, motion: Motion, depth_cameras: Collection[str]
+) -> Iterator[Outcome]:
     arms, sound = motion.wrist_arms(list(traces)), {}
     for camera, trace in traces.items():
         frames = len(trace.change)
@@ -71,7 +73,10 @@ def picture_outcomes(traces: dict[str, Trace], length: int, motion: Motion) -> I
         elif frames != length:
             detail = f"{camera} has {frames} frames for {length} rows"
             yield found(Code.frame_count_mismatch, (min(frames, length - 1), length - 1), detail)
-        if not frames:
+        if camera in depth_cameras:  # A flat wall is not black, and its distance has no sensor noise.
+            for code in ("black_camera", "frozen_camera"):
+                yield NotChecked(code=code, reason=f"{camera} holds distances")
+        if not frames or camera in depth_cameras:
             continue
         is_black = trace.brightest <= motion.rules.black_level
         if is_black.any():

@@ -29,6 +29,7 @@ from eva_pipeline.curation.inspection.summary import summarize, write_summaries
 from eva_pipeline.curation.skipping import is_flagged_by_others
 from eva_pipeline.model import layout
 from eva_pipeline.model.codes import Code
+from eva_pipeline.model.depth import is_depth
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.finding import Finding
 from eva_pipeline.model.info import Info
@@ -135,7 +136,11 @@ class Inspector:
         if (content := content_key(episode)) is None:
             return None
         # The task matters only to the comparison, so rewording it decodes nothing again.
-        key = [self.key, content, repr(replace(episode.edits, task=None, renamed_tasks={}))]
+        key = [
+            self.key,
+            content,
+            repr(replace(episode.edits, task=None, renamed_tasks={}, outcome=None, outcome_end=None)),
+        ]
         return cache_path(episode.root, "inspection", key)
 
 
@@ -149,7 +154,8 @@ def _camera_outcomes(episode: Episode, length: int, motion: Motion) -> Iterator[
     if not traces:
         for code in ("black_camera", "frozen_camera", "camera_stutter"):
             yield NotChecked(code=code, reason="there is no camera")
-    yield from picture_outcomes(traces, length, motion)
+    depth_cameras = [camera for camera in traces if is_depth(camera, episode.info.features[camera])]
+    yield from picture_outcomes(traces, length, motion, depth_cameras)
 
 
 def among_others(

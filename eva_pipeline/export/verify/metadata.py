@@ -8,7 +8,7 @@ from eva_pipeline.base.fingerprint import value_sha256
 from eva_pipeline.export.verify.expectation import Original, moves_of
 from eva_pipeline.export.verify.rules import Expectations
 from eva_pipeline.media.encoding import video_info
-from eva_pipeline.model import forms
+from eva_pipeline.model import depth, forms
 from eva_pipeline.model.format import STORED_AS, Fidelity
 from eva_pipeline.model.info import TOTALS
 from eva_pipeline.model.meanings.unknown import outdated_columns, outdated_fields
@@ -106,10 +106,15 @@ def _feature(name: str, feature: Row, written: Source, originals: Sequence[Origi
     if feature["dtype"] == "video" and written.info.fields.get("embedded_images"):
         kept = {key: value for key, value in feature.items() if key not in ("info", "video_info")}
         return kept | {"dtype": "image", "decoded_from": "video"}
+    if depth.holds_millimetres(name, feature) and (quantizer := written.info.quantizers.get(name)):
+        feature = depth.with_quantizer(feature, quantizer)  # The pictures show whether it serves.
     tracks = [episode.videos[name] for episode in written.episodes if name in episode.videos]
     if tracks and not any(each.edits.stored_name(name) in each.packet_digests for each in originals):
-        depth = {key: value for key, value in (feature.get("info") or {}).items() if forms.is_of_depth(key)}
-        return feature | {"info": video_info(tracks[0].video.path, written.info.fps) | depth}
+        measured = video_info(tracks[0].video.path, written.info.fps)
+        info = depth.encoded_info(feature.get("info") or {}, measured)
+        # Earlier releases always stated this.
+        has_flag = depth.OLD_DEPTH_FLAG in depth.camera_info(written.info.features.get(name, {}))
+        return feature | {"info": measured | info if has_flag else info}
     return feature
 
 

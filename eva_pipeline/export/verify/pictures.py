@@ -13,7 +13,8 @@ from eva_pipeline.export.verify.checklist import Checklist
 from eva_pipeline.export.verify.expectation import Original, OriginalCamera
 from eva_pipeline.export.verify.report import Point
 from eva_pipeline.media.clip import Clip
-from eva_pipeline.media.demuxing import HIDDEN
+from eva_pipeline.media.demuxing import HIDDEN, read_turns
+from eva_pipeline.media.depth import Quantizer
 from eva_pipeline.media.elementary import is_same_picture
 from eva_pipeline.media.pictures import psnr_db, squared_error
 from eva_pipeline.media.scan import VideoScan
@@ -41,6 +42,8 @@ class CameraComparison:
     copy: Episode
     fidelity: Fidelity
     checklist: Checklist
+    checks_meaning: bool
+    """Earlier releases went by the stored pixels."""
 
     def packets(self, copies: Mapping[str, VideoScan]) -> Iterator[str]:
         if self.fidelity.copying is None:
@@ -60,6 +63,8 @@ class CameraComparison:
                 is_same = copies[camera].digest == (source.scan().digest if is_sha256(digest) else digest)
             if not is_same:
                 yield f"the packets of {camera} are not the source's"
+            elif camera in copies and self.checks_meaning and not self._is_read_alike(source, camera):
+                yield f"the packets of {camera} are shown with another rotation, or stand for other distances"
             elif camera in copies and not self._keeps_time(source, camera, copies[camera]):
                 yield f"the frames of {camera} are shown neither on the fps grid nor at the source's times"
             self.checklist.checked[Point.PACKETS] += self.copy.row.length or 0
@@ -74,12 +79,22 @@ class CameraComparison:
             copy = copies[self.fidelity.name_of(camera)]
             is_copied = original.stored_name in self.original.packet_digests
             is_encoded = not is_copied and (copy.clip is not None or isinstance(copy, StreamTrack))
+            if (
+                not self.checks_meaning
+                and (clip := original.track.clip)
+                and (clip.quantizer or read_turns(clip.path))
+            ):
+                self.checklist.skip([Point.PICTURES], f"{camera}, which an earlier release read another way")
+                continue
             pairs: Pairs = enumerate(zip_longest(original.frames(), copy.frames()))
             if not (deep or is_encoded):
                 samples = self._samples(original, is_sampled, is_copied=is_copied).items()
                 pairs = ((n, (picture, copy.frame(n))) for n, picture in samples)
             least_db = None if is_copied else self._least_db(original, is_encoded=is_encoded)
-            if least_db is None:
+            quantizer = copy.clip.quantizer if copy.clip else None
+            if quantizer and quantizer != (original.track.clip and original.track.clip.quantizer):
+                yield from self._distance_faults(camera, pairs, quantizer)
+            elif least_db is None:
                 yield from self._exact_faults(camera, pairs)
             else:
                 yield from self._lossy_faults(camera, pairs, least_db)
@@ -92,6 +107,10 @@ class CameraComparison:
         if edits.resamples(stored) or (edits.encoding and original.track.clip is None):
             return RESAMPLED_PSNR_DB
         return TRIMMED_PSNR_DB if edits.of_camera(stored) else None
+
+    def _is_read_alike(self, source: Clip, camera: str) -> bool:
+        copy = self.copy.videos[camera].video
+        return (copy.quantizer, read_turns(copy.path)) == (source.quantizer, read_turns(source.path))
 
     def _keeps_time(self, source: Clip, camera: str, copy: VideoScan) -> bool:
         """A shard's times are held to its locators, with the layout."""
@@ -122,6 +141,16 @@ class CameraComparison:
         for frame, (expected, found) in pairs:
             if expected is None or found is None or not same_column(expected, found):
                 yield f"frame {frame} of {camera} is not the source's"
+                return
+            self.checklist.checked[Point.PICTURES] += 1
+
+    def _distance_faults(self, camera: str, pairs: Pairs, quantizer: Quantizer) -> Iterator[str]:
+        for frame, (expected, found) in pairs:
+            if expected is None or found is None or expected.shape != found.shape:
+                yield f"frame {frame} of {camera} is not the source's"
+                return
+            if ((errors := np.abs(found - expected.astype(np.int32))) > quantizer.error_mm(expected)).any():
+                yield f"frame {frame} of {camera} is up to {errors.max()} mm from the source's"
                 return
             self.checklist.checked[Point.PICTURES] += 1
 

@@ -15,6 +15,7 @@ from eva_pipeline.export.verify.report import Point
 from eva_pipeline.model import layout, statistics
 from eva_pipeline.model.format import Fidelity
 from eva_pipeline.model.histogram import FLAT_SHARE, PRECISION
+from eva_pipeline.model.info import Info
 from eva_pipeline.model.relative_actions import ACTION, RELATIVE_ACTION, STATE, RelativeActions
 from eva_pipeline.model.source import Source
 from eva_pipeline.model.statistics import LEVELS, QUANTILES, Summary
@@ -44,7 +45,7 @@ class Measured:
                 ranks[name] = np.bitwise_count(np.packbits(is_within, axis=-1)).sum(axis=-1, dtype=np.int64)
         return cls(statistics.summarise(numeric), ranks)
 
-    def add_cameras(self, original: Original, fidelity: Fidelity, *, decode: bool) -> None:
+    def add_cameras(self, original: Original, fidelity: Fidelity, written: Info, *, decode: bool) -> None:
         """A camera that shows what it did keeps the source's. Any other is sampled again, if `decode`."""
         if original.camera_statistics is None:
             return
@@ -56,7 +57,9 @@ class Measured:
                 sampled = stated or Summary.of_pictures(
                     list(camera.sample(statistics.SAMPLED_PICTURES).values())
                 )
-                self.summaries[fidelity.name_of(name)] = sampled
+                self.summaries |= statistics.in_stated_units(
+                    {fidelity.name_of(name): sampled}, written.features
+                )
 
 
 @dataclass

@@ -87,13 +87,17 @@ class EpisodeCheck:
             checklist.fail(Point.VALUES, place, values.table_faults())
             checklist.fail(Point.VALUES, place, values.row_faults())
             checklist.checked[Point.VALUES] += copy.row.length or 0
-            cameras = CameraComparison(self.original, copy, self.fidelity, checklist)
+            cameras = CameraComparison(
+                self.original, copy, self.fidelity, checklist, expected.carries_meaning
+            )
             checklist.fail(Point.PACKETS, place, cameras.packets(videos))
             checklist.fail(
                 Point.PICTURES, place, cameras.pictures(deep=expected.deep, is_sampled=self.is_sampled)
             )
             if not expected.is_of_first_release:
-                measured.add_cameras(self.original, self.fidelity, decode=expected.deep or self.is_sampled)
+                measured.add_cameras(
+                    self.original, self.fidelity, copy.info, decode=expected.deep or self.is_sampled
+                )
             return checklist, measured
         return checklist, Measured({}, {})
 

@@ -18,7 +18,7 @@ from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.formats.foreign.recording import ForeignEpisode, Kind, Part, Reading, Recording, Stream
 from eva_pipeline.formats.foreign.survey import natural_order
-from eva_pipeline.formats.hdf5_files import DatasetTrack, is_encoded, open_hdf5, picture_at
+from eva_pipeline.formats.hdf5_files import COLOR_ORDER, DatasetTrack, is_encoded, open_hdf5, picture_at
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.info import MAX_FPS, MIN_FPS
 from eva_pipeline.model.roles import distinct
@@ -36,6 +36,7 @@ SUCCESS_MARKS = ("success", "is_success", "successful")
 READ_ATTRIBUTES = (
     "sim",
     "compress",
+    COLOR_ORDER,
     "metadata",
     "total",
     "num_samples",
@@ -230,18 +231,23 @@ def _unread_attributes(*groups: h5py.Group) -> tuple[str, ...]:
 
 def _with_content(recording: Recording, group: h5py.Group) -> Recording:
     digest, streams = hashlib.sha256(), {}
+    # Mobile ALOHA gives RGB to OpenCV's encoder, which takes it for BGR. It leaves these marks.
+    has_marks = bool(np.any(group.attrs.get("compress"))) and "compress_len" in group
+    stated = _text(group.attrs.get(COLOR_ORDER)) or ("bgr" if has_marks and "metadata" in group.attrs else "")
     try:
         for name, dataset in _datasets(group):
             if isinstance(dataset, str):
                 streams[f"/{name}"] = Stream(Kind.OTHER, label=dataset)
             elif name not in NO_CONTENT:
-                streams[f"/{name}"] = _stream(name, dataset, may_be_bgr=not recording.group)
+                streams[f"/{name}"] = _stream(
+                    name, dataset, may_be_bgr=stated == "bgr" if stated else has_marks
+                )
                 digest.update(f"{name} {dataset.shape}".encode())
                 for block in _blocks(dataset):
                     digest.update(block)
     except (OSError, LookupError, RuntimeError, TypeError, ValueError, DatasetError) as error:
         return replace(recording, fault=f"it cannot be read ({error})")
-    return replace(recording, streams=streams, sha256=digest.hexdigest())
+    return replace(recording, streams=streams, sha256=digest.hexdigest(), states_color_order=bool(stated))
 
 
 def _datasets(group: h5py.Group, prefix: str = "") -> Iterator[tuple[str, h5py.Dataset | str]]:

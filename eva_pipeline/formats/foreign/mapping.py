@@ -20,6 +20,7 @@ from eva_pipeline.formats.foreign.recording import Kind, Part, Stream
 from eva_pipeline.formats.foreign.survey import Survey
 from eva_pipeline.formats.registry import load_layout
 from eva_pipeline.media.encoding import lossless_for
+from eva_pipeline.model.depth import DEPTH_UNIT, OLD_DEPTH_FLAG
 from eva_pipeline.model.forms import CHANNELS_LAST
 from eva_pipeline.model.info import Info
 from eva_pipeline.model.roles import channel_names, distinct
@@ -61,9 +62,19 @@ class Mapping:
         if not self.survey.sound:
             return []
         lacks_task = not self.map.task and not all(recording.task for recording in self.survey.sound)
-        settings = {"fps": not self.map.fps, "task": lacks_task}
+        settings = {"fps": not self.map.fps, "task": lacks_task, "color_order": self._is_color_order_open}
         columns = {name: not streams for name, streams in self.map.columns.items()}
         return [name for name, is_blank in (settings | columns).items() if is_blank]
+
+    @property
+    def _is_color_order_open(self) -> bool:
+        """Whoever writes a map may have a recorder that leaves Mobile ALOHA's marks on true JPEGs."""
+        mapped = {f"/{name.strip('/')}" for name in self.map.cameras.values()}
+        unstated = (recording for recording in self.survey.sound if not recording.states_color_order)
+        has_marks = any(
+            own.is_bgr for each in unstated for name, own in each.streams.items() if name in mapped
+        )
+        return has_marks and not (self.is_guessed or self.map.color_order)
 
     def require_complete(self) -> None:
         """And true: all that it names must be there."""
@@ -95,6 +106,10 @@ class Mapping:
         if any(not streams for streams in self.map.columns.values()):
             notes.insert(
                 0, "A blank takes a topic or a path, or a list to join. Remove its line to do without."
+            )
+        if "color_order" in self.blanks:
+            notes.insert(
+                0, 'color_order is "bgr" for Mobile ALOHA\'s own recorder, and "rgb" for true JPEGs.'
             )
         if "fps" in self.blanks:
             rates = {name: self._rate(name) for name in self._used()}
@@ -159,7 +174,8 @@ class Mapping:
             return [Part(name)]
         # A joint's position has no more to its name than the joint's.
         for prefix in (field, re.sub(r"^position(\.|$)", "", field)):
-            if channels := [own for own in stream.names if not prefix or f"{own}.".startswith(f"{prefix}.")]:
+            pattern = re.compile(re.escape(f"{prefix}." if prefix else "").replace(r"\*", r"[^.]*"))
+            if channels := [own for own in stream.names if pattern.match(f"{own}.")]:
                 return [Part(name, channel) for channel in channels]
         raise DatasetError(f"{feature}: {name} has no {field}, only {', '.join(stream.names)}.")
 
@@ -218,4 +234,6 @@ def _camera_feature(stream: Stream) -> Row:
     feature: Row = {"dtype": "image", "shape": list(stream.shape), "names": CHANNELS_LAST}
     if stream.dtype == "uint8" or (stream.dtype == "uint16" and _mp4_holds_depth()):
         feature["decoded_from"] = "video"
-    return feature | {"info": {"video.is_depth_map": True}} if stream.shape[2] == 1 else feature
+    # As ROS and LeRobot have it: whole numbers are millimetres, and floats metres.
+    depth = {OLD_DEPTH_FLAG: True, DEPTH_UNIT: "m" if stream.dtype.startswith("float") else "mm"}
+    return feature | {"info": depth} if stream.shape[2] == 1 else feature

@@ -67,6 +67,7 @@ class Recording:
     remarks: tuple[str, ...] = ()
     unread: tuple[str, ...] = ()
     """What it has besides its streams, which no map can name."""
+    states_color_order: bool = False
     fault: str = ""
     """Why it cannot be used."""
 

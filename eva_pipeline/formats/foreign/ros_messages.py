@@ -22,7 +22,7 @@ from eva_pipeline.media.pictures import ENCODINGS, check_size, decoded
 
 JOINT_STATE, TRAJECTORY = "sensor_msgs/msg/JointState", "trajectory_msgs/msg/JointTrajectory"
 IMAGE, COMPRESSED_IMAGE = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
-NO_SIGNAL = re.compile(r"header|stamp|layout|__\w+__|\w*covariance|[A-Z][A-Z0-9_]+")
+NO_SIGNAL = re.compile(r"header|stamp|layout|__\w+__|\w*covariance")
 MAX_VALUES = 1024
 # By encoding: the type of a value, the values of a pixel, and those of them that are red, green and blue.
 PIXELS = {
@@ -40,6 +40,7 @@ CONVERTED = {
     **dict.fromkeys(["yuv422_yuy2", "yuyv"], ("yuyv422", 2)),
     **{f"bayer_{order}8": (f"bayer_{order}8", 1) for order in ("rggb", "bggr", "gbrg", "grbg")},
 }
+BAYER = re.compile(r"bayer_(rggb|bggr|gbrg|grbg)8")
 DEPTH_HEADER_BYTES = 12
 
 Vector = tuple[tuple[str, ...], list[float]]
@@ -111,18 +112,14 @@ def picture_form(kind: str, value: Any) -> Form | None:
 def picture(kind: str, value: Any, subject: str) -> Array:
     """Of a message that has a `picture_form`."""
     if kind == COMPRESSED_IMAGE:
-        return decoded(_file(value), subject)
+        picture, mosaic = decoded(_file(value), subject), BAYER.match(value.format.lower())
+        # Some publishers compress the mosaic as it is, and others the colours that they have made of it.
+        is_mosaic = mosaic and (picture[..., :1] == picture).all() and picture.shape[2] == 3
+        return _converted(picture[..., 0], mosaic[0], subject) if mosaic and is_mosaic else picture
     check_size(value.width, value.height)
     encoding, rows = value.encoding.lower(), value.data[: value.height * value.step].reshape(value.height, -1)
     if encoding in CONVERTED:
-        name, pixel_bytes = CONVERTED[encoding]
-        frame, size = av.VideoFrame(value.width, value.height, name), value.width * pixel_bytes
-        padded = np.pad(rows[:, :size], ((0, 0), (0, frame.planes[0].line_size - size)))
-        frame.planes[0].update(padded.tobytes())
-        try:
-            return frame.to_ndarray(format="rgb24")
-        except av.FFmpegError as error:
-            raise DatasetError(f"{subject} cannot be converted from {encoding}") from error
+        return _converted(rows[:, : value.width * CONVERTED[encoding][1]], encoding, subject)
     code, values, colours = PIXELS[encoding]
     stored = np.dtype((">" if value.is_bigendian else "<") + code)
     pixels = (
@@ -131,6 +128,17 @@ def picture(kind: str, value: Any, subject: str) -> Array:
         .reshape(value.height, value.width, values)
     )
     return np.ascontiguousarray(pixels[..., colours], code)
+
+
+def _converted(rows: Array, encoding: str, subject: str) -> Array:
+    """`rows` has the bytes of each row of pixels."""
+    name, pixel_bytes = CONVERTED[encoding]
+    frame = av.VideoFrame(rows.shape[1] // pixel_bytes, len(rows), name)
+    frame.planes[0].update(np.pad(rows, ((0, 0), (0, frame.planes[0].line_size - rows.shape[1]))).tobytes())
+    try:
+        return frame.to_ndarray(format="rgb24")
+    except av.FFmpegError as error:
+        raise DatasetError(f"{subject} cannot be converted from {encoding}") from error
 
 
 def _file(value: Any) -> bytes:
@@ -152,11 +160,16 @@ def _numbers(value: Any, prefix: str) -> Iterator[tuple[str, float]]:
             )
         elif dataclasses.is_dataclass(own):
             yield from _numbers(own, f"{prefix}{name}.")
+        elif isinstance(own, list):
+            for n, each in enumerate(filter(dataclasses.is_dataclass, own[: MAX_VALUES + 1])):
+                yield from _numbers(each, f"{prefix}{name}.{n}.")
 
 
 @cache
 def _signal_fields(kind: type) -> list[str]:
-    return [field.name for field in dataclasses.fields(kind) if not NO_SIGNAL.fullmatch(field.name)]
+    """A message's constants are fields with a default."""
+    names = (field.name for field in dataclasses.fields(kind) if field.default is dataclasses.MISSING)
+    return [name for name in names if not NO_SIGNAL.fullmatch(name)]
 
 
 @cache

@@ -23,7 +23,7 @@ from eva_pipeline.model.roles import action_column
 from eva_pipeline.model.row import CONTENT_SHA256, TRAIN, EpisodeRow
 from eva_pipeline.model.side_files import CREDITS, SideFiles
 from eva_pipeline.model.source import Source
-from eva_pipeline.model.source_map import COUNTED
+from eva_pipeline.model.source_map import COUNTED, IMPORT_MAP
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,8 @@ def foreign_source(
     """`like` is the dataset that the episodes are to join."""
     survey, given, columns = mapping.survey, mapping.map, mapping.ordered_like(like)
     info = _info(mapping.features(columns), given.fps or 1, has_times=any(r.seconds for r in survey.sound))
+    streams = {name: list(dict.fromkeys(part.stream for part in parts)) for name, parts in columns.items()}
+    info = Info(info.fields | {IMPORT_MAP: streams | {name: [own] for name, own in mapping.cameras.items()}})
     reading = Reading(
         survey.root, info, columns, mapping.cameras, survey.streams, given.color_order, limits, scratch
     )

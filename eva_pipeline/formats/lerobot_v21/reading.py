@@ -33,7 +33,10 @@ class V21Episode(Episode):
     def videos(self) -> Mapping[str, VideoTrack]:
         cameras = self.row.video_keys(self.info.video_keys)
         files = {key: self.info.find(self.root, "video_path", self.index, key) for key in cameras}
-        return {key: VideoTrack(file, Clip(self.root / file)) for key, file in files.items()}
+        return {
+            key: VideoTrack(file, Clip(self.root / file, quantizer=self.info.quantizers.get(key)))
+            for key, file in files.items()
+        }
 
     def read_table(self) -> pa.Table:
         return read_table(self.root / self.file)

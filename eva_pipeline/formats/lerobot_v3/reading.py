@@ -51,7 +51,8 @@ class V3Episode(Episode):
         tracks, fps = {}, self.info.fps
         for camera, span in self.locator.videos.items():
             start_sec = span.start_sec - 0.5 / fps
-            clip = Clip(self.root / span.file, (start_sec, start_sec + len(self.row_range) / fps))
+            span_sec = start_sec, start_sec + len(self.row_range) / fps
+            clip = Clip(self.root / span.file, span_sec, quantizer=self.info.quantizers.get(camera))
             tracks[camera] = VideoTrack(span.file, clip)
         return tracks
 

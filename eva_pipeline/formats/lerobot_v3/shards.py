@@ -73,7 +73,7 @@ def _video_sizes(camera: str, episode: PlannedEpisode) -> list[int]:
 
 def _codec(camera: str, episode: PlannedEpisode) -> object:
     video = episode.packets(camera)
-    return video.codec if video else "encoded"
+    return (video.codec, video.turns) if video else "encoded"
 
 
 def _runs(
