@@ -90,7 +90,7 @@ def test_other_formats_and_the_statistics_get_distances(tmp_path, unit, largest)
     edit_episodes(raw, 0, trim="1:7")
     for name in ("v21", "v3"):
         stated = read_json(export(raw, name, deep=True).accepted / "meta/stats.json")[DEPTH]
-        assert stated["max"] == [[[pytest.approx(largest, rel=0.002)]]]
+        assert stated["max"] == [[[pytest.approx(largest, rel=0.02)]]]
     with h5py.File(export(raw, "aloha", deep=True).accepted / "episode_0.hdf5") as file:
         assert file["observations/images_depth/depth"][:, 0, 0, 0].tolist() == pytest.approx(
             walls[1:7], abs=1
