@@ -129,7 +129,9 @@ def _differing(first: Range, second: Range, names: list[str]) -> list[int]:
     # An arm that one source never uses is small there too, so a single channel must move in both.
     moves = [each.travel > 0.25 * each.size for each in (first, second)]
     is_noise = smaller < 0.005 * min(first.size.max(), second.size.max())
-    is_scaled = moves[0] & moves[1] & (is_gripper | ~is_noise) & (larger > ONE_CHANNEL_RATIO * smaller)
+    # A joint's speed can differ that much between two takes, but stays within a turn.
+    is_telling = is_gripper | (~is_noise & (larger > 2 * np.pi))
+    is_scaled = moves[0] & moves[1] & is_telling & (larger > ONE_CHANNEL_RATIO * smaller)
     radian = 180 / np.pi if larger[~is_gripper].max(initial=0) > 4 * np.pi else 1
     shifts = np.array(second) - np.array(first)
     is_shifted = np.maximum(shifts.min(axis=0), -shifts.max(axis=0)) > MIN_OFFSET_RADIANS * radian
