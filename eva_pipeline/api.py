@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import cast
 
 from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import SettingsError
@@ -10,8 +11,9 @@ from eva_pipeline.base.progress import Progress, silent
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.decisions.changes import Change
 from eva_pipeline.catalog.snapshot import read_raw
+from eva_pipeline.curation.derived_edits import Derived
 from eva_pipeline.curation.judging import Judging
-from eva_pipeline.curation.listing import described, episode_table
+from eva_pipeline.curation.listing import episode_table, rows_of
 from eva_pipeline.curation.merging import merge
 from eva_pipeline.curation.selection import Selection
 from eva_pipeline.delivery import versions
@@ -27,9 +29,11 @@ from eva_pipeline.export.versions.tagging import export_version
 from eva_pipeline.formats.registry import format_name
 from eva_pipeline.model.layout import raw_root
 from eva_pipeline.model.options import Compression, ExportRequest
+from eva_pipeline.model.properties import Value, as_text
 from eva_pipeline.model.row import Decision
-from eva_pipeline.model.split import SplitRule
 from eva_pipeline.settings import load_settings
+
+Range = tuple[int | None, int | None]
 
 
 def export_dataset(
@@ -45,6 +49,7 @@ def export_dataset(
     repair: bool | None = None,
     strict: bool | None = None,
     require_review: bool | None = None,
+    keep_failures: bool | None = None,
     state: str | None = None,
     action: str | None = None,
     config: Path | str | None = None,
@@ -58,7 +63,7 @@ def export_dataset(
         raise SettingsError(f"compression must be {' or '.join(Compression)}, not {compression!r}.")
     pictures = None if compression is None else Compression(compression)
     request = ExportRequest(
-        deep, skip_broken, pictures, retime, repair, strict, require_review, state, action
+        deep, skip_broken, pictures, retime, repair, strict, require_review, state, action, keep_failures
     )
     settings = load_settings(config).export_options
     with Workers(workers, progress, scheduler) as pool:
@@ -116,9 +121,11 @@ def remove_tag(raw: Path | str, tag: str) -> None:
     tags.remove_tag(raw_root(Path(raw)), tag)
 
 
-def list_episodes(raw: Path | str, *, config: Path | str | None = None) -> list[Row]:
+def list_episodes(
+    raw: Path | str, *, where: str | None = None, config: Path | str | None = None
+) -> list[Row]:
     """A dictionary for each episode, with what has been found and decided about it."""
-    return episode_table(read_raw(Path(raw)), load_settings(config))
+    return episode_table(read_raw(Path(raw)), load_settings(config), where)
 
 
 def set_verdict(
@@ -127,6 +134,7 @@ def set_verdict(
     verdict: str | None = None,
     *,
     note: str | None = None,
+    where: str | None = None,
     reviewer: str | None = None,
     config: Path | str | None = None,
 ) -> list[Row]:
@@ -134,41 +142,45 @@ def set_verdict(
     if verdict is not None and verdict not in list(Decision):
         raise SettingsError(f"verdict must be one of {', '.join(Decision)}, not {verdict!r}.")
     change = Change(0, None if verdict is None else Decision(verdict), note)
-    rule = SplitRule(load_settings(config).export_options)
-    changed = Judging(Path(raw), episodes, reviewer or login_name(), rule).change(change)
-    return [described(episode, rule) for episode in changed]
+    settings = load_settings(config)
+    return rows_of(
+        *Judging(Path(raw), episodes, reviewer or login_name(), settings, where).change(change), settings
+    )
 
 
 def edit_episodes(
     raw: Path | str,
     episodes: Selection,
     *,
-    trim: str | tuple[int | None, int | None] | None = None,
+    where: str | None = None,
+    trim: str | Range | list[Range] | None = None,
     trim_idle: bool = False,
-    task: str | None = None,
+    cut_pauses: bool | None = None,
+    task: str | list[str] | None = None,
     split: str | None = None,
     outcome: str | None = None,
+    subtasks: Mapping[int | str, str] | None = None,
+    subtasks_like: Selection | None = None,
+    properties: Mapping[str, Value | None] | None = None,
     validation: float | None = None,
     reviewer: str | None = None,
     config: Path | str | None = None,
 ) -> list[Row]:
     """Edit all of the episodes, or on any error none. Empty text takes an edit away."""
-    if trim is not None and trim_idle:
-        raise SettingsError("Give trim or trim_idle, not both.")
     if trim is not None and not isinstance(trim, str):
-        trim = ":".join("" if end is None else str(end) for end in trim)
-    change, settings = Change(0, trim=trim, task=task, split=split, outcome=outcome), load_settings(config)
-    rule = SplitRule(settings.export_options)
-    judging = Judging(Path(raw), episodes, reviewer or login_name(), rule)
+        ranges = trim if any(isinstance(own, tuple | list) for own in trim) else [trim]
+        trim = ",".join(":".join(map(as_text, cast(Range, own))) for own in ranges)
+    typed = None if subtasks is None else [f"{start}={text}" for start, text in subtasks.items()]
+    change = Change(0, None, None, trim, task, split, outcome, typed, dict(properties or {}))
+    derived, settings = Derived(trim_idle, cut_pauses, subtasks_like), load_settings(config)
+    judging = Judging(Path(raw), episodes, reviewer or login_name(), settings, where)
     with Workers() as pool:
         if validation is None:
-            changed = judging.edit(change, trim_idle=trim_idle, settings=settings, workers=pool)
-        elif trim_idle or not change.is_empty:
+            return rows_of(*judging.edit(change, derived, pool), settings)
+        if derived or not change.is_empty:
             raise SettingsError("Give validation alone.")
-        else:
-            complete_log(read_raw(Path(raw)), pool)
-            changed = judging.hold_out(validation)
-    return [described(episode, rule) for episode in changed]
+        complete_log(read_raw(Path(raw)), pool)
+        return rows_of(*judging.hold_out(validation), settings)
 
 
 def merge_datasets(
@@ -185,6 +197,7 @@ def merge_datasets(
     convert: Sequence[Mapping[str, object]] = (),
     alike: Sequence[str] = (),
     robot_type: str | None = None,
+    where: str | None = None,
     field_kinds: Mapping[str, str] | None = None,
 ) -> Path:
     """Define a mix in a new folder, and return that. The keywords are the keys of `mix.toml`."""
@@ -196,6 +209,7 @@ def merge_datasets(
         fps=fps,
         validation=validation,
         retime=retime,
+        where=where,
         robot_type=robot_type,
         alike=[alike] if isinstance(alike, str) else list(alike),
         field_kinds=dict(field_kinds or {}),

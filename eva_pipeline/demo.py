@@ -42,6 +42,7 @@ TAKES: list[tuple[str, tuple[Decision, str] | None]] = [
     ("dropped_block", (Decision.FAIL, "the block fell short of the plate")),
     ("none", None),
 ]
+SUBTASKS = ["0=reach for the block", "0.8s=carry it", "1.7s=let go and return"]
 PATIENCE_SEC = 120
 
 
@@ -62,7 +63,9 @@ def record(settings: Settings) -> None:
         takes = zip(_record_takes(Path(draft)), TAKES, strict=True)
         verdicts = [Change(index, *verdict) for index, (_, verdict) in takes if verdict]
         with locked_snapshot(Path(draft, DATASET, "raw"), changing=True) as source:
-            save_changes(source, [*verdicts, Change(0, trim="0.5s:"), Change(5, split="val")])
+            save_changes(
+                source, [*verdicts, Change(0, trim="0.5s:", subtasks=SUBTASKS), Change(5, split="val")]
+            )
         Path(draft, DATASET).rename(settings.log_dir / DATASET)
 
 

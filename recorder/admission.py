@@ -7,7 +7,9 @@ from io import BytesIO
 from uuid import uuid4
 
 from eva_pipeline.base import wording
+from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import DatasetError
+from eva_pipeline.model.properties import checked_properties
 from eva_pipeline.settings import Settings
 from recorder.colors import colors_of
 from recorder.errors import RecorderError
@@ -32,7 +34,7 @@ def choose_prompt(settings: Settings, dataset: str, task: str | None) -> str:
     return prompt
 
 
-def admit(settings: Settings, watch: Watch, dataset: str, prompt: str) -> Header:
+def admit(settings: Settings, watch: Watch, dataset: str, prompt: str, properties: Row) -> Header:
     storage, robot, raw = settings.collection.storage, settings.collection.robot, settings.raw(dataset)
     if watch.is_silent:
         raise RecorderError(f"The robot is silent: nothing comes from {settings.transport.sub_endpoint}.")
@@ -56,6 +58,7 @@ def admit(settings: Settings, watch: Watch, dataset: str, prompt: str) -> Header
         robot=robot.model_copy(update={"color_order": colors.order}),
         video=storage.video,
         shapes={camera: picture.shape for camera, picture in pictures.items()},
+        properties=checked_properties(settings.collection.properties | properties),
     )
     for picture, camera in {p.shape: (p, camera) for camera, p in pictures.items()}.values():
         try:

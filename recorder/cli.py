@@ -27,11 +27,18 @@ def run(config: terminal.Config = None) -> None:
 def start(
     dataset: Annotated[str, typer.Argument(metavar="DATASET", help="Its name under log_dir.")],
     task: Annotated[str | None, typer.Option(metavar="TEXT", help="By default, its first prompt.")] = None,
+    properties: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="NAME=VALUE", help="A property of this take. Repeatable."),
+    ] = None,
     config: terminal.Config = None,
     as_json: terminal.Json = False,
 ) -> None:
     """Start a take."""
-    take = _client(config).command("start", dataset=dataset, task=task)
+    from eva_pipeline.model.properties import parse_assignments
+
+    given = parse_assignments(properties or [])
+    take = _client(config).command("start", dataset=dataset, task=task, properties=given)
     _answer(take, as_json, f"Recording {take['dataset']}: {take['task']}")
 
 

@@ -10,12 +10,14 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from eva_pipeline.base.web import local_app, read_body
+from eva_pipeline.model.properties import Value
 from recorder.recorder import Recorder
 
 
 class Start(BaseModel, extra="forbid"):
     dataset: str | None = None
     task: str | None = None
+    properties: dict[str, Value | None] = {}
 
 
 class Selection(BaseModel, extra="forbid"):
@@ -26,7 +28,7 @@ class Selection(BaseModel, extra="forbid"):
 def control_app(recorder: Recorder) -> Starlette:
     async def start(request: Request) -> Response:
         body = await read_body(request, Start)
-        return JSONResponse(await run_in_threadpool(recorder.start, body.dataset, body.task))
+        return JSONResponse(await run_in_threadpool(recorder.start, body.dataset, body.task, body.properties))
 
     async def select(request: Request) -> Response:
         body = await read_body(request, Selection)

@@ -10,6 +10,7 @@ from eva_pipeline.media.encoding import Encoding
 from eva_pipeline.model import layout, modality
 from eva_pipeline.model.alignment import usual_skew_tolerance_sec
 from eva_pipeline.model.info import Info
+from eva_pipeline.model.properties import Value
 from eva_pipeline.model.roles import channel_names
 from eva_pipeline.settings.robot import FIXED_COLUMNS, Robot
 from eva_pipeline.settings.storage import Video
@@ -38,6 +39,7 @@ class Header(Sealed):
     video: Video
     shapes: dict[str, tuple[int, int, int]]
     """Each camera's pictures, as they were at START."""
+    properties: dict[str, Value] = {}
 
     @cached_property
     def streams(self) -> list[Stream]:

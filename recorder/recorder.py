@@ -145,7 +145,9 @@ class Recorder:
             self.watch.was_told_to_arm = False
         return {"armed": False}
 
-    def start(self, dataset: str | None = None, task: str | None = None) -> Row:
+    def start(
+        self, dataset: str | None = None, task: str | None = None, properties: Row | None = None
+    ) -> Row:
         with self._commands:
             if self._live is not None:
                 raise RecorderError("A take is being recorded. Stop or cancel it first.")
@@ -156,7 +158,8 @@ class Recorder:
                     )
                 dataset, task = self.selection[0], task or self.selection[1]
             raw = self.settings.raw(dataset)
-            header = admit(self.settings, self.watch, dataset, choose_prompt(self.settings, dataset, task))
+            prompt = choose_prompt(self.settings, dataset, task)
+            header = admit(self.settings, self.watch, dataset, prompt, properties or {})
             self._claim(dataset)
             self._drop_cancelled()
             is_new = not raw.parent.exists()

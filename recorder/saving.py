@@ -54,13 +54,17 @@ def _episode(take: Take, pieces: dict[str, list[Piece]], judgement: Judgement, d
         summaries = list(
             threads.map(partial(_join, header, judgement.frames), pieces.values(), videos.values())
         )
-    fields = {
-        "quality": judgement.quality,
-        "quality_issues": judgement.issues,
-        "started_at": header.started_at.isoformat(),
-        "ended_at": take.ended_at.isoformat(),
-        "alignment_image_max_skew_sec": judgement.max_skew_sec,
-    } | ({"video_keys": list(videos)} if len(videos) < len(header.shapes) else {})
+    fields = (
+        header.properties
+        | {
+            "quality": judgement.quality,
+            "quality_issues": judgement.issues,
+            "started_at": header.started_at.isoformat(),
+            "ended_at": take.ended_at.isoformat(),
+            "alignment_image_max_skew_sec": judgement.max_skew_sec,
+        }
+        | ({"video_keys": list(videos)} if len(videos) < len(header.shapes) else {})
+    )
     return NewEpisode(
         take_id=header.id,
         task=header.task,

@@ -24,7 +24,7 @@ class RecorderClient:
     def status(self) -> dict[str, Any]:
         return self._json("/status", None)
 
-    def command(self, name: str, **arguments: str | None) -> dict[str, Any]:
+    def command(self, name: str, **arguments: object) -> dict[str, Any]:
         """`select`, `start`, `stop`, `cancel`, `restore`, `retry`, `arm` or `disarm`."""
         return self._json(f"/{name}", json.dumps(arguments).encode())
 

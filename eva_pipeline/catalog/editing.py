@@ -1,7 +1,7 @@
 """Applies `Edits`. An edited episode is an episode, so nothing downstream needs to know."""
 
 import posixpath
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
@@ -21,9 +21,9 @@ from eva_pipeline.model import roles
 from eva_pipeline.model.edits import EditEffects, Edits
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.finding import Finding
-from eva_pipeline.model.frame_map import FrameMap
+from eva_pipeline.model.frame_map import FrameMap, source_frame
 from eva_pipeline.model.info import Info
-from eva_pipeline.model.meanings.ending import is_cut_short
+from eva_pipeline.model.meanings.ending import SUCCESS_FLAGS, is_cut_short
 from eva_pipeline.model.meanings.meaning import EpisodeEdit
 from eva_pipeline.model.meanings.registry import carry_table
 from eva_pipeline.model.track import InlineTrack, Track, VideoTrack
@@ -90,8 +90,8 @@ class EditedEpisode(Episode):
             editor.convert(conversion)
         source, frames = editor.table, FrameMap(edits, len(editor.table))
         editor.table = source.slice(0, edits.shortest)
-        if edits.trim or edits.step > 1:
-            editor.start_again(frames.kept, self.original.info.fps)
+        if edits.trim or edits.pauses or edits.step > 1:
+            editor.start_again(frames, self.original.info.fps)
         for camera, size in edits.sizes.items():
             if camera in editor.table.column_names:
                 pictures = InlineTrack(self.file, camera, editor.table[camera]).frames()
@@ -123,39 +123,48 @@ class EditedVideo(VideoTrack):
     edits: Edits
 
     def frames(self) -> Iterator[Array]:
-        kept = kept_frames(self.edits)
-        return map(self._at_size, islice(self.video.frames(), kept.start, kept.stop, kept.step))
+        return map(self._at_size, self._kept(self.video.frames()))
 
     def frame(self, index: int) -> Array:
         if index < 0:
             index += self.scan().frames
-        return self._at_size(self.video.frame(self._stored_index(index)))
+        return self._at_size(self.video.frame(source_frame(self.edits, index)))
 
-    def sample(self, among: range, count: int, also: Iterable[int] = ()) -> dict[int, Array]:
-        first, step = self._stored_index(0), self.edits.step
-        stored = range(self._stored_index(among.start), self._stored_index(among.stop), step)
-        pictures = super().sample(stored, count, map(self._stored_index, also))
-        return {(index - first) // step: self._at_size(picture) for index, picture in pictures.items()}
+    def sample(self, among: Sequence[int], count: int, also: Iterable[int] = ()) -> dict[int, Array]:
+        also = list(also)
+        frames = {source_frame(self.edits, frame): frame for frame in [*among, *also]}
+        named = (source_frame(self.edits, frame) for frame in also)
+        pictures = super().sample(list(frames)[: len(among)], count, named)
+        return {frames[index]: self._at_size(picture) for index, picture in pictures.items()}
 
     def brightness(self, width: int) -> Iterator[Array]:
         if self.camera in self.edits.sizes:
             return (small_grey(picture, width) for picture in self.frames())
-        kept = kept_frames(self.edits)
-        return islice(self.video.brightness(width), kept.start, kept.stop, kept.step)
+        return self._kept(self.video.brightness(width))
 
     def scan(self) -> VideoScan:
         kept = kept_frames(self.edits)
         video = self.video.scan(slice(kept.start, kept.stop))
-        if not self.edits.resamples(self.camera) and self.camera not in self.edits.encode_again:
+        frames = FrameMap(self.edits, video.stored_frames).length
+        is_unbroken = not self.edits.pauses or frames == video.frames
+        if (
+            is_unbroken
+            and not self.edits.resamples(self.camera)
+            and self.camera not in self.edits.encode_again
+        ):
             return video
         size = self.edits.sizes.get(self.camera, video.size)
-        frames = len(range(video.stored_frames)[kept])
         return replace(
             video, size=size, frames=frames, stands_alone=False, is_open_gop=False, tail=1, turns=0
         )
 
-    def _stored_index(self, index: int) -> int:
-        return int(kept_frames(self.edits).start + index * self.edits.step)
+    def _kept(self, pictures: Iterator[Array]) -> Iterator[Array]:
+        kept, paused = (
+            kept_frames(self.edits),
+            {frame for pause in self.edits.pauses for frame in range(*pause)},
+        )
+        trimmed = islice(enumerate(pictures), kept.start, kept.stop)
+        return islice((picture for frame, picture in trimmed if frame not in paused), 0, None, kept.step)
 
     def _at_size(self, picture: Array) -> Array:
         size = self.edits.sizes.get(self.camera)
@@ -170,6 +179,7 @@ def edited(episode: Episode, info: Info | None = None, **changes: Any) -> Edited
 
 
 def kept_frames(edits: Edits) -> slice:
+    """With any pauses among them."""
     start, end = edits.trim or (0, None)
     ends = [each for each in (end, edits.shortest) if each is not None]
     return slice(start, min(ends, default=None), edits.step)
@@ -178,7 +188,18 @@ def kept_frames(edits: Edits) -> slice:
 def kept_length(episode: Episode) -> int:
     """Its number of frames once it is edited, going by the length that its row states."""
     length = episode.unedited.row.length or 0
-    return FrameMap(episode.edits, length).length if episode.edits.moves_frames else length
+    if not episode.edits.moves_frames:
+        return length
+    return sum(FrameMap(edits, length).length for edits in episode.edits.of_each_range)
+
+
+def each_range(episode: Episode) -> list[Episode]:
+    """The episodes that a take becomes. They all have its number."""
+    return (
+        [edited(episode, **vars(edits)) for edits in episode.edits.of_each_range]
+        if episode.edits.ranges
+        else [episode]
+    )
 
 
 def cuts_task_short(episode: Episode) -> bool:
@@ -187,8 +208,10 @@ def cuts_task_short(episode: Episode) -> bool:
 
 
 def _signals(table: pa.Table) -> dict[str, Column]:
-    """With one other column, which tells the length."""
-    names = [name for name in table.column_names if roles.is_signal(name)] or table.column_names[-1:]
+    """What tells how it ends, or else any column, which tells its length."""
+    names = [
+        name for name in table.column_names if roles.is_signal(name) or name in SUCCESS_FLAGS
+    ] or table.column_names[-1:]
     return {name: to_column(table[name]) for name in names}
 
 

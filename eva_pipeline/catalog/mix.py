@@ -103,6 +103,7 @@ class Mix(Source):
             yield f'the sources name different robots: {listed}. Give the mix one, as in robot_type = "NAME"'
 
     def findings(self, *, strict: bool = False) -> Iterator[Finding]:
+        yield from self.irregularities
         yield from (Finding(Code.SOURCES_DIFFER, layout.MIX, detail) for detail in self.differences())
         for dataset in self.datasets.values():
             own, files = (

@@ -11,6 +11,7 @@ from eva_pipeline.model import forms, layout, roles
 from eva_pipeline.model.codes import Code
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.finding import Finding
+from eva_pipeline.model.frame_map import source_frame
 from eva_pipeline.model.non_finite import Channels, faulty_frames, name_channels, unmeasured_channels
 from eva_pipeline.model.scan import Scan
 from eva_pipeline.model.source import Source
@@ -73,14 +74,14 @@ def _known(source: Source, details: dict[int, str]) -> Iterator[Episode]:
 
 def _state(episode: Episode) -> str:
     edits = episode.edits
-    return f"{stat_of(episode.root, episode.file)} {episode.spans} {edits.trim} {edits.step} {edits.dropped}"
+    kept = f"{edits.ranges or edits.trim} {edits.pauses} {edits.step} {edits.dropped}"
+    return f"{stat_of(episode.root, episode.file)} {episode.spans} {kept}"
 
 
 def _finding(scan: Scan, faulty: dict[str, list[tuple[int, int]]]) -> Finding:
     episode, edits = scan.episode, scan.episode.edits
-    start, step = edits.trim[0] if edits.trim else 0, edits.step
     stretches = _joined(sorted(stretch for own in faulty.values() for stretch in own))
-    stored = [(start + first * step, start + last * step) for first, last in stretches]
+    stored = [(source_frame(edits, first), source_frame(edits, last)) for first, last in stretches]
     named = ", ".join(str(a) if a == b else f"{a}-{b}" for a, b in stored[:MAX_STRETCHES_NAMED])
     more = len(stored) - MAX_STRETCHES_NAMED
     frames = "frame" if stored[0][0] == stored[-1][1] else "frames"
@@ -90,7 +91,7 @@ def _finding(scan: Scan, faulty: dict[str, list[tuple[int, int]]]) -> Finding:
     edges = pairwise([(-1, -1), *stretches, (scan.length, scan.length)])
     first, end = max(((before[1] + 1, after[0]) for before, after in edges), key=lambda own: own[1] - own[0])
     if first < end:
-        trim = f"{start + first * step}:{start + (end - 1) * step + 1}"
+        trim = f"{source_frame(edits, first)}:{source_frame(edits, end - 1) + 1}"
         advice = f"eva-pipeline edit RAW {episode.index} --trim {trim} keeps the longest part without any."
     span = stretches[0][0], stretches[-1][1]
     return Finding(Code.NON_FINITE, episode.file, detail, (episode.index,), span, advice=advice)

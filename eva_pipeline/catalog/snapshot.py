@@ -17,6 +17,8 @@ from eva_pipeline.catalog.decisions.applying import NeedsAllEpisodes, with_decis
 from eva_pipeline.catalog.decisions.log import read_journal
 from eva_pipeline.catalog.mix import Mix, mix_of
 from eva_pipeline.catalog.non_finite import with_known_non_finite
+from eva_pipeline.catalog.query import filtered
+from eva_pipeline.catalog.stated_outcomes import with_stated_outcomes
 from eva_pipeline.catalog.validation_share import with_duplicates_held_out, with_validation_share
 from eva_pipeline.formats.opening import open_dataset
 from eva_pipeline.formats.registry import FORMATS, RAW_VERSIONS, is_lerobot
@@ -173,7 +175,7 @@ def _wanted(
     if mix is None:
         return {root: only}
     members = list(_member_roots(root, mix))
-    if mix.validation or mix.tasks or any(map(layout.is_mix, members)):
+    if mix.validation or mix.tasks or mix.where or any(map(layout.is_mix, members)):
         return dict.fromkeys(roots)
     wanted: dict[Path, Collection[int] | None] = {}
     start = 0
@@ -192,14 +194,18 @@ def _open(root: Path, only: Collection[int] | None = None) -> Opened:
 
 def _assemble(root: Path, mix: MixDefinition | None, opened: dict[Path, Opened], *, keep: bool) -> Source:
     if mix is None:
-        dataset = with_known_non_finite(with_decisions(*opened.pop(root.resolve()), keep=keep))
+        dataset, log, at = opened.pop(root.resolve())
+        dataset = with_decisions(with_stated_outcomes(dataset, keep=keep), log, at, keep=keep)
+        dataset = with_known_non_finite(dataset)
         return with_duplicates_held_out(dataset, keep=keep)
     sources = [
         _raw(_assemble(each, MixDefinition.read(each) if layout.is_mix(each) else None, opened, keep=keep))
         for each in _member_roots(root, mix)
     ]
     try:
-        return with_validation_share(with_known_non_finite(mix_of(root, mix, sources)), mix, keep=keep)
+        mixed = mix_of(root, mix, sources)
+        mixed = filtered(mixed, mix.where) if mix.where else mixed
+        return with_validation_share(with_known_non_finite(mixed), mix, keep=keep)
     except SettingsError as error:
         raise DatasetError(f"{root / layout.MIX}: {error}") from None
 

@@ -13,6 +13,7 @@ from eva_pipeline.base.tables import LISTS, one_number_a_row, to_column, with_va
 from eva_pipeline.media.pictures import exactly, to_png
 from eva_pipeline.media.timing import is_off_grid
 from eva_pipeline.model.edits import Conversion, EditEffects
+from eva_pipeline.model.frame_map import FrameMap
 from eva_pipeline.model.track import Track
 
 PICTURE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
@@ -39,9 +40,9 @@ class TableEditor:
         values[:, channels] = values[:, channels] * conversion.scale + conversion.offset
         self._replace_values(conversion.column, values.reshape(stored.shape).astype(stored.dtype))
 
-    def start_again(self, kept: Array, stored_fps: float) -> None:
+    def start_again(self, frames: FrameMap, stored_fps: float) -> None:
         """Keep those rows, with `frame_index` and `timestamp` from 0."""
-        names = self.table.column_names
+        names, kept = self.table.column_names, frames.kept
         times = one_number_a_row(to_column(self.table["timestamp"])) if "timestamp" in names else None
         if not len(kept):
             raise DatasetError("its trim leaves no frame")
@@ -50,11 +51,12 @@ class TableEditor:
             self.table = with_values(self.table, "frame_index", np.arange(len(kept)))
         if times is not None:
             # Counting frames spares a late start the rounding of its float32 times.
-            from_zero = (
-                times[kept] - times[kept[0]]
-                if is_off_grid(times, stored_fps)
-                else (kept - kept[0]) / stored_fps
-            )
+            from_zero = np.arange(len(kept)) * frames.edits.step / stored_fps
+            if is_off_grid(times, stored_fps):
+                from_zero = times[kept] - times[kept[0]]
+                for start, end in frames.edits.pauses:
+                    if kept[0] < start and end <= kept[-1]:
+                        from_zero[kept >= end] -= times[end] - times[start]
             self.table = with_values(self.table, "timestamp", from_zero)
 
     def replace_pictures(self, camera: str, pictures: Iterable[Array]) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 
 from eva_pipeline.base.errors import DatasetError, SettingsError
 from eva_pipeline.base.workers import Workers
+from eva_pipeline.catalog.non_finite import episode_findings
 from eva_pipeline.catalog.rules import judge
 from eva_pipeline.catalog.scanning import Scanner
 from eva_pipeline.catalog.snapshot import read_any
@@ -39,10 +40,24 @@ class Validation:
     unrepaired: "Validation | None" = None
     skippable: Collection[int] = ()
     """The episodes that are left out if they are broken. Any other that is stops the work."""
+    ranges: dict[int, list[Scan]] = field(default_factory=dict)
+    """Of the sound takes that become several episodes, a scan of each of those."""
 
     @cached_property
     def findings(self) -> list[Finding]:
-        return [*judge(self.source, self.scans), *self.statistics.findings(self.source, self.scans)]
+        found = [*judge(self.source, self.scans), *self.statistics.findings(self.source, self.scans)]
+        if not self.ranges:
+            return found
+        # NaN between two ranges does no harm.
+        parts = [part for scan in self.scans for part in self.ranges.get(scan.episode.index, [scan])]
+        errors = (
+            each for own in self.ranges.values() for part in own for each in part.findings if each.is_error
+        )
+        return [
+            *(each for each in found if each.code is not Code.NON_FINITE),
+            *errors,
+            *episode_findings(parts),
+        ]
 
     @property
     def metadata_errors(self) -> list[Finding]:

@@ -12,6 +12,7 @@ from eva_pipeline.base import memory, terminal
 from eva_pipeline.cli import (
     demo,
     edit,
+    episodes,
     export,
     importing,
     inspect,
@@ -35,7 +36,7 @@ COMMANDS: dict[Callable[..., None], list[str]] = {
     importing.import_: ["old/cups cups --repair", 'aloha/ cups --fps 50 --task "stack the cups"'],
     inspect.inspect: ["cups"],
     review.review: ["cups"],
-    edit.episodes: ["cups", "cups --csv > cups.csv"],
+    episodes.episodes: ["cups", "cups --csv > cups.csv"],
     qc.qc: ['cups 3,5 fail --note "cup slipped"', "cups --from cups.csv", "cups_v30 --from cups"],
     edit.edit: ["cups all --trim-idle", 'cups 7 --trim 2.5s:240 --task "stack the red cup"'],
     merge.merge: ["week monday tuesday --size 320x240 --validation 0.1"],

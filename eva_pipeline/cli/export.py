@@ -45,6 +45,10 @@ def export(
         bool | None,
         typer.Option("--require-review/--no-require-review", help="Reject what nobody has passed."),
     ] = None,
+    keep_failures: Annotated[
+        bool | None,
+        typer.Option("--keep-failures/--no-keep-failures", help="Accept failures, and mark each outcome."),
+    ] = None,
     compression: Annotated[
         Compression | None, typer.Option(help="Of pictures in hdf5, mcap and aloha. Only aloha has JPEGs.")
     ] = None,
@@ -66,7 +70,9 @@ def export(
         raise typer.BadParameter("--as-of needs --tag NAME, under which the version is rebuilt.")
     settings = load_settings(config)
     usual, formats = settings.export_options, formats or settings.pipeline.formats
-    request = ExportRequest(deep, skip_broken, compression, retime, repair, strict, require_review)
+    request = ExportRequest(
+        deep, skip_broken, compression, retime, repair, strict, require_review, keep_failures=keep_failures
+    )
     published: dict[str, Export] = {}
     errors: dict[str, str] = {}
     with terminal.workers(workers, scheduler) as pool:

@@ -15,6 +15,7 @@ from eva_pipeline.model.split import SplitRule
 if TYPE_CHECKING:
     from eva_pipeline.curation.carrying import Carried
     from eva_pipeline.model.episode import Episode
+    from eva_pipeline.settings import Settings
 
 
 def qc(
@@ -35,8 +36,9 @@ def qc(
         ),
     ] = None,
     confirm: Annotated[
-        bool, typer.Option("--confirm", help="Say that doubtful episodes are the takes that were judged.")
+        bool, typer.Option("--confirm", help="Confirm doubtful matches, or proposed subtasks.")
     ] = False,
+    where: options.Where = None,
     reviewer: options.Reviewer = None,
     config: options.Config = None,
     as_json: options.Json = False,
@@ -46,7 +48,9 @@ def qc(
     from eva_pipeline.curation.judging import Judging
     from eva_pipeline.settings import find_raw, load_settings
 
-    change = Change(0, decision, note)
+    if where is not None and decision is None and (episode or "").lower() in list(Decision):
+        episode, decision = "all", Decision((episode or "").lower())
+    change, episode = Change(0, decision, note), "all" if episode is None and where is not None else episode
     if (
         (origin is None) == (episode is None)
         or ((origin or confirm) and not change.is_empty)
@@ -54,15 +58,16 @@ def qc(
     ):
         raise typer.BadParameter("Give EPISODES with a verdict, a note or --confirm; or give --from alone.")
     options.require_selection(episode)
-    root, rule = find_raw(raw, config), SplitRule(load_settings(config).export_options)
+    root, settings = find_raw(raw, config), load_settings(config)
+    rule = SplitRule(settings.export_options)
     if origin is not None:
-        _show_carried(_carry(root, origin, reviewer or login_name(), rule, config), as_json)
+        _show_carried(_carry(root, origin, reviewer or login_name(), settings, config), as_json)
         return
-    judging = Judging(root, episode or "", reviewer or login_name(), rule)
-    episodes = judging.confirm() if confirm else judging.change(change)
+    judging = Judging(root, episode or "", reviewer or login_name(), settings, where)
+    _, episodes = judging.confirm() if confirm else judging.change(change)
     if as_json:
         rows = [_described(each.row, rule) for each in episodes]
-        terminal.say_json(rows[0] if (episode or "").strip().isdecimal() else {"episodes": rows})
+        terminal.say_json(rows[0] if (episode or "").strip().isdecimal() and rows else {"episodes": rows})
     elif len(episodes) == 1:
         _show(episodes[0], rule)
     else:
@@ -71,14 +76,17 @@ def qc(
                 terminal.say(f"{wording.name_episodes(own).capitalize()} will be {subset}.")
 
 
-def _carry(root: Path, origin: str, reviewer: str | None, rule: SplitRule, config: Path | None) -> "Carried":
+def _carry(
+    root: Path, origin: str, reviewer: str | None, settings: "Settings", config: Path | None
+) -> "Carried":
     from eva_pipeline.curation.carrying import carry_decisions
     from eva_pipeline.curation.spreadsheet import apply_csv
     from eva_pipeline.settings import find_raw
 
     path = Path(origin).expanduser()
     if not path.is_dir() and (path.exists() or path.suffix.lower() in (".csv", ".tsv", ".txt")):
-        return apply_csv(root, path, reviewer, rule)
+        with terminal.workers() as pool:
+            return apply_csv(root, path, reviewer, settings, pool)
     return carry_decisions(root, find_raw(origin, config))
 
 
@@ -95,7 +103,7 @@ def _show_carried(carried: "Carried", as_json: bool) -> None:
             terminal.warn(f"Warning: {text.format(wording.name_episodes(indices))}.")
     if carried.ignored_columns:
         names = ", ".join(name or "one without a heading" for name in carried.ignored_columns)
-        terminal.warn(f"Warning: the columns that you added are not saved: {names}.")
+        terminal.warn(f"Warning: these columns cannot name a property, and are not saved: {names}.")
     if as_json:
         terminal.say_json({name: own for name, own in asdict(carried).items() if own or name == "changed"})
     elif changed := carried.changed + carried.doubtful:

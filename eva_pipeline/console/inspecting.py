@@ -14,15 +14,15 @@ from eva_pipeline.base.progress import amount, silent
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.digests import hash_files
 from eva_pipeline.catalog.live import LiveDataset
+from eva_pipeline.catalog.summaries import Summaries, read_summaries, summary_key, write_summaries
 from eva_pipeline.curation.inspection.findings import Inspected
 from eva_pipeline.curation.inspection.flagging import apply_findings
-from eva_pipeline.curation.inspection.run import Inspector, among_others, inspect_dataset, inspection_stamp
-from eva_pipeline.curation.inspection.summary import (
-    Summaries,
-    read_summaries,
+from eva_pipeline.curation.inspection.run import (
+    Inspector,
+    among_others,
+    inspect_dataset,
+    inspection_stamp,
     summarize,
-    summary_key,
-    write_summaries,
 )
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.layout import export_root

@@ -4,8 +4,8 @@ import time
 from typing import NamedTuple
 
 from eva_pipeline.base.documents import Row
+from eva_pipeline.catalog.summaries import Summaries, summary_key
 from eva_pipeline.console.queue_row import queue_row
-from eva_pipeline.curation.inspection.summary import Summaries, summary_key
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.source import Source
 from eva_pipeline.model.split import SplitRule

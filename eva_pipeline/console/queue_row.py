@@ -3,7 +3,9 @@
 from eva_pipeline.base.documents import Row, whole_number
 from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.catalog.decisions.changes import as_typed
+from eva_pipeline.catalog.decisions.frames import ranges_text
 from eva_pipeline.catalog.editing import kept_length
+from eva_pipeline.model.decisions import PAUSES
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.row import INSPECTION, normal_word
 from eva_pipeline.model.split import SplitRule
@@ -26,6 +28,8 @@ def queue_row(episode: Episode, summary: Row | None, rule: SplitRule) -> Row:
         "verdict": decisions["qc_verdict"] or None,
         "note": row.note,
         "decided": decisions,
+        "pauses": ranges_text(row.edit.get(PAUSES, [])),
+        "is_proposed": row.is_proposed,
         "is_doubtful": row.is_doubtful,
         "subset": subset,
         "why": why,

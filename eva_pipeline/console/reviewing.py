@@ -15,8 +15,8 @@ from eva_pipeline.console.inspecting import Inspecting
 from eva_pipeline.console.links import require_own_files
 from eva_pipeline.console.queue import Listed, Queue
 from eva_pipeline.console.recording import recording
-from eva_pipeline.curation.judging import stored_trim
-from eva_pipeline.curation.listing import history_of
+from eva_pipeline.curation.derived_edits import stored_trim
+from eva_pipeline.curation.listing import history_of, listed_subtasks
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.source import Source
 from eva_pipeline.model.split import SplitRule
@@ -83,6 +83,7 @@ class Reviewing:
         return {
             "suggested_trim": stored_trim(episode, suggested) if suggested else None,
             "not_checked": [gap.model_dump() for gap in inspected.not_checked] if inspected else [],
+            "subtasks": listed_subtasks(self.dataset.current(), episode),
             "history": history_of(self.dataset.current(), episode),
         }
 

@@ -12,7 +12,6 @@ from eva_pipeline.catalog.matching import Finder, Found
 from eva_pipeline.catalog.snapshot import locked_snapshot, read_any, read_raw
 from eva_pipeline.model import layout
 from eva_pipeline.model.decisions import (
-    EDIT_FIELDS,
     ISSUES,
     NOTE,
     QUALITY,
@@ -21,6 +20,7 @@ from eva_pipeline.model.decisions import (
     VIA_ROWS,
     Decided,
     Event,
+    is_edit,
 )
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.row import Quality, Verdict
@@ -55,17 +55,19 @@ def carry_decisions(raw: Path, other: Path) -> Carried:
             matches, unmatched = _matches(source, old)
         if unmatched and not matches:
             raise DatasetError(f"{source.name} has none of the takes that {old.name} has decisions about.")
-        carried = carry(source, matches, (*ROW_FIELDS, *EDIT_FIELDS))
+        carried = carry(source, matches, with_edits=True)
     carried.unmatched = unmatched
     return carried
 
 
-def carry(source: Source, matches: list[tuple[Decided, Found]], names: Collection[str]) -> Carried:
+def carry(source: Source, matches: list[tuple[Decided, Found]], *, with_edits: bool) -> Carried:
     """Hold the source's lock. Each match has what the other dataset says, and whom that is about here."""
     episodes, carried, updates = {each.index: each for each in source.episodes}, Carried(), []
     for theirs, found in matches:
         for index in found.candidates:
             ours = source.decided(episodes[index])
+            said = {name for event in theirs.events for name in event.fields}
+            names = [*ROW_FIELDS, *sorted(filter(is_edit, said) if with_edits else ())]
             own = list(_updates(episodes[index], ours, theirs, names, is_guess=found.same is None))
             updates += own
             if own:
@@ -111,7 +113,7 @@ def _updates(
         if fields[name] != now.get(name) and _outranks(theirs.about(name), fields[name], name, ours):
             issues = {ISSUES: fields.get(ISSUES)} if name == QUALITY else {}
             is_doubtful = name != NOTE and (is_guess or name in unconfirmed)
-            if fields[name] or not is_doubtful:
+            if fields[name] is not None or not is_doubtful:
                 found.setdefault((event.by, is_doubtful), {}).update({name: fields[name]} | issues)
     return (Update(episode, own, by, is_doubtful) for (by, is_doubtful), own in found.items())
 

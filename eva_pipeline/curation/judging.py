@@ -3,42 +3,63 @@
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
+from eva_pipeline.base import wording
 from eva_pipeline.base.documents import Row
-from eva_pipeline.base.errors import DatasetError, SettingsError
+from eva_pipeline.base.errors import ConflictError, DatasetError, SettingsError
 from eva_pipeline.base.workers import Workers
-from eva_pipeline.catalog.decisions.changes import Change, as_typed
+from eva_pipeline.catalog.decisions.changes import Change
 from eva_pipeline.catalog.decisions.saving import Update, save, save_changes
-from eva_pipeline.catalog.editing import cuts_task_short, edited
+from eva_pipeline.catalog.editing import each_range
 from eva_pipeline.catalog.keys import MAX_UNCACHED, keys_with_previews
 from eva_pipeline.catalog.matching import find_ids, with_ids
 from eva_pipeline.catalog.snapshot import locked_snapshot, read_raw
+from eva_pipeline.catalog.summaries import read_summaries
 from eva_pipeline.catalog.validation_share import share_of
+from eva_pipeline.curation.derived_edits import Derived, derived_fields
 from eva_pipeline.curation.selection import Selection, numbers_of, select
 from eva_pipeline.model import layout
-from eva_pipeline.model.decisions import EDIT_FIELDS, ISSUES, VIA_INSPECTION, VIA_SHARE, Take
+from eva_pipeline.model.decisions import SPLIT, VIA_INSPECTION, VIA_SHARE, Take, is_edit
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.meanings.ending import CUT_SHORT
-from eva_pipeline.model.row import SUCCESS, TRAIN, Decision
+from eva_pipeline.model.row import CONFIDENCE, SUBTASKS, SUCCESS, TRAIN, Decision
 from eva_pipeline.model.source import Source
 from eva_pipeline.model.split import SplitRule
+from eva_pipeline.model.subtasks import subtasks_of
 from eva_pipeline.settings import Settings
-from eva_pipeline.settings.inspection import Inspection
+
+
+class Judged(NamedTuple):
+    """The selected episodes as they stand after a change, and their dataset."""
+
+    source: Source
+    episodes: list[Episode]
 
 
 class Judging:
-    """Each change returns the selected episodes as they then stand."""
-
-    def __init__(self, raw: Path, selection: Selection, reviewer: str | None, rule: SplitRule) -> None:
-        self._root, self._reviewer, self._rule = layout.raw_root(raw), reviewer, rule
+    def __init__(
+        self,
+        raw: Path,
+        selection: Selection,
+        reviewer: str | None,
+        settings: Settings,
+        where: str | None = None,
+    ) -> None:
+        self._root, self._reviewer, self._settings, self._where = (
+            layout.raw_root(raw),
+            reviewer,
+            settings,
+            where,
+        )
         numbers = numbers_of(selection)
         self._selection = selection if numbers is None else numbers
-        self._few = set(numbers) if numbers and len(numbers) <= MAX_UNCACHED else None
+        self._few = set(numbers) if numbers and len(numbers) <= MAX_UNCACHED and where is None else None
 
-    def change(self, change: Change) -> list[Episode]:
+    def change(self, change: Change) -> Judged:
         """Make one change to each."""
         if change.is_empty:
-            return self._select(read_raw(self._root))
+            return Judged(source := read_raw(self._root), self._select(source))
 
         def save_all(source: Source, episodes: list[Episode]) -> Source:
             return save_changes(
@@ -48,22 +69,31 @@ class Judging:
         # A person's verdict settles where an episode lands, whatever the others hold.
         return self._save(save_all, self._few if change.decision in (Decision.PASS, Decision.FAIL) else None)
 
-    def edit(self, change: Change, *, trim_idle: bool, settings: Settings, workers: Workers) -> list[Episode]:
-        changed = self._trim_idle(change, settings.inspection, workers) if trim_idle else self.change(change)
-        is_trimmed = trim_idle or change.trim is not None
-        return self.renew_flags(changed, settings, workers) if is_trimmed else changed
+    def edit(self, change: Change, derived: Derived, workers: Workers) -> Judged:
+        if derived.trim_idle and (change.trim is not None or change.clear):
+            raise SettingsError("Give trim or trim_idle, not both.")
+        if derived.subtasks_like is not None and change.subtasks is not None:
+            raise SettingsError("Give subtasks or subtasks_like, not both.")
+        changed = self._derive(change, derived, workers) if derived else self.change(change)
+        is_trimmed = derived.trim_idle or change.trim is not None or change.clear
+        return inspected_again(changed, self._settings, workers) if is_trimmed else changed
 
-    def undo_edits(self) -> list[Episode]:
+    def undo_edits(self, workers: Workers) -> Judged:
         """Take back the last edit of each. That is an edit too, so a second undo restores it."""
-        return self._save_fields(
-            lambda source, episode: _undoing(source.decided(episode).take), "has an edit to undo"
+        undone = self._save_fields(
+            lambda source, each: _undoing(source.decided(each).take), "has an edit to undo"
         )
+        return inspected_again(undone, self._settings, workers)
 
-    def confirm(self) -> list[Episode]:
-        """Give each what was decided of the take that it may be."""
-        return self._save_fields(lambda source, episode: source.decided(episode).unconfirmed, "is doubtful")
+    def confirm(self) -> Judged:
+        """Give each what was decided of the take that it may be, or else its proposed subtasks."""
 
-    def hold_out(self, share: float) -> list[Episode]:
+        def confirmed(source: Source, episode: Episode) -> Row:
+            return source.decided(episode).unconfirmed or _confirmed_subtasks(source, episode)
+
+        return self._save_fields(confirmed, "is doubtful, or has proposed subtasks")
+
+    def hold_out(self, share: float) -> Judged:
         """Hold out that share of them for validation, task by task."""
         if not 0 <= share < 1:
             raise SettingsError(
@@ -72,65 +102,50 @@ class Judging:
 
         def save_all(source: Source, episodes: list[Episode]) -> Source:
             splits = share_of(source, episodes, share)
-            moved = (each for each in episodes if splits[each.index] != each.row.split)
+            moved = ((each, splits[each.index]) for each in episodes if splits[each.index] != each.row.split)
             updates = [
-                Update(
-                    each,
-                    {"split": None if splits[each.index] == TRAIN else splits[each.index]},
-                    self._reviewer,
-                )
-                for each in moved
+                Update(each, {SPLIT: None if split == TRAIN else split}, self._reviewer)
+                for each, split in moved
             ]
             return save(source, updates, VIA_SHARE)
 
         return self._save(save_all)
 
-    def renew_flags(self, episodes: list[Episode], settings: Settings, workers: Workers) -> list[Episode]:
-        """A new trim may cut off what inspection has flagged, or bring back what it had."""
-        from eva_pipeline.curation.inspection.flagging import apply_findings
-        from eva_pipeline.curation.inspection.run import inspect_some
-
-        # One that was flagged and is no more still has the field.
-        flagged = [each.index for each in episodes if ISSUES in each.row.fields]
-        if not flagged or not settings.pipeline.apply_inspection:
-            return episodes
-        source, rules = read_raw(self._root), settings.inspection
-        own = [
-            each
-            for each in _episodes(source, flagged)
-            if any(event.via == VIA_INSPECTION for event in source.decided(each).events)
-        ]
-        if not own:
-            return episodes
-        apply_findings(source, inspect_some(source, own, rules, workers), rules, workers)
-        return _episodes(read_raw(self._root), [episode.index for episode in episodes])
-
-    def _trim_idle(self, also: Change, rules: Inspection, workers: Workers) -> list[Episode]:
-        """Store the trims that inspection suggests. It sees what is kept, so a trim only narrows."""
-        from eva_pipeline.curation.inspection.run import inspect_some
-
-        source = with_ids(read_raw(self._root))
-        chosen = self._select(source)
-        inspected, changes = inspect_some(source, chosen, rules, workers), {}
-        for episode, found in zip(chosen, inspected, strict=True):
-            trim = stored_trim(episode, found.suggested_trim) if found.suggested_trim else None
-            changes[episode.row.id] = replace(
-                also,
-                trim=trim,
-                outcome_end=_idle_from(episode, trim) if trim else None,
-                expected={"trim": as_typed(episode.row)["trim"]},
-            )
-        keys_with_previews(source, chosen, workers)
+    def _derive(self, change: Change, derived: Derived, workers: Workers) -> Judged:
+        source, like = with_ids(read_raw(self._root)), derived.subtasks_like
+        episodes, examples = self._select(source), [] if like is None else select(source, like, self._rule)
+        found = derived_fields(
+            source, episodes, change, derived, examples, self._settings.inspection, workers
+        )
+        by_id = {each.row.id: (each.row.edit, fields) for each, fields in zip(episodes, found, strict=True)}
+        keys_with_previews(source, episodes, workers)
         with locked_snapshot(self._root, changing=True, known=source) as now:
-            # Inspection takes long enough for episodes to be renumbered.
-            placed = find_ids(now if now is source else with_ids(now), changes)
-            own = [replace(changes[id], index=episode.index) for id, episode in placed.items()]
-            return _episodes(save_changes(now, own, self._reviewer), [change.index for change in own])
+            # That takes long enough for episodes to be renumbered, or edited by someone else.
+            placed = find_ids(now if now is source else with_ids(now), by_id)
+            if edited := [each.index for id, each in placed.items() if each.row.edit != by_id[id][0]]:
+                raise ConflictError(
+                    f"Someone has edited {wording.name_episodes(edited)} meanwhile. Nothing was saved."
+                )
+            updates = [
+                Update(each, by_id[id][1], self._reviewer) for id, each in placed.items() if by_id[id][1]
+            ]
+            return _judged(save(now, updates), list(placed.values()))
+
+    @property
+    def _rule(self) -> SplitRule:
+        return SplitRule(self._settings.export_options)
 
     def _select(self, source: Source) -> list[Episode]:
-        return select(source, self._selection, self._rule)
+        episodes = select(source, self._selection, self._rule)
+        if self._where is None:
+            return episodes
+        from eva_pipeline.curation.listing import chosen
 
-    def _save_fields(self, fields_of: Callable[[Source, Episode], Row], needed: str) -> list[Episode]:
+        if not (episodes := chosen(source, episodes, self._where, self._settings)):
+            raise DatasetError(f"None of those episodes of {source.name} has {self._where}.")
+        return episodes
+
+    def _save_fields(self, fields_of: Callable[[Source, Episode], Row], needed: str) -> Judged:
         def save_all(source: Source, episodes: list[Episode]) -> Source:
             updates = [
                 Update(each, own, self._reviewer) for each in episodes if (own := fields_of(source, each))
@@ -143,43 +158,63 @@ class Judging:
 
     def _save(
         self, save_all: Callable[[Source, list[Episode]], Source], only: set[int] | None = None
-    ) -> list[Episode]:
+    ) -> Judged:
         known = read_raw(self._root, only)
-        keys_with_previews(known, self._select(known))  # Before the lock, since it may decode.
+        episodes = self._select(known)
+        keys_with_previews(known, episodes)  # Before the lock, since it may decode.
         with locked_snapshot(self._root, changing=True, known=known, only=only) as source:
-            episodes = self._select(source)
-            return _episodes(save_all(source, episodes), [episode.index for episode in episodes])
+            episodes = episodes if source is known else self._select(source)
+            return _judged(save_all(source, episodes), episodes)
 
 
-def stored_trim(episode: Episode, kept: tuple[int, int]) -> str:
-    """A range of an edited episode's frames, as a trim of its stored ones."""
-    (first, end), step = episode.edits.trim or (0, None), episode.edits.step
-    start, stop = (first + frame * step for frame in kept)
-    return f"{start}:{min(stop, end or len(episode.unedited.table()))}"
+def inspected_again(judged: Judged, settings: Settings, workers: Workers) -> Judged:
+    """After a trim, so that those that had a score have one. It may cut off a fault, or bring one back."""
+    from eva_pipeline.curation.inspection.flagging import apply_findings
+    from eva_pipeline.curation.inspection.run import inspect_some
 
-
-def _idle_from(episode: Episode, trim: str) -> int | None:
-    """The end of a trim of idle frames, where an export could not tell by itself that the task is over."""
-    start, end = map(int, trim.split(":"))
-    is_mistaken = cuts_task_short(edited(episode, trim=(start, end))) and not cuts_task_short(episode)
-    return end if is_mistaken else None
+    source, rules = judged.source, settings.inspection
+    scored = {key.partition(" ")[0] for key in read_summaries(source.root)}
+    ids = {each.index: each.row.id for each in with_ids(source).episodes} if scored else {}
+    flagged = {
+        each.index
+        for each in judged.episodes
+        if any(event.via == VIA_INSPECTION for event in source.decided(each).events)
+    }
+    if not (
+        own := [each for each in judged.episodes if each.index in flagged or ids.get(each.index) in scored]
+    ):
+        return judged
+    inspected = [each for each in inspect_some(source, own, rules, workers) if each.episode_index in flagged]
+    if inspected and settings.pipeline.apply_inspection and apply_findings(source, inspected, rules, workers):
+        return _judged(read_raw(source.root), judged.episodes)
+    return judged
 
 
 def loses_its_success(episode: Episode) -> bool:
-    """Whether its source claims a success that its trim may no longer show."""
-    if not episode.edits.trim:
-        return False
-    effects = episode.edit_effects()
-    return effects.is_cut_short and (episode.row.outcome == SUCCESS or CUT_SHORT in effects.losses)
+    """Whether its source claims a success that one of its ranges may no longer show."""
+    effects = (own.edit_effects() for own in each_range(episode) if own.edits.trim)
+    return any(
+        own.is_cut_short and (episode.row.outcome == SUCCESS or CUT_SHORT in own.losses) for own in effects
+    )
+
+
+def _confirmed_subtasks(source: Source, episode: Episode) -> Row:
+    if not episode.row.is_proposed:
+        return {}
+    if SUBTASKS in episode.row.edit:
+        return {CONFIDENCE: None}
+    stated = subtasks_of(episode, source.dataset_of(episode).side_files.subtasks)
+    return {SUBTASKS: [[each.start, each.text] for each in stated]}
 
 
 def _undoing(take: Take | None) -> Row:
     """The edits that its last edit replaced."""
-    edits = [event.fields for event in take.events if event.fields.keys() & EDIT_FIELDS] if take else []
+    edits = [event.fields for event in take.events if any(map(is_edit, event.fields))] if take else []
     before = {name: value for fields in edits[:-1] for name, value in fields.items()}
-    return {name: before.get(name) for name in EDIT_FIELDS if edits and name in edits[-1]}
+    return {name: before.get(name) for name in edits[-1] if is_edit(name)} if edits else {}
 
 
-def _episodes(source: Source, indices: list[int]) -> list[Episode]:
-    by_index = {episode.index: episode for episode in source.episodes}
-    return [by_index[index] for index in indices]
+def _judged(source: Source, before: list[Episode]) -> Judged:
+    """A change may take an episode out of a mix that has a query."""
+    now = {episode.index: episode for episode in source.episodes}
+    return Judged(source, [now[each.index] for each in before if each.index in now])

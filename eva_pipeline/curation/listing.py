@@ -1,43 +1,97 @@
 """A dataset as a table, with a row for each episode."""
 
+import logging
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 
+from eva_pipeline.base import wording
+from eva_pipeline.base.batch import batch
 from eva_pipeline.base.documents import Row
+from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.catalog.decisions.changes import as_typed
+from eva_pipeline.catalog.decisions.frames import ranges_text
 from eva_pipeline.catalog.editing import kept_length
+from eva_pipeline.catalog.query import Inspection, matching
 from eva_pipeline.curation.inspection.findings import Inspected
 from eva_pipeline.curation.inspection.run import Inspector, among_others
 from eva_pipeline.model.codes import Severity
-from eva_pipeline.model.decisions import ISSUES, QUALITY
+from eva_pipeline.model.decisions import ISSUES, PAUSES, QUALITY
 from eva_pipeline.model.episode import Episode
+from eva_pipeline.model.properties import properties_of
 from eva_pipeline.model.row import INSPECTION
 from eva_pipeline.model.source import Source
 from eva_pipeline.model.split import SplitRule
+from eva_pipeline.model.subtasks import subtasks_of
 from eva_pipeline.settings import Settings
 
+log = logging.getLogger(__name__)
 
-def episode_table(source: Source, settings: Settings) -> list[Row]:
+
+def episode_table(source: Source, settings: Settings, where: str | None = None) -> list[Row]:
     """With the scores and findings that are known already. Nothing is decoded."""
-    inspector = Inspector(source.info, settings.inspection)
-    known = list(filter(None, inspector.recall_all(source.episodes)))
-    inspected = {each.episode_index: each for each in among_others(known, source.rows, settings.inspection)}
+    inspected, rule = _known_inspections(source, settings), SplitRule(settings.export_options)
+    episodes = (
+        source.episodes if where is None else chosen(source, source.episodes, where, settings, inspected)
+    )
+    with batch():
+        return [described(source, episode, rule, inspected.get(episode.index)) for episode in episodes]
+
+
+def chosen(
+    source: Source,
+    episodes: list[Episode],
+    where: str,
+    settings: Settings,
+    known: dict[int, Inspected] | None = None,
+) -> list[Episode]:
+    """Those of the episodes that a query is true of."""
     rule = SplitRule(settings.export_options)
-    return [described(episode, rule, inspected.get(episode.index)) for episode in source.episodes]
+
+    def inspections() -> list[Inspection]:
+        found = _known_inspections(source, settings) if known is None else known
+        if missing := [episode.index for episode in episodes if episode.index not in found]:
+            log.warning(
+                "Inspection has not scored %s, which a query on scores passes over.",
+                wording.name_episodes(missing),
+            )
+        own = (found.get(episode.index) for episode in source.episodes)
+        return [
+            Inspection(each.score if each else None, _codes(episode, rule, each))
+            for episode, each in zip(source.episodes, own, strict=True)
+        ]
+
+    indices = {episode.index for episode in matching(source.episodes, where, rule, inspections)}
+    return [episode for episode in episodes if episode.index in indices]
 
 
-def described(episode: Episode, rule: SplitRule, inspected: Inspected | None = None) -> Row:
-    row, decisions = episode.row, as_typed(episode.row)
+def _known_inspections(source: Source, settings: Settings) -> dict[int, Inspected]:
+    known = list(filter(None, Inspector(source.info, settings.inspection).recall_all(source.episodes)))
+    return {each.episode_index: each for each in among_others(known, source.rows, settings.inspection)}
+
+
+def _codes(episode: Episode, rule: SplitRule, inspected: Inspected | None) -> list[str]:
+    issues = rule.planned_row(episode.row).issues
     flagged = [
-        str(issue.get("code"))
-        for issue in rule.planned_row(row).issues
-        if inspected is None or issue.get("source") != INSPECTION
+        str(each.get("code")) for each in issues if inspected is None or each.get("source") != INSPECTION
     ]
     found = (
-        [each.code.name for each in inspected.findings if each.severity is not Severity.NOTE]
+        (each.code.name for each in inspected.findings if each.severity is not Severity.NOTE)
         if inspected
-        else []
+        else ()
     )
+    return list(dict.fromkeys([*flagged, *found]))
+
+
+def listed_subtasks(source: Source, episode: Episode) -> list[Row]:
+    with suppress(DatasetError):  # `check` says what is wrong with its table.
+        own = subtasks_of(episode, source.dataset_of(episode).side_files.subtasks)
+        return [subtask._asdict() for subtask in own]
+    return []
+
+
+def described(source: Source, episode: Episode, rule: SplitRule, inspected: Inspected | None = None) -> Row:
+    row, decisions = episode.row, as_typed(episode.row)
     origin = (
         {"source_dataset": episode.origin, "source_episode_index": episode.source_index}
         if episode.origin
@@ -48,15 +102,26 @@ def described(episode: Episode, rule: SplitRule, inspected: Inspected | None = N
         "task": " / ".join(row.tasks),
         "seconds": round(kept_length(episode) / episode.info.fps, 2),
         "score": inspected.score if inspected else None,
-        "findings": list(dict.fromkeys(flagged + found)),
+        "findings": _codes(episode, rule, inspected),
         "qc_verdict": decisions["qc_verdict"] or None,
         "qc_note": row.note,
         "trim": decisions["trim"] or None,
         "split": row.split,
         "subset": rule.subset(row).value,
         "outcome": row.outcome,
+        "pauses": ranges_text(row.edit.get(PAUSES, [])) or None,
+        "subtasks": listed_subtasks(source, episode),
+        "subtask_confidence": row.subtask_confidence,
+        "is_proposed": row.is_proposed,
+        "properties": properties_of(row),
         "is_doubtful": row.is_doubtful,
     } | origin
+
+
+def rows_of(source: Source, episodes: list[Episode], settings: Settings) -> list[Row]:
+    """Of some episodes that have just been changed. Their scores are not looked up."""
+    with batch():
+        return [described(source, episode, SplitRule(settings.export_options)) for episode in episodes]
 
 
 def history_of(source: Source, episode: Episode) -> list[Row]:

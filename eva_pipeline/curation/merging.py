@@ -36,6 +36,8 @@ def merge(target: Path, sources: Sequence[Path], **settings: object) -> Source:
     except ValidationError as error:
         raise SettingsError("\n".join(faults_of(error))) from None
     source = read_mix(target, mix)
+    if mix.where and not source.episodes and not source.irregularities:
+        raise SettingsError(f"No episode of the sources has {mix.where}. The mix was not made.")
     if differences := list(source.differences()):
         raise SettingsError(
             "\n".join(["The mix was not made:", *(f"  {each}" for each in differences), HOW_TO_SETTLE])

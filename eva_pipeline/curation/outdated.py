@@ -7,7 +7,9 @@ from typing import Self
 from eva_pipeline.model import layout
 from eva_pipeline.model.info import FIELD_KINDS, Info
 from eva_pipeline.model.meanings.sarm import PROPORTION_FILES
+from eva_pipeline.model.meanings.subtask_index import SUBTASK_INDEX
 from eva_pipeline.model.meanings.unknown import Moves, outdated_columns, outdated_fields
+from eva_pipeline.model.row import SUBTASKS
 from eva_pipeline.model.scan import Scan
 from eva_pipeline.model.side_tables import outdated_files
 from eva_pipeline.model.source import Source
@@ -29,9 +31,11 @@ class Outdated:
         # Another program's recordings have no numbers of ours.
         if source.has_metadata and numbers != list(range(source.episode_count)):
             moves |= Moves.EPISODES
-        info = source.info
+        info, files = source.info, outdated_files(source, moves)
+        if any(SUBTASKS in row.edit for row in source.rows):
+            files += (file for file in PROPORTION_FILES if file in source.side_files.whole)
         fields = outdated_fields(info.fields, info, moves, of_dataset=True)
-        return cls(moves, outdated_columns(info, moves), fields, outdated_files(source, moves))
+        return cls(moves, outdated_columns(info, moves), fields, files)
 
     def removed_from(self, info: Info) -> Info:
         features = {name: own for name, own in info.features.items() if name not in self.columns}
@@ -40,7 +44,10 @@ class Outdated:
 
 
 def left_behind_warnings(names: frozenset[str]) -> list[str]:
-    lost = sorted(name for name in names if not name.endswith(tuple(PROPORTION_FILES)))
+    # These are written anew, or in another form.
+    lost = sorted(
+        name for name in names if not name.endswith((*PROPORTION_FILES, SUBTASK_INDEX, layout.SUBTASKS))
+    )
     warning = (
         f"left behind, as they seem to be about frames or episodes that have moved: {', '.join(lost)}. "
         f"To keep one, declare its kind under {FIELD_KINDS} in {layout.INFO} or {layout.MIX}"

@@ -11,6 +11,7 @@ from eva_pipeline.catalog import non_finite
 from eva_pipeline.catalog.editing import kept_frames
 from eva_pipeline.catalog.snapshot import is_current
 from eva_pipeline.catalog.validation import Validation, refusal
+from eva_pipeline.curation.labelling import Labelling, has_subtasks, missing_labels, with_labels
 from eva_pipeline.curation.outdated import Outdated
 from eva_pipeline.curation.warnings import untrained_tasks, warnings
 from eva_pipeline.model import roles
@@ -52,7 +53,13 @@ def make_plan(validation: Validation, options: ExportOptions) -> Plan:
         for part, own in scans.items()
         if own or part != Part.HELD_OUT
     }
+    labelling = Labelling(has_subtasks(source), options.keep_failures)
+    parts = {part: with_labels(own, source, labelling) for part, own in parts.items()}
+    accepted = [
+        each for part, own in parts.items() if part.subset is Subset.ACCEPTED for each in own.episodes
+    ]
     said = [*validation.repairs, *warnings(validation, parts.values()), *untrained_tasks(parts), *remarks]
+    said += missing_labels(accepted)
     statistics = validation.statistics
     return Plan(source, options, parts, skipped, said, statistics.files, statistics.cameras)
 
@@ -123,7 +130,8 @@ def partition_broken(validation: Validation) -> tuple[list[Scan], list[tuple[Sca
     for error in validation.episode_errors:
         for index in error.episodes:
             causes[index].append(f"{error.place}: {error.detail}")
-    sound = [scan for scan in validation.scans if scan.episode.index not in causes]
+    takes = (scan for scan in validation.scans if scan.episode.index not in causes)
+    sound = [part for scan in takes for part in validation.ranges.get(scan.episode.index, [scan])]
     return sound, [
         (scan, causes[scan.episode.index]) for scan in validation.scans if scan.episode.index in causes
     ]
@@ -238,6 +246,12 @@ def _row(scan: Scan, index: int, first_frame: int, tasks_of_frames: list[str]) -
     if edits.moves_frames:
         start, end, _ = kept_frames(edits).indices(scan.stored_length)
         row["source_frames"] = [start, end]
+    if (
+        pauses := [list(own) for own in edits.pauses if own[0] < end and start < own[1]]
+        if edits.pauses
+        else []
+    ):
+        row["source_pauses"] = pauses
     if edits.step > 1:
         row["source_frame_step"] = edits.step
     if edits.task:

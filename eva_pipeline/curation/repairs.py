@@ -1,12 +1,13 @@
 """What is done to a source so that it can be exported. No file of the source is changed."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from eva_pipeline.base import wording
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog import non_finite
-from eva_pipeline.catalog.editing import edited
+from eva_pipeline.catalog.editing import each_range, edited
 from eva_pipeline.catalog.scanning import MAX_REPAIRED_FRAMES, Scanner
 from eva_pipeline.catalog.table_editing import measured_time_column
 from eva_pipeline.catalog.validation import Validation, validate
@@ -17,6 +18,7 @@ from eva_pipeline.model.non_finite import name_channels
 from eva_pipeline.model.options import ExportOptions
 from eva_pipeline.model.scan import Scan
 from eva_pipeline.model.source import Source
+from eva_pipeline.model.split import SplitRule
 
 
 def validated_for_export(
@@ -41,7 +43,9 @@ def validated_for_export(
         validation = seekable(validation, workers, scanner)
     if source.wants_retime or (for_lerobot if options.retime is None else options.retime):
         validation = retimed(validation, workers, scanner)
-    unwanted = (row.index for row in source.rows if options.skip_broken or is_unwanted(row))
+    validation, rule = with_ranges(validation, workers, scanner), SplitRule(options)
+    rows = map(rule.planned_row, source.rows) if options.keep_failures else source.rows
+    unwanted = (row.index for row in rows if options.skip_broken or is_unwanted(row))
     return replace(validation, skippable={*options.skip_episodes, *unwanted})
 
 
@@ -123,6 +127,21 @@ def retimed(validation: Validation, workers: Workers, scanner: Scanner) -> Valid
     if late:
         repairs.append(f"put the videos' frames on the fps grid ({wording.name_episodes(late)})")
     return _again(validation, replace(source, info=info, episodes=episodes), repairs, workers, scanner)
+
+
+def with_ranges(validation: Validation, workers: Workers, scanner: Scanner) -> Validation:
+    takes = [
+        scan
+        for scan in validation.scans
+        if scan.episode.edits.ranges and not any(f.is_error for f in scan.findings)
+    ]
+    parts = [part for scan in takes for part in each_range(scan.episode)]
+    if not parts:
+        return validation
+    ranges: dict[int, list[Scan]] = defaultdict(list)
+    for scan in scanner.scan_all(parts, workers):
+        ranges[scan.episode.index].append(scan)
+    return replace(validation, ranges=dict(ranges), unrepaired=validation.unrepaired or validation)
 
 
 def _shortest(scan: Scan) -> int | None:

@@ -17,6 +17,7 @@ WORDS: dict[str, Callable[[EpisodeRow, SplitRule], bool]] = {
     "unreviewed": lambda row, rule: row.verdict is None,
     "red": lambda row, rule: row.quality is Quality.RED,
     "doubtful": lambda row, rule: row.is_doubtful,
+    "proposed": lambda row, rule: row.is_proposed,
     "accepted": lambda row, rule: rule.subset(row) is Subset.ACCEPTED,
     "rejected": lambda row, rule: rule.subset(row) is Subset.REJECTED,
 }

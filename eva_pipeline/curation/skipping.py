@@ -1,7 +1,7 @@
 """Which broken episodes an export may leave out without being told to."""
 
 from eva_pipeline.model.codes import Code
-from eva_pipeline.model.row import INSPECTION, EpisodeRow, Quality, Verdict, normal_word
+from eva_pipeline.model.row import FAILURE_KEPT, INSPECTION, EpisodeRow, Quality, Verdict, normal_word
 
 SEEN_BY_EXPORTS = (Code.unreadable_table, Code.missing_video, Code.frame_count_mismatch)
 DAMAGE = {code.name for code in (*SEEN_BY_EXPORTS, Code.corrupt_video)}
@@ -10,7 +10,8 @@ DAMAGE = {code.name for code in (*SEEN_BY_EXPORTS, Code.corrupt_video)}
 def is_unwanted(row: EpisodeRow) -> bool:
     """Whether it would be rejected if it were whole. Inspection's flag may come from the damage itself."""
     verdict = normal_word(row.fields.get("qc_verdict"))
-    return verdict == Verdict.FAIL if verdict else row.is_failure or is_flagged_by_others(row)
+    is_rejected_failure = row.is_failure and not row.fields.get(FAILURE_KEPT)
+    return verdict == Verdict.FAIL if verdict else is_rejected_failure or is_flagged_by_others(row)
 
 
 def is_flagged_by_others(row: EpisodeRow) -> bool:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 import zlib
 from collections.abc import Iterator, Sequence
@@ -12,18 +13,26 @@ from typing import NamedTuple
 from eva_pipeline.base.batch import batch
 from eva_pipeline.base.documents import Row, read_text
 from eva_pipeline.base.errors import ConflictError, FileError
+from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.decisions.changes import Change, as_typed
+from eva_pipeline.catalog.decisions.frames import parse_subtasks, parse_trim
 from eva_pipeline.catalog.decisions.saving import Update, save
 from eva_pipeline.catalog.keys import keys_of, refs_of
 from eva_pipeline.catalog.matching import Finder, Found
 from eva_pipeline.catalog.snapshot import locked_snapshot
 from eva_pipeline.curation.carrying import Carried
+from eva_pipeline.curation.judging import Judged, inspected_again
+from eva_pipeline.curation.listing import described
 from eva_pipeline.model import layout
+from eva_pipeline.model.decisions import TRIM
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.key import EpisodeRef
+from eva_pipeline.model.options import ExportOptions
+from eva_pipeline.model.properties import Value, as_text, is_property, parse_value
 from eva_pipeline.model.row import UNREVIEWED, Decision, Subset
 from eva_pipeline.model.source import Source
 from eva_pipeline.model.split import SplitRule
+from eva_pipeline.settings import Settings
 
 LISTED = (
     "episode_index",
@@ -38,11 +47,13 @@ LISTED = (
     "subset",
 )
 ORIGIN = ("source_dataset", "source_episode_index")
-EDITABLE = ("task", "qc_verdict", "qc_note", "trim", "split")
-CHECKED = (*EDITABLE, "subset")
+LABELS = ("outcome", "subtasks", "subtask_confidence")
+EDITABLE = ("task", "qc_verdict", "qc_note", "trim", "split", "outcome", "subtasks")
+CHECKED = ("task", "qc_verdict", "qc_note", "trim", "split", "subset", "outcome", "subtasks")
 AS_LISTED = "as_listed"
 """The episode's key, and a checksum of each editable cell, which tells an edited cell from an old one."""
-KNOWN = (*LISTED, *ORIGIN, AS_LISTED)
+KNOWN = (*LISTED, *LABELS, *ORIGIN, AS_LISTED)
+NEXT_SUBTASK = re.compile(r"[;\n](?=\s*[\d.]+\s*s?\s*=)")
 # What is left of a character that the file's code page lacks.
 LOST = "[?\ufffd]"
 # A spreadsheet would take these for a formula, a number, a date or a truth value.
@@ -57,34 +68,43 @@ class SheetRow(NamedTuple):
     listed_as: str
     """What `as_listed` says of the episode. Empty if the row has only its number to go by."""
     checksums: dict[str, str]
+    """Of the cells as they were listed. Only where the row has `as_listed`."""
 
     @property
     def edited(self) -> dict[str, str]:
-        cells = {name: _normal(name, self.cells[name]) for name in EDITABLE if name in self.cells}
+        cells = {
+            name: _normal(name, cell)
+            for name, cell in self.cells.items()
+            if name in EDITABLE or is_property(name)
+        }
         return {name: cell for name, cell in cells.items() if self.checksums.get(name) != _checksum(cell)}
 
 
 def to_csv(table: Sequence[Row], source: Source) -> str:
     """Excel needs the byte-order mark to read more than ASCII."""
-    text, columns = io.StringIO(), [*LISTED, *(name for name in ORIGIN if table and name in table[0])]
-    writer = csv.writer(text)
+    properties = list(dict.fromkeys(name for row in table for name in row["properties"]))
+    columns = [*LISTED, *(name for name in ORIGIN if table and name in table[0]), *LABELS, *properties]
+    text, listed = io.StringIO(), {row["episode_index"] for row in table}
+    writer, episodes = csv.writer(text), [episode for episode in source.episodes if episode.index in listed]
     writer.writerow([*columns, AS_LISTED])
-    refs = refs_of(source, source.episodes, keys_of(source, source.episodes))
-    for row, ref in zip(table, refs, strict=True):
-        cells = row | {"findings": " ".join(row["findings"])}
-        checksums = [_checksum(row[name] or "") for name in CHECKED]
-        writer.writerow(
-            [
-                *(_as_text(cells[name]) for name in columns),
-                "x".join(["", ref._replace(source=None).to_text(), *checksums]),
-            ]
+    for row, ref in zip(table, refs_of(source, episodes, keys_of(source, episodes)), strict=True):
+        cells = (
+            row | row["properties"] | {"findings": " ".join(row["findings"]), "subtasks": _subtasks_text(row)}
         )
+        checksums = [_checksum(cells[name] or "") for name in CHECKED]
+        checksums += (
+            f"{_checksum(name)}p{_checksum(_normal(name, as_text(cells[name])))}"
+            for name in row["properties"]
+        )
+        as_listed = "x".join(["", ref._replace(source=None).to_text(), *checksums])
+        writer.writerow([*(_as_text(cells.get(name)) for name in columns), as_listed])
     return text.getvalue() if text.getvalue().isascii() else f"\ufeff{text.getvalue()}"
 
 
-def apply_csv(raw: Path, path: Path, reviewer: str | None, rule: SplitRule) -> Carried:
+def apply_csv(raw: Path, path: Path, reviewer: str | None, settings: Settings, workers: Workers) -> Carried:
     """Make all of the file's changes or none. A row follows its take, whatever number that has now."""
     rows, done, updates, seen = [_parsed(path, *each) for each in _rows(path)], Carried(), [], set[int]()
+    rule = SplitRule(settings.export_options)
     with locked_snapshot(layout.raw_root(raw), changing=True) as source, batch():
         episodes, finder = {episode.index: episode for episode in source.episodes}, Finder.of(source)
         places = [_find(row, source.name, episodes, finder, path) for row in rows]
@@ -99,12 +119,19 @@ def apply_csv(raw: Path, path: Path, reviewer: str | None, rule: SplitRule) -> C
             if row.edited and not found.candidates:
                 done.unmatched.append(row.episode_index)
             for episode in map(episodes.__getitem__, found.candidates if row.edited else ()):
-                if fields := _change(episode, row, path).fields(episode):
+                if fields := _change(source, episode, row, path).fields(episode):
                     updates.append(Update(episode, fields, reviewer, is_guess=found.same is None))
                     (done.doubtful if found.same is None else done.changed).append(episode.index)
-        save(source, updates)
+        source = save(source, updates)
+    trimmed = {each.episode.index for each in updates if TRIM in each.fields}
+    if trimmed:
+        inspected_again(
+            Judged(source, [each for each in source.episodes if each.index in trimmed]), settings, workers
+        )
     filled = (name for row in rows for name, cell in row.cells.items() if cell.strip())
-    done.ignored_columns = [name for name in dict.fromkeys(filled) if name not in KNOWN]
+    done.ignored_columns = [
+        name for name in dict.fromkeys(filled) if name not in KNOWN and not is_property(name)
+    ]
     return done
 
 
@@ -113,7 +140,11 @@ def _parsed(path: Path, line: int, cells: dict[str, str]) -> SheetRow:
     if match is None:
         raise FileError(path, f"there is no episode {cells['episode_index']!r}.", f"line {line}")
     _, listed_as, *checksums = *cells.get(AS_LISTED, "").strip().split("x"), ""
-    return SheetRow(line, int(match[1]), cells, listed_as, dict(zip(CHECKED, checksums[:-1], strict=False)))
+    found = dict(zip(CHECKED, checksums[:-1], strict=False))
+    of_properties = dict(each.split("p", 1) for each in checksums if "p" in each)
+    for name in filter(is_property, cells) if listed_as else ():
+        found[name] = of_properties.get(_checksum(name), _checksum(""))
+    return SheetRow(line, int(match[1]), cells, listed_as, found)
 
 
 def _find(row: SheetRow, name: str, episodes: dict[int, Episode], finder: Finder, path: Path) -> Found:
@@ -153,14 +184,14 @@ def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
 
 def _columns(path: Path, headings: list[str]) -> list[str]:
     """Columns of the user's own pass, unless one looks like ours."""
-    columns = [heading.strip().lower() for heading in headings]
+    columns = [own.lower() if own.lower() in KNOWN else own for own in map(str.strip, headings)]
     if "episode_index" not in columns:
         raise FileError(path, "its first line has no column episode_index.")
     for name in filter(None, columns):
         if columns.count(name) > 1:
             raise FileError(path, f"the column {name} is there twice.")
-        meant = get_close_matches(name, EDITABLE, 1, MIN_LIKENESS) or get_close_matches(
-            f"qc_{name}", EDITABLE, 1, MIN_LIKENESS
+        meant = get_close_matches(name.lower(), EDITABLE, 1, MIN_LIKENESS) or get_close_matches(
+            f"qc_{name.lower()}", EDITABLE, 1, MIN_LIKENESS
         )
         if name not in KNOWN and meant:
             raise FileError(
@@ -169,18 +200,19 @@ def _columns(path: Path, headings: list[str]) -> list[str]:
     return columns
 
 
-def _change(episode: Episode, row: SheetRow, path: Path) -> Change:
-    now, typed = (
-        as_typed(episode.row) | {"task": " / ".join(episode.row.tasks), "split": episode.row.split},
-        {},
-    )
+def _change(source: Source, episode: Episode, row: SheetRow, path: Path) -> Change:
+    listed, typed = described(source, episode, SplitRule(ExportOptions())), {}
+    values = listed | listed["properties"] | {"subtasks": _subtasks_text(listed)}
+    now = {name: as_text(values.get(name)) for name in row.edited}
     for name, cell in row.edited.items():
-        if _is_same_text(_normal(name, now[name]), cell):
+        if _is_same_text(_normal(name, now[name]), cell) or _is_rounded(values.get(name), cell):
+            continue
+        if _names_same_frames(name, cell, episode):
             continue
         if _has_lost_characters(now[name], cell):
             cause = f"its {name} reads {cell!r}, so characters were lost. Type it again, and save as UTF-8."
             raise FileError(path, cause, f"line {row.line}")
-        if name in row.checksums and row.checksums[name] != _checksum(now[name]):
+        if name in row.checksums and row.checksums[name] != _checksum(_normal(name, now[name])):
             raise ConflictError(
                 f"{path}, line {row.line}: the {name} of episode {episode.index} has been changed to "
                 f"{now[name]!r} since it was listed. Nothing was saved. "
@@ -193,13 +225,46 @@ def _change(episode: Episode, row: SheetRow, path: Path) -> Change:
             path, f"qc_verdict is {row.cells['qc_verdict']!r}, not pass, fail or empty.", f"line {row.line}"
         )
     decision = None if verdict is None else Decision(verdict or Decision.CLEAR)
+    task: str | list[str] | None = typed.get("task")
+    if task and typed["task"].count(" / ") == typed.get("trim", listed["trim"] or "").count(","):
+        task = typed["task"].split(" / ")
     return Change(
         episode.index,
         decision,
         typed.get("qc_note"),
         typed.get("trim"),
-        typed.get("task"),
+        task,
         typed.get("split"),
+        typed.get("outcome"),
+        NEXT_SUBTASK.split(typed["subtasks"]) if "subtasks" in typed else None,
+        {name: _value(cell, values.get(name)) for name, cell in typed.items() if name not in EDITABLE},
+    )
+
+
+def _names_same_frames(name: str, cell: str, episode: Episode) -> bool:
+    """As when a file is applied twice, and has seconds or an open end."""
+    if name not in (TRIM, "subtasks") or not cell or name not in episode.row.edit:
+        return False
+    parsed = parse_trim(cell, episode) if name == TRIM else parse_subtasks(NEXT_SUBTASK.split(cell), episode)
+    return bool(parsed == episode.row.edit[name])
+
+
+def _subtasks_text(row: Row) -> str:
+    return "; ".join(f"{each['start']}={each['text']}" for each in row["subtasks"])
+
+
+def _value(cell: str, before: object) -> Value:
+    """Where a number stood, a comma is a decimal mark."""
+    return parse_value(cell.replace(",", ".") if isinstance(before, float) else cell)
+
+
+def _is_rounded(before: object, cell: str) -> bool:
+    """A spreadsheet saves a number with the digits that it shows."""
+    value = _value(cell, before)
+    return (
+        isinstance(before, float)
+        and isinstance(value, int | float)
+        and math.isclose(before, value, rel_tol=1e-7)
     )
 
 
@@ -241,7 +306,9 @@ def _require_same_subset(row: SheetRow, episode: Episode, rule: SplitRule, path:
 def _normal(name: str, cell: str) -> str:
     """Without what a spreadsheet may change unasked."""
     cell = re.sub(r"\r\n?", "\n", cell).strip()
-    if name in ("qc_verdict", "split"):
+    if cell.lower() in ("true", "false") and name not in KNOWN and name:
+        return cell.lower()
+    if name in ("qc_verdict", "split", "outcome"):
         return "" if cell.lower() in (UNREVIEWED, Decision.CLEAR) else cell.lower()
     return cell
 

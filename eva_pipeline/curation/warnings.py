@@ -110,6 +110,8 @@ def _why_encoded(episode: PlannedEpisode, camera: str) -> str:
         return ", without loss, because the source holds decoded pictures"
     if edits.resamples(stored):
         return " at the mix's size and fps"
+    if edits.pauses:
+        return f", at {TRIMMED_PSNR_DB} dB or better, because pauses are cut out of it"
     if edits.of_camera(stored):
         return f", at {TRIMMED_PSNR_DB} dB or better, because its packets cannot be cut there"
     if stored in edits.encode_again:

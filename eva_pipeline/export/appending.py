@@ -13,7 +13,6 @@ from eva_pipeline.catalog.snapshot import locked_snapshot
 from eva_pipeline.curation.carrying import Carried, carry
 from eva_pipeline.formats.foreign.recording import Recording
 from eva_pipeline.model import forms
-from eva_pipeline.model.decisions import ROW_FIELDS
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.info import Info
 from eva_pipeline.model.key import EpisodeKey, Match, match_keys
@@ -65,7 +64,7 @@ def carry_verdicts(source: Source, known: dict[int, int], raw: Source) -> Carrie
         matches = [
             (theirs, Found(placed[ids[index]].index)) for theirs, index in decided if ids[index] in placed
         ]
-        return carry(now, matches, ROW_FIELDS)
+        return carry(now, matches, with_edits=False)
 
 
 def _length(episode: Episode) -> int:

@@ -39,7 +39,8 @@ class Changes:
         for episode in source.episodes:
             if unseen.setdefault(episode.index, episode) is not episode:
                 changes.metadata.append(episode.index)
-        for then in record.episodes:
+        # The ranges of a take share all that is compared.
+        for then in {each.index: each for each in record.episodes}.values():
             now = unseen.pop(then.index, None)
             if now is None:
                 changes.removed.append(then.index)

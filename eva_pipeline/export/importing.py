@@ -21,9 +21,10 @@ from eva_pipeline.catalog.scanning import Scanner
 from eva_pipeline.catalog.snapshot import read_any, read_raw
 from eva_pipeline.catalog.validation import Validation, require_no_map
 from eva_pipeline.curation.carrying import Carried
+from eva_pipeline.curation.labelling import Labelling, has_subtasks, with_labels
 from eva_pipeline.curation.outdated import Outdated
 from eva_pipeline.curation.planning import in_splits, partition_broken, plan_dataset, relative_actions
-from eva_pipeline.curation.repairs import repaired, retimed, seekable, with_rebuilt_list
+from eva_pipeline.curation.repairs import repaired, retimed, seekable, with_ranges, with_rebuilt_list
 from eva_pipeline.curation.tidying import tidied
 from eva_pipeline.curation.warnings import encodings, warnings
 from eva_pipeline.export import appending
@@ -231,6 +232,7 @@ def _validated(dataset: Source, options: ImportOptions, workers: Workers) -> Val
         validation = seekable(repaired(with_rebuilt_list(validation), workers, scanner), workers, scanner)
     if options.retime or dataset.wants_retime:
         validation = retimed(validation, workers, scanner)
+    validation = with_ranges(validation, workers, scanner)
     return replace(validation, skippable=[row.index for row in dataset.rows] if options.skip_broken else ())
 
 
@@ -247,9 +249,12 @@ def _plan(validation: Validation, scans: list[Scan]) -> PlannedDataset:
     runs = [name for name, _ in groupby(scan.episode.row.split for scan in scans)]
     ordered = scans if len(set(runs)) == len(runs) else in_splits(validation.source, scans)
     plan = plan_dataset(validation, ordered, Outdated.of(validation.source, ordered), keep_task_indices=True)
+    plan = with_labels(plan, validation.source, Labelling(has_subtasks(validation.source), as_columns=False))
     plan = replace(plan, episodes=[replace(episode, row=_row(episode)) for episode in plan.episodes])
     plan = replace(plan, relative_actions=relative_actions(validation.source)[0])
-    return plan.with_copying(load_import_format().fidelity(plan.info, ExportOptions()).copying)
+    return plan.for_format(
+        load_import_format().fidelity(plan.info, ExportOptions()).copying, reads_language=False
+    )
 
 
 def _row(episode: PlannedEpisode) -> Row:
@@ -297,6 +302,7 @@ def _write_and_verify(source: Source, plan: PlannedDataset, folder: Path, worker
         Expectations(
             IMPORT_FORMAT,
             is_import=True,
+            has_subtasks=has_subtasks(source),
             left_behind=plan.left_behind,
             relative_actions=plan.relative_actions,
         ),

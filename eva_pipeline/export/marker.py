@@ -44,4 +44,5 @@ def _identity(raw: Path, part: Part, record: Record) -> Row:
 
 def _account(record: Record) -> Row:
     skipped = [{"episode_index": each.index, "causes": each.causes} for each in record.skipped]
-    return {"rule": RULE if record.format_version > 1 else FIRST_RULE, "skipped_episodes": skipped}
+    rule = RULE if record.format_version > 1 else FIRST_RULE
+    return {"rule": FIRST_RULE if record.made_with.keep_failures else rule, "skipped_episodes": skipped}

@@ -47,6 +47,7 @@ def make_record(plan: Plan, name: str) -> Record:
         statistics_files=plan.statistics_files,
         left_behind=sorted({name for part in plan.parts.values() for name in part.left_behind}),
         relative_actions=plan.parts[Part.TRAINING].relative_actions,
+        has_subtasks=plan.parts[Part.TRAINING].has_subtasks,
         subsets=subsets,
         skipped=[
             SkippedEpisode(
@@ -82,6 +83,7 @@ def _source_episodes(source: Source, episodes: list[PlannedEpisode]) -> list[Sou
                 packet_digests=planned.packet_digests,
                 edits=None if planned.source.edits == NO_EDITS else planned.source.edits,
                 split=episode.row.split,
+                is_proposed=episode.row.is_proposed,
                 origin=(episode.origin, episode.source_index) if episode.origin else None,
             )
         )

@@ -84,6 +84,7 @@ def qa_report(
         unreviewed=[card for card in cards[Subset.ACCEPTED] if card.episode.verdict is None],
         tasks=tally.yield_by_task(episodes),
         rejections=tally.rejection_reasons(episodes),
+        labels=tally.labels(card.episode for card in cards[Subset.ACCEPTED]),
         bars=_bars(cards),
         thorough=not slow,
         max_thumbnails=MAX_THUMBNAILS,

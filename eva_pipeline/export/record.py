@@ -33,6 +33,7 @@ class SourceEpisode(Model):
     """Of the cameras whose packets were copied."""
     edits: Edits | None = None
     split: str = TRAIN
+    is_proposed: bool = False
     origin: tuple[str, int] | None = None
     """In a mix, its own dataset's name and its index there."""
 
@@ -100,6 +101,8 @@ class Record(Sealed):
     left_behind: list[str] = []
     """The columns, fields and side files that named frames or episodes which have moved."""
     relative_actions: RelativeActions | None = None
+    has_subtasks: bool = False
+    """Whether someone had labelled any."""
     subsets: dict[Subset, SubsetRecord]
     skipped: list[SkippedEpisode]
     warnings: list[str]
@@ -145,6 +148,7 @@ def version_id(
     whole = hashlib.sha256(
         value_sha256([description, {n: own.digest for n, own in side_files.items()}, options.retime]).encode()
     )
+    whole.update(b"with failures" if options.keep_failures else b"")
     for subset, episodes in subsets.items():
         for each in episodes:
             files = [fingerprint.digest for fingerprint in each.files.values()]

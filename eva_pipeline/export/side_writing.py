@@ -1,12 +1,14 @@
 """Writes a dataset's side files: as they are, with the rows of its own episodes, or computed again."""
 
 import shutil
+from collections import defaultdict
 from pathlib import Path
 
 from eva_pipeline.base.documents import Row, read_json, to_document, to_lines
 from eva_pipeline.export.card import CARD, true_card
 from eva_pipeline.model import layout
 from eva_pipeline.model.meanings.sarm import PROPORTION_FILES, temporal_proportions
+from eva_pipeline.model.meanings.subtask_index import SUBTASK_INDEX
 from eva_pipeline.model.plan import PlannedDataset
 from eva_pipeline.model.side_tables import side_file
 from eva_pipeline.model.source import Source
@@ -25,7 +27,11 @@ def write_side_files(source: Source, plan: PlannedDataset, root: Path, info: Row
             for row in episode.source.row.side_rows.get(file, [])
         )
         (root / file).write_bytes(to_lines(rows))
-    if source.side_files.subtasks and not (root / layout.SUBTASKS).exists():
+    if (
+        SUBTASK_INDEX in plan.info.features
+        and source.side_files.subtasks
+        and not (root / layout.SUBTASKS).exists()
+    ):
         write_texts(root / layout.SUBTASKS, "subtask", source.side_files.subtasks)
     for file, prefix in PROPORTION_FILES.items():
         stated = (read_json(source.root / own) for own in source.side_files.whole if own.endswith(file))
@@ -42,7 +48,9 @@ def _write_whole(
         target.write_bytes(true_card((source.root / file).read_bytes(), card_info))
     elif (table := side_file(source, file)).episode_column:
         dataset = source.dataset_with(file)
-        own = (each for each in plan.episodes if each.source.unedited.root == dataset.root)
-        table.write_part(target, {each.source.source_index: each.index for each in own})
+        numbers = defaultdict(list)
+        for each in (each for each in plan.episodes if each.source.unedited.root == dataset.root):
+            numbers[each.source.source_index].append(each.index)
+        table.write_part(target, numbers)
     else:
         shutil.copyfile(source.root / file, target)

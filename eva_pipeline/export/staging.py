@@ -60,7 +60,11 @@ def stage(
 def _write_pair(plan: Plan, pair: Pair, folder: Path, earlier: EarlierWork, workers: Workers) -> None:
     source, name, options = plan.source, pair.format, plan.options
     fidelity = load_format(name).fidelity(source.info, options)
-    plan = replace(plan, parts={part: own.with_copying(fidelity.copying) for part, own in plan.parts.items()})
+    parts = {
+        part: own.for_format(fidelity.copying, reads_language=fidelity.reads_language)
+        for part, own in plan.parts.items()
+    }
+    plan = replace(plan, parts=parts)
     plans = {folder / part: own for part, own in plan.parts.items()}
     written = write_data(source, plans, name, options, earlier, workers)
     remarks = {

@@ -57,7 +57,7 @@ def jobs(plan: PlannedDataset, options: ExportOptions) -> list[Job]:
         partial(_write_episode, places),
         plan,
         options.compression,
-        decisive=[places, plan.info.features],
+        decisive=[places],
         frame_bytes=lambda *camera: embedded.stored_frame_bytes(*camera) // shrinking,
     )
 

@@ -68,14 +68,14 @@ def episode_jobs(
         cameras = episode.cameras
         for camera in (camera for camera in cameras if camera not in sizes):
             sizes[camera] = frame_bytes(episode, camera, compression)
-        sources = [(camera, episode.scan.identity(camera)) for camera in cameras]
+        sources = [(camera, episode.scan.identity(camera), plan.info.features[camera]) for camera in cameras]
         pictures = value_sha256([compression, episode.info.fps, episode.length, sources, *decisive])
         rewrite = partial(_write, write, episode, compression)
         found.append(
             Job(
                 plan.info.episode_path(data_path, episode.index),
                 partial(rewrite, None),
-                value_sha256([pictures, episode.table_recipe, metadata(episode)]),
+                value_sha256([pictures, episode.table_recipe, metadata(episode), plan.info.features]),
                 episode.scan.table_bytes + episode.length * sum(sizes[camera] for camera in cameras),
                 pictures,
                 rewrite,

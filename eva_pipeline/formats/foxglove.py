@@ -83,7 +83,7 @@ def jobs(plan: PlannedDataset, options: ExportOptions) -> list[Job]:
         partial(_write_episode, state),
         plan,
         options.compression,
-        decisive=[state, plan.info.features, options.repair],
+        decisive=[state, options.repair],
         frame_bytes=_frame_bytes,
     )
 

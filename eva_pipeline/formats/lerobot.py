@@ -1,7 +1,7 @@
 """What both LeRobot formats share: how a camera becomes a video, and how to tell their files apart."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.media.clip import Clip
 from eva_pipeline.media.encoding import DEPTH_CODES, NEAR_LOSSLESS, Encoding, lossless_for, video_info
 from eva_pipeline.media.pictures import psnr_db, squared_error
+from eva_pipeline.model import roles
 from eva_pipeline.model.depth import encoded_info, is_depth
 from eva_pipeline.model.edits import TRIMMED_PSNR_DB
 from eva_pipeline.model.plan import PlannedDataset, PlannedEpisode
@@ -25,6 +26,17 @@ def has_v2_tables(root: Path) -> bool:
 
 def has_v3_tables(root: Path) -> bool:
     return any(root.glob("data/*/file-*.parquet"))
+
+
+def policy_remarks(plan: PlannedDataset) -> Iterator[str]:
+    """LeRobot loads a dataset whatever its columns are called, but its policies take two by name."""
+    found = {"observation.state": roles.state_column(plan.info), "action": roles.action_column(plan.info)}
+    renames = [
+        f"--rename {own}={name}" for name, own in found.items() if own and name not in plan.info.features
+    ]
+    if renames:
+        command = f"eva-pipeline merge MIX RAW {' '.join(renames)}"
+        yield f"lerobot-train needs other names for the state or the action. Export this mix: {command}"
 
 
 def copied_clip(episode: PlannedEpisode, camera: str) -> Clip | None:

@@ -1,6 +1,6 @@
 """Reads one episode's video, from a file of its own or from its span of a shard."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -118,7 +118,7 @@ class Clip:
         return self.sample([index])[index]
 
     def sample(
-        self, indices: Iterable[int] = (), *, keyframes: int = 0, among: range | None = None
+        self, indices: Iterable[int] = (), *, keyframes: int = 0, among: Sequence[int] | None = None
     ) -> dict[int, Array]:
         """Those frames by index, and up to that many keyframes from all over, which are cheap to decode.
 
@@ -127,8 +127,9 @@ class Clip:
         shown = shown_frames(self.path, self.span_sec)
         with self._opened() as (container, stream):
             frames = among or range(len(shown))
-            keys = [index for index, (_, is_key) in enumerate(shown) if is_key and index in frames] or [
-                frames.start
+            chosen = set(frames)
+            keys = [index for index, (_, is_key) in enumerate(shown) if is_key and index in chosen] or [
+                frames[0] if frames else 0
             ]
             wanted = sorted({*indices, *(keys[round(at)] for at in np.linspace(0, len(keys) - 1, keyframes))})
             if not all(-len(shown) <= index < len(shown) for index in wanted):

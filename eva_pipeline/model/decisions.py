@@ -1,19 +1,32 @@
 """What has been decided about takes, and which of that holds for each episode of a dataset."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from eva_pipeline.base.documents import Row
 from eva_pipeline.model.key import EpisodeRef
-from eva_pipeline.model.row import Quality, Verdict
+from eva_pipeline.model.row import CONFIDENCE, OUTCOME, PROPERTY, SUBTASKS, Quality, Verdict
 
 VERDICT, NOTE, QUALITY, ISSUES = "qc_verdict", "qc_note", "quality", "quality_issues"
 ROW_FIELDS = (VERDICT, NOTE, QUALITY, ISSUES)
 """These are fields of an episode's row too."""
-EDIT_FIELDS = ("trim", "task", "split", "outcome", "outcome_end")
+TRIM, PAUSES, TASK, RANGE_TASKS, SPLIT = "trim", "pauses", "task", "range_tasks", "split"
+"""A trim, and the pauses, are a list of frames: the start and the end of each range."""
+OUTCOME_ENDS = "outcome_ends"
+EDIT_FIELDS = (TRIM, PAUSES, TASK, RANGE_TASKS, SPLIT, OUTCOME, OUTCOME_ENDS, SUBTASKS, CONFIDENCE)
 VIA_ROWS = "the dataset's rows"
 VIA_SHARE = "the share for validation"
 VIA_INSPECTION = "inspection"
+
+
+def is_edit(name: str) -> bool:
+    """Whether a field of the log is an edit or a label, which only exports show."""
+    return name in EDIT_FIELDS or name.startswith(PROPERTY)
+
+
+def pairs(frames: Sequence[int]) -> tuple[tuple[int, int], ...]:
+    return tuple(zip(frames[::2], frames[1::2], strict=True))
 
 
 class Event(NamedTuple):
@@ -87,7 +100,7 @@ class Decided(NamedTuple):
                 fields |= {QUALITY: None, ISSUES: None}
             for name, value in fields.items():
                 theirs, ours = take.last(name), self.take and self.take.last(name)
-                if value and theirs and not (ours and ours.at >= theirs.at):
+                if value not in (None, "", []) and theirs and not (ours and ours.at >= theirs.at):
                     found[name] = value
         return found
 

@@ -28,11 +28,16 @@ class Edits:
 
     trim: tuple[int, int | None] | None = None
     """The first frame kept, and the first left out."""
+    ranges: tuple[tuple[int, int], ...] = ()
+    """If there are several, each is to be an episode. `trim` reaches over all, or is one of them."""
+    pauses: tuple[tuple[int, int], ...] = ()
+    """Frames to cut out, in order."""
     task: str | None = None
+    range_tasks: tuple[str, ...] = ()
     outcome: str | None = None
     """As a person has decided it."""
-    outcome_end: int | None = None
-    """The frames before this one are known to show the outcome."""
+    outcome_ends: tuple[int, ...] = ()
+    """A range is known to show the outcome by the first of these frames that lies after its start."""
 
     dropped: tuple[str, ...] = ()
     renamed: dict[str, str] = field(default_factory=dict)
@@ -69,16 +74,34 @@ class Edits:
 
     @property
     def moves_frames(self) -> bool:
-        return bool(self.trim or self.shortest or self.step > 1)
+        return bool(self.trim or self.pauses or self.shortest or self.step > 1)
 
     @property
     def in_any_format(self) -> "Edits":
         """Without those that some formats need and others do not."""
         return replace(self, retime_table=False, retime_videos=False, encode_again=())
 
+    @property
+    def of_each_range(self) -> list["Edits"]:
+        if not self.ranges or self.trim in self.ranges:
+            return [self]
+        tasks = self.range_tasks or [self.task] * len(self.ranges)
+        return [replace(self, trim=own, task=task) for own, task in zip(self.ranges, tasks, strict=True)]
+
+    @property
+    def of_whole_take(self) -> "Edits":
+        """From those of one of its ranges."""
+        if not self.ranges:
+            return self
+        return replace(
+            self, trim=(self.ranges[0][0], self.ranges[-1][1]), task=None if self.range_tasks else self.task
+        )
+
     def of_camera(self, camera: str) -> list[object]:
         """Those that change what a camera shows. Empty if none does."""
         decisive: list[object] = [self.trim, self.shortest, self.sizes.get(camera), self.step]
+        if self.pauses:
+            return [*decisive, self.pauses]
         return [] if decisive == [None, None, None, 1] else decisive
 
     def resamples(self, camera: str) -> bool:

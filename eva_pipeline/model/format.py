@@ -34,6 +34,8 @@ class Fidelity:
     """Where in an episode's file it puts some features. `info.json` says so under `STORED_AS`."""
     least_psnr_db: float | None = None
     """For any colour picture whose packet it does not copy. None if it keeps every pixel."""
+    reads_language: bool = False
+    """Whether its readers take subtasks in LeRobot's language column. Any other gets them as plain text."""
     has_modality: bool = False
     """Whether it has a true `modality.json` wherever the source tells the robot's parts."""
     remarks: Callable[[PlannedDataset], Iterable[str]] = _no_remarks

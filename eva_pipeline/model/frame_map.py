@@ -18,15 +18,18 @@ class FrameMap:
 
     @cached_property
     def trimmed(self) -> range:
-        """The source frames within the trim, whether or not a lower fps keeps them."""
+        """The source frames within the trim, whether or not a lower fps or a cut pause drops them."""
         start, end = self.edits.trim or (0, None)
         return range(self.source_length)[start:end]
 
     @cached_property
     def kept(self) -> Array:
         """For each new frame, its source frame."""
-        kept = np.arange(self.trimmed.start, self.trimmed.stop, self.edits.step)
-        return kept[kept < (self.edits.shortest or self.source_length)]
+        is_kept = np.zeros(self.source_length, bool)
+        is_kept[self.trimmed.start : min(self.trimmed.stop, self.edits.shortest or self.source_length)] = True
+        for start, end in self.edits.pauses:
+            is_kept[start:end] = False
+        return np.flatnonzero(is_kept)[:: self.edits.step]
 
     @property
     def length(self) -> int:
@@ -47,3 +50,13 @@ class FrameMap:
     def frame_of_event(self, source_frame: int) -> int | None:
         """The new frame that first shows what happened at a source frame. None if the trim cuts it off."""
         return min(self.position(source_frame), self.length - 1) if source_frame in self.trimmed else None
+
+
+def source_frame(edits: Edits, frame: int) -> int:
+    """Of one new frame, for a caller who does not know the source's length."""
+    first = edits.trim[0] if edits.trim else 0
+    found = first + frame * edits.step
+    for start, end in edits.pauses:
+        if end > first and start <= found:
+            found += end - max(start, first)
+    return found

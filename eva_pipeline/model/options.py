@@ -30,6 +30,7 @@ class ExportOptions:
     strict: bool | None = None
     """Only False publishes what LeRobot could not load. True also refuses to upload that."""
     require_review: bool = False
+    keep_failures: bool = False
     state: str | None = None
     action: str | None = None
     """The columns that hold these. None leaves it to their names."""
@@ -57,6 +58,7 @@ class ExportRequest:
     require_review: bool | None = None
     state: str | None = None
     action: str | None = None
+    keep_failures: bool | None = None
     skip_episodes: tuple[int, ...] = ()
 
     def options(self, settings: ExportOptions, replaced: ExportOptions | None = None) -> ExportOptions:
@@ -68,6 +70,7 @@ class ExportRequest:
             retime=kept.retime,
             repair=kept.repair,
             require_review=kept.require_review,
+            keep_failures=kept.keep_failures,
             state=settings.state or kept.state,
             action=settings.action or kept.action,
         )

@@ -21,12 +21,15 @@ from eva_pipeline.model.edits import NO_EDITS
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.finding import Finding, FindingError
 from eva_pipeline.model.info import FieldKind, Info
+from eva_pipeline.model.labels import LabelColumns, scalar_feature
+from eva_pipeline.model.meanings.persistent_language import LANGUAGE_PERSISTENT
 from eva_pipeline.model.options import ExportOptions
 from eva_pipeline.model.relative_actions import RelativeActions
 from eva_pipeline.model.row import Part, Subset
 from eva_pipeline.model.scan import Scan
 from eva_pipeline.model.source import Source
 from eva_pipeline.model.statistics import CameraStatistics, Summary
+from eva_pipeline.model.subtasks import SUBTASK_TEXT
 from eva_pipeline.model.track import Track
 
 
@@ -64,6 +67,7 @@ class PlannedEpisode:
     losses: Sequence[str] = ()
     """What its edits could not carry, for the user."""
     dropped_columns: Sequence[str] = ()
+    labels: LabelColumns | None = None
     copying: Copying | None = None
     """Set once the format is known, unless it copies no packets."""
 
@@ -100,6 +104,8 @@ class PlannedEpisode:
             edits += [
                 repr([self.dropped_columns, self.info.field_kinds, self.scan.edit_effects.is_cut_short])
             ]
+        if self.labels:
+            edits += [repr(self.labels), list(self.info.features)]
         return [self.scan.identity(), self.index, self.first_frame, tasks, is_annotated, *edits]
 
     def table(self) -> pa.Table:
@@ -116,7 +122,7 @@ class PlannedEpisode:
             new = list(map(self.new_task_index.get, old, old))
             if new != old:
                 table = with_values(table, name, np.array(new))
-        return for_old_readers(table)
+        return for_old_readers(self.labels.added_to(table, self.info.features) if self.labels else table)
 
     def track(self, camera: str) -> Track:
         return self.source.videos.get(camera) or self.source.cameras()[camera]
@@ -185,10 +191,15 @@ class PlannedDataset:
     """The columns, fields and side files that would be wrong in it."""
     relative_actions: RelativeActions | None = None
     """If the action's statistics are to be of those."""
+    has_subtasks: bool = False
+    """Whether it gets a column of them."""
     is_held_out: bool = False
 
-    def with_copying(self, copying: Copying | None) -> Self:
+    def for_format(self, copying: Copying | None, *, reads_language: bool) -> Self:
         info = self.info
+        if self.has_subtasks:
+            name, dtype = (LANGUAGE_PERSISTENT, "language") if reads_language else (SUBTASK_TEXT, "string")
+            info = info.with_features(info.features | {name: info.features.get(name, scalar_feature(dtype))})
         if copying and copying.depth_codes_only:
             plain = (key for key in info.video_keys if holds_millimetres(key, info.features[key]))
             info = info.with_features(

@@ -13,11 +13,26 @@ from eva_pipeline.model.spelling import mistyped_key
 
 UNREVIEWED = "unreviewed"
 TRAIN, VAL = "train", "val"
-PROVENANCE_FIELDS = ("source_dataset", "source_frames", "source_frame_step", "source_tasks", "source_split")
+PROVENANCE_FIELDS = (
+    "source_dataset",
+    "source_frames",
+    "source_frame_step",
+    "source_pauses",
+    "source_tasks",
+    "source_split",
+)
 """With `source_episode_index`, they say where an exported episode came from."""
 REVIEW_REQUIRED = "review_required"
 """A field of the rows that an export rejected because nobody had passed them."""
 OUTCOME, SUCCESS, FAILURE = "outcome", "success", "failure"
+FAILURE_KEPT = "failure_kept"
+"""A field of the failures that an export was told to accept."""
+SUBTASKS = "subtasks"
+"""In the log, a list with the first source frame and the text of each."""
+CONFIDENCE = "subtask_confidence"
+"""From 0 to 1. Only subtasks that are proposed, and that nobody has confirmed, have one."""
+PROPERTY = "property."
+"""In the log, a property's name follows this."""
 INSPECTION = "inspect"
 """The `source` of those of a row's `quality_issues` that inspection has found."""
 CONTENT_SHA256 = "original_sha256"
@@ -84,7 +99,7 @@ class EpisodeRow:
     side_rows: dict[str, list[Row]] = field(default_factory=dict)
     """Its rows in each of the other per-episode files of `meta/`."""
     edit: Row = field(default_factory=dict)
-    """Those of the `EDIT_FIELDS` that have been decided for it."""
+    """The edits and labels that have been decided for it, as the log has them."""
     is_doubtful: bool = False
     """Whether something was decided of a take that it may or may not be."""
     split: str = TRAIN
@@ -123,7 +138,25 @@ class EpisodeRow:
 
     @property
     def tasks(self) -> list[str]:
+        if own := self.edit.get("range_tasks"):
+            return list(own)
         return [self.edit["task"]] if self.edit.get("task") else self.stated_tasks
+
+    @property
+    def decided_properties(self) -> Row:
+        return {
+            name.removeprefix(PROPERTY): own for name, own in self.edit.items() if name.startswith(PROPERTY)
+        }
+
+    @property
+    def subtask_confidence(self) -> float | None:
+        confidence = (self.edit if SUBTASKS in self.edit else self.fields).get(CONFIDENCE)
+        return confidence if isinstance(confidence, int | float) else None
+
+    @property
+    def is_proposed(self) -> bool:
+        """Whether its subtasks wait for a person to confirm them."""
+        return self.subtask_confidence is not None
 
     @property
     def stated_tasks(self) -> list[str]:

@@ -67,17 +67,19 @@ class SideFile:
         names |= {name for row in rows for name in row if "episode" in name}
         return cls(path, None, by_name | depends_on(names, info))
 
-    def write_part(self, target: Path, numbers: dict[int, int]) -> None:
-        """The rows of those episodes, each with its new number."""
+    def write_part(self, target: Path, numbers: dict[int, list[int]]) -> None:
+        """The rows of those episodes, each with its new number. A take may have become several."""
         column, rows, suffix = self.episode_column, read_rows(self.path), self.path.suffix.lower()
         assert column is not None and isinstance(rows, list)
-        new = {
-            at: numbers[old] for at, row in enumerate(rows) if (old := episode_number(row[column])) in numbers
-        }
-        own = [rows[position] | {column: number} for position, number in new.items()]
+        new = [
+            (position, number)
+            for position, row in enumerate(rows)
+            for number in numbers.get(episode_number(row[column]) or 0, [])
+        ]
+        own = [rows[position] | {column: number} for position, number in new]
         if suffix == ".parquet":
-            table = read_table(self.path).take(np.array(list(new), np.int64))
-            write_table(target, with_values(table, column, np.array(list(new.values()), np.int64)))
+            positions, episodes = np.array(new, np.int64).reshape(-1, 2).T
+            write_table(target, with_values(read_table(self.path).take(positions), column, episodes))
         elif suffix in DELIMITERS:
             has_bom = self.path.read_bytes().startswith(codecs.BOM_UTF8)  # Excel needs it to read UTF-8.
             with target.open("w", encoding="utf-8-sig" if has_bom else "utf-8", newline="") as stream:

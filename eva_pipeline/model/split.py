@@ -4,7 +4,16 @@ from dataclasses import dataclass, replace
 
 from eva_pipeline.model.codes import Code
 from eva_pipeline.model.options import ExportOptions
-from eva_pipeline.model.row import REVIEW_REQUIRED, EpisodeRow, Quality, Subset, Verdict, normal_word
+from eva_pipeline.model.row import (
+    FAILURE_KEPT,
+    REVIEW_REQUIRED,
+    EpisodeRow,
+    Quality,
+    Subset,
+    Verdict,
+    changed,
+    normal_word,
+)
 
 RULE = (
     "qc_verdict pass is accepted and fail is rejected; "
@@ -18,14 +27,17 @@ class SplitRule:
 
     options: ExportOptions
 
-    def holds_back(self, verdict: str | None) -> bool:
-        return verdict is None and self.options.require_review
+    def holds_back(self, verdict: str | None, is_proposed: bool) -> bool:
+        return (verdict is None or is_proposed) and self.options.require_review
 
     def planned_row(self, row: EpisodeRow) -> EpisodeRow:
         """As an export has it, which says by itself where it belongs."""
         if row.non_finite:
             row = _flagged_as_non_finite(row)
-        if self.holds_back(normal_word(row.fields.get("qc_verdict"))):
+        is_kept = self.options.keep_failures and row.is_failure
+        if is_kept or FAILURE_KEPT in row.fields:
+            row = replace(row, fields=changed(row.fields, {FAILURE_KEPT: is_kept or None}))
+        if self.holds_back(normal_word(row.fields.get("qc_verdict")), row.is_proposed):
             return replace(row, fields=row.fields | {REVIEW_REQUIRED: True})
         return row
 
@@ -38,6 +50,8 @@ class SplitRule:
 
 def subset_of(episode: EpisodeRow) -> Subset:
     """A person's verdict outranks the automatic flag."""
+    if _waits_for_confirmation(episode):
+        return Subset.REJECTED
     if episode.verdict is None:
         is_held_back = _is_flagged(episode) or episode.fields.get(REVIEW_REQUIRED)
         return Subset.REJECTED if is_held_back else Subset.ACCEPTED
@@ -46,6 +60,8 @@ def subset_of(episode: EpisodeRow) -> Subset:
 
 def reasons(episode: EpisodeRow) -> list[str]:
     """Why the episode lands where it does, in words that episodes can be counted by."""
+    if episode.verdict is Verdict.PASS and _waits_for_confirmation(episode):
+        return ["its subtasks are not confirmed"]
     if episode.verdict is not None:
         return ["passed in review" if episode.verdict is Verdict.PASS else "failed in review"]
     others = ["the task was not done"] if episode.is_failure else []
@@ -62,7 +78,11 @@ def is_overridden(episode: EpisodeRow) -> bool:
 
 
 def _is_flagged(episode: EpisodeRow) -> bool:
-    return episode.quality is Quality.RED or episode.is_failure
+    return episode.quality is Quality.RED or (episode.is_failure and not episode.fields.get(FAILURE_KEPT))
+
+
+def _waits_for_confirmation(episode: EpisodeRow) -> bool:
+    return bool(episode.fields.get(REVIEW_REQUIRED)) and episode.is_proposed
 
 
 def _flagged_as_non_finite(row: EpisodeRow) -> EpisodeRow:

@@ -1,7 +1,7 @@
 """One camera of one episode. Only here does it matter whether its pictures are a video or in the table."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,7 +32,7 @@ class Track(ABC):
         """Its first picture as it is stored."""
         return self.frame(0).tobytes()
 
-    def sample(self, among: range, count: int, also: Iterable[int] = ()) -> dict[int, Array]:
+    def sample(self, among: Sequence[int], count: int, also: Iterable[int] = ()) -> dict[int, Array]:
         """Up to `count` pictures from all over that are cheap to reach, and those named, by index."""
         spread = [among[int(at)] for at in np.linspace(0, len(among) - 1, count)]
         return {index: self.frame(index) for index in sorted({*spread, *also})}
@@ -56,7 +56,7 @@ class VideoTrack(Track):
     def frame(self, index: int) -> Array:
         return self.video.frame(index)
 
-    def sample(self, among: range, count: int, also: Iterable[int] = ()) -> dict[int, Array]:
+    def sample(self, among: Sequence[int], count: int, also: Iterable[int] = ()) -> dict[int, Array]:
         return self.video.sample(also, keyframes=count, among=among)
 
     def first_bytes(self) -> bytes:

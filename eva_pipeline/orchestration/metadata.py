@@ -16,7 +16,7 @@ from eva_pipeline.export.verify.report import Outcome, Report, Result
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.options import ExportOptions
 from eva_pipeline.model.plan import Plan
-from eva_pipeline.model.row import Part, Subset
+from eva_pipeline.model.row import EpisodeRow, Part, Subset
 from eva_pipeline.model.split import is_overridden, reasons, subset_of
 from eva_pipeline.orchestration.remedies import for_dagster
 
@@ -51,6 +51,10 @@ def of_plan(plan: Plan) -> Metadata:
                 [(_named(e), ", ".join(reasons(e.row)), e.row.note) for e in rejected],
             ),
             reasons_for_rejection=(("reason", "episodes"), tally.rejection_reasons(episodes)),
+            labels=(
+                ("label", "value", "accepted episodes"),
+                tally.labels(EpisodeRow(each.index, each.row) for each in plan.subsets[Subset.ACCEPTED]),
+            ),
             manual_overrides=(("episode", "now", "note"), overrides),
             skipped=(("episode", "cause"), skipped),
         ),

@@ -11,7 +11,7 @@ from eva_pipeline.export.pair import Pair
 from eva_pipeline.model.options import Compression, ExportOptions, ExportRequest
 from eva_pipeline.settings import Settings
 
-SWITCHES = ("deep", "skip_broken", "retime", "repair", "strict", "require_review")
+SWITCHES = ("deep", "skip_broken", "retime", "repair", "strict", "require_review", "keep_failures")
 OF_THE_PLAN = (
     "skip_broken",
     "skip_episodes",
@@ -19,6 +19,7 @@ OF_THE_PLAN = (
     "repair",
     "rebuild_list",
     "require_review",
+    "keep_failures",
     "state",
     "action",
 )
@@ -45,6 +46,7 @@ class Options(dg.ConfigurableResource["Options"]):
         None,
         description="Reject what nobody has passed. pipeline.require_review cannot be switched off here.",
     )
+    keep_failures: bool | None = Field(None, description="Accept failures, and mark each outcome.")
     state: str | None = Field(None, description="The column that aloha takes for the state.")
     action: str | None = Field(None, description="The column that aloha takes for the action.")
     read_back: bool = Field(False, description="Compare every remote file's SHA-256 before publishing.")
@@ -68,6 +70,7 @@ def common_to(pairs: Iterable[Pair], settings: Settings) -> ExportOptions | None
         retime=retime.pop() if len(retime) == 1 else None,
         repair=any(options.repair for options in each),
         require_review=all(options.require_review for options in each),
+        keep_failures=all(options.keep_failures for options in each),
     )
 
 

@@ -50,6 +50,7 @@ class MixDefinition(Section):
     rename: dict[str, str] = {}
     tasks: dict[str, str] = {}
     video: Video = Field(default_factory=Video)
+    where: str | None = None
     robot_type: str | None = None
     alike: list[str] = []
     """Columns or channels that have one unit and one zero in all sources, whatever their ranges suggest."""
@@ -80,7 +81,11 @@ class MixDefinition(Section):
 
     def to_json(self) -> Row:
         """Without unused keys that are newer than an export may be, which would make that stale."""
-        unused = {name for name in ("robot_type", "alike", "convert", FIELD_KINDS) if not getattr(self, name)}
+        unused = {
+            name
+            for name in ("where", "robot_type", "alike", "convert", FIELD_KINDS)
+            if not getattr(self, name)
+        }
         return self.model_dump(mode="json", exclude=unused)
 
     @property

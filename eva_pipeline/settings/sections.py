@@ -10,6 +10,7 @@ from eva_pipeline.base.errors import SettingsError
 from eva_pipeline.formats.registry import format_names
 from eva_pipeline.model import layout
 from eva_pipeline.model.options import Compression, ExportOptions
+from eva_pipeline.model.properties import Value, checked_properties
 from eva_pipeline.settings.inspection import Inspection
 from eva_pipeline.settings.robot import Robot
 from eva_pipeline.settings.section import Port, Section
@@ -28,8 +29,18 @@ class Task(Section):
 
 class Collection(Section):
     tasks: dict[str, list[Task]] = {}
+    properties: dict[str, Value] = {}
+    """Of every take that is recorded."""
     storage: Storage = Field(default_factory=Storage)
     robot: Robot = Field(default_factory=Robot, alias="schema")
+
+    @field_validator("properties")
+    @classmethod
+    def _valid_properties(cls, given: dict[str, Value]) -> dict[str, Value]:
+        try:
+            return checked_properties(given)
+        except SettingsError as error:
+            raise ValueError(str(error)) from None
 
     @field_validator("tasks")
     @classmethod

@@ -3,6 +3,7 @@
 import pytest
 from selenium.webdriver import Keys
 
+from eva_pipeline import edit_episodes
 from eva_pipeline.base import loopback
 from eva_pipeline.catalog.snapshot import read_raw
 from tests.support.browser import SHOWN
@@ -153,3 +154,17 @@ def test_the_page_says_that_a_copy_is_being_made_and_why_a_camera_does_not_play(
     browser.sees("It does not play.")
     browser.loses("Making a playable copy")
     eventually(lambda: browser.execute_script(SHOWN)[0] == 3)
+
+
+def test_moving_an_end_keeps_the_cuts_between_ranges_and_subtasks_are_shown(tmp_path, browser, console):
+    raw = make_dataset(tmp_path / "data/cups/raw", [{"length": 20}])
+    edit_episodes(raw, 0, trim="2:6,9:20", subtasks={0: "<b>reach</b>", 10: "放下"})
+    console.open(browser)
+    comes_to_rest(browser, [19] * 2)
+    eventually(lambda: browser.each("#subtasks span") == ["<b>reach</b>", "放下"])
+    browser.press(*[Keys.LEFT] * 4, "o")
+    comes_to(raw, ["2:6,9:16"], "trim")
+    browser.press("r")
+    comes_to(raw, [""], "trim")
+    browser.press("u")
+    comes_to(raw, ["2:6,9:16"], "trim")

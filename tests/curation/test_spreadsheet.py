@@ -37,7 +37,7 @@ def test_cells_stay_text_and_come_back_unchanged(raw, tmp_path, note):
 
 @pytest.mark.parametrize(("encoding", "delimiter"), [("utf-8", ","), ("utf-8-sig", ";"), ("utf-8", "\t")])
 def test_changed_cells_are_applied_however_the_file_was_saved(raw, tmp_path, encoding, delimiter):
-    rows = [row | {"my own": "x"} for row in listed(raw)]
+    rows = [row | {"#": "x"} for row in listed(raw)]
     rows[0] |= {
         "qc_verdict": " Fail",
         "qc_note": "掉了; twice",
@@ -47,7 +47,7 @@ def test_changed_cells_are_applied_however_the_file_was_saved(raw, tmp_path, enc
     }
     rows[3] |= {"qc_verdict": ""}
     sheet = saved(tmp_path / "edited.csv", rows[::-1], encoding, delimiter=delimiter)
-    assert answer("qc", raw, "--from", sheet) == {"changed": [3, 0], "ignored_columns": ["my own"]}
+    assert answer("qc", raw, "--from", sheet) == {"changed": [3, 0], "ignored_columns": ["#"]}
     now = list_episodes(raw)
     names = ("qc_verdict", "qc_note", "trim", "split", "task")
     assert [now[0][name] for name in names] == ["fail", "掉了; twice", "1:4", "val", "lift"]

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from eva_pipeline import EvaError, upload_accepted, verify_export
+from eva_pipeline import EvaError, edit_episodes, upload_accepted, verify_export
 from eva_pipeline.model.row import Decision
 from tests.support.datasets import edit_json, export, flip_byte, make_dataset, read_rows, video_of, write_rows
 from tests.support.decisions import review
@@ -137,3 +137,12 @@ def test_strict_is_content_once_the_episode_that_lerobot_would_trip_on_is_failed
     assert warning.startswith("in rejected/")
     (strict := tmp_path / "eva.toml").write_text(server.section() + "[pipeline]\nstrict = true\n")
     assert upload_accepted(raw, "v3", config=strict).source_episode_indices == [1]
+
+
+def test_failures_that_were_kept_on_purpose_are_sent(tables, server):
+    edit_episodes(tables, 0, outcome="failure")
+    export(tables, keep_failures=True)
+    assert 0 in upload_accepted(tables, "v3", config=server.config()).source_episode_indices
+    assert "since rejected" not in run("status", tables).stdout
+    review(tables, 0, Decision.FAIL)
+    assert "episode 0, since rejected" in run("status", tables).stdout

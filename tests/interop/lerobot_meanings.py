@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from eva_pipeline import edit_episodes, merge_datasets, set_verdict
+from tests.curation.test_ranges import paused
 from tests.export.test_depth_and_rotation import rotate, with_depth
 from tests.interop.running import in_lerobot
 from tests.support.datasets import export, read_json
@@ -72,6 +73,20 @@ from lerobot.datasets.lerobot_dataset import LeRobotDataset
 dataset = recompute_stats(LeRobotDataset("local/cups", root=arguments[0]), relative_action=True, chunk_size=7)
 result = {name: values.tolist() for name, values in dataset.meta.stats["action"].items()}
 """
+SARM = """
+from lerobot.datasets.lerobot_dataset import LeRobotDataset
+from lerobot.rewards.sarm.modeling_sarm import SARMRewardModel
+from lerobot.rewards.sarm.processor_sarm import SARMEncodingProcessorStep as Step
+from lerobot.rewards.sarm.sarm_utils import find_stage_and_tau
+meta = LeRobotDataset("local/cups", root=arguments[0]).meta
+path = meta.root / "meta/temporal_proportions_dense.json"
+names, shares = SARMRewardModel._load_proportions_from_json(None, path, "dense")
+episodes, step, result = meta.episodes.to_pandas(), object.__new__(Step), []
+for index, length in enumerate(episodes["length"]):
+    own = step._load_episode_annotations(index, episodes, "dense", names)
+    stages = (find_stage_and_tau(n, length, *own, names, dict(zip(names, shares))) for n in range(length))
+    result += (names[stage] for stage, _ in stages)
+"""
 
 
 def recorded(root, depth_max=None, has_language=False):
@@ -135,3 +150,34 @@ def test_a_rotated_video_is_read_as_its_source_is(tmp_path):
     for step in (1, 2):
         accepted = export(merge_datasets(tmp_path / f"mix{step}", [source], fps=30 / step)).accepted
         assert in_lerobot("v3", READ, accepted)["top"] == pytest.approx(expected[::step], abs=0.03)
+
+
+def test_lerobot_and_its_sarm_code_read_a_labelled_cut_and_merged_export(tmp_path):
+    days = [
+        recorded(tmp_path / "monday", has_language=True),
+        recorded(tmp_path / "tuesday", has_language=True),
+    ]
+    edit_episodes(days[0], "all", subtasks={0: "伸手", 13: "lift", 31: "place"})
+    edit_episodes(days[0], 1, trim="3:20,24:")
+    labelled, stated = (
+        ["伸手"] * 13 + ["lift"] * 18 + ["place"] * 9,
+        ["reach"] * 11 + ["lift"] * 14 + ["place"] * 15,
+    )
+    episodes = [labelled, labelled[3:20], labelled[24:], labelled, stated, stated, stated]
+    accepted = export(merge_datasets(tmp_path / "mix", days, fps=15), keep_failures=True).accepted
+    expected = [text for texts in episodes for text in texts[::2]]
+    assert in_lerobot("v3", READ, accepted)["subtask"] == expected
+    assert in_lerobot("v3", SARM, accepted) == expected
+
+
+def test_both_lerobots_read_subtasks_that_the_source_had_no_column_for(tmp_path):
+    raw, _ = paused(tmp_path / "raw")
+    edit_episodes(raw, 0, subtasks={0: "reach", 55: "放下"}, cut_pauses=True)
+    found = in_lerobot("v3", READ, export(raw).accepted)["subtask"]
+    assert found == ["reach"] * (len(found) - 15) + ["放下"] * 15
+    script = """
+from lerobot.datasets.lerobot_dataset import LeRobotDataset
+dataset = LeRobotDataset("local/cups", root=arguments[0], video_backend="pyav")
+result = [dataset[n]["subtask"] for n in range(len(dataset))]
+"""
+    assert in_lerobot("v21", script, export(raw, "v21", keep_failures=True).accepted) == found

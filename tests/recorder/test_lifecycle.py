@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from eva_pipeline import EvaError
+from eva_pipeline import EvaError, list_episodes
 from eva_pipeline.base.arrays import pack, unpack
 from eva_pipeline.media.encoding import Encoding
 from eva_pipeline.model.row import Decision
@@ -402,3 +402,13 @@ def test_an_append_keeps_splits_that_someone_made(bench):
     with bench.recording():
         bench.take()
     assert read_json(bench.raw / "meta/info.json")["splits"] == {"train": "0:0", "val": "0:1"}
+
+
+def test_a_take_gets_the_properties_of_the_settings_and_of_its_start(bench):
+    bench.configure(more='[collection.properties]\nrig = "left"\noperator = "bo"')
+    with bench.recording():
+        with pytest.raises(EvaError, match="cannot name a property"):
+            bench.take(12, dataset="cups", properties={"length": 1})
+        bench.take(12, dataset="cups", properties={"operator": "安娜", "gloves": True})
+    [episode] = list_episodes(bench.raw, where="started_at > '2020'")
+    assert {"rig": "left", "operator": "安娜", "gloves": True}.items() <= episode["properties"].items()

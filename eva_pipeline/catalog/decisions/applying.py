@@ -27,19 +27,34 @@ from eva_pipeline.catalog.matching import Matcher
 from eva_pipeline.model import history, layout
 from eva_pipeline.model.codes import Code
 from eva_pipeline.model.decisions import (
-    EDIT_FIELDS,
     ISSUES,
     NOTE,
+    OUTCOME_ENDS,
+    PAUSES,
     QUALITY,
+    RANGE_TASKS,
     ROW_FIELDS,
+    TASK,
+    TRIM,
     VERDICT,
     VIA_ROWS,
     Decided,
     Decisions,
+    is_edit,
+    pairs,
 )
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.finding import Finding
-from eva_pipeline.model.row import APPENDED_SPLIT, TRAIN, EpisodeRow, Quality, Verdict, normal_word
+from eva_pipeline.model.row import (
+    APPENDED_SPLIT,
+    CONFIDENCE,
+    OUTCOME,
+    TRAIN,
+    EpisodeRow,
+    Quality,
+    Verdict,
+    normal_word,
+)
 from eva_pipeline.model.source import Source
 
 VALID_WORDS = {VERDICT: (None, *Verdict), QUALITY: (None, *Quality)}
@@ -84,7 +99,7 @@ def with_decided(stored: Episode, decided: Decided, splits: dict[str, range]) ->
     row, fields = stored.row, decided.fields
     if changes := _row_changes(row, fields):
         row = row.with_fields(changes)
-    edit = {name: fields[name] for name in EDIT_FIELDS if fields.get(name)}
+    edit = {name: value for name, value in fields.items() if is_edit(name) and value not in (None, "", [])}
     split = edit.get("split") or _stated_split(stored, splits)
     is_doubtful = bool(decided.doubtful and decided.unconfirmed.keys() - {NOTE})
     if edit.get("trim") != row.edit.get("trim") and row.non_finite:
@@ -92,10 +107,23 @@ def with_decided(stored: Episode, decided: Decided, splits: dict[str, range]) ->
     if (edit, split, is_doubtful) != (row.edit, row.split, row.is_doubtful):
         row = replace(row, edit=edit, split=split, is_doubtful=is_doubtful)
     episode = stored if row is stored.row else stored.with_row(row)
-    edits = {
-        name: tuple(value) if name == "trim" else value for name, value in edit.items() if name != "split"
-    }
+    edits = edits_of(edit) if edit else {}
     return edited(episode, None, **edits) if edits else episode
+
+
+def edits_of(decided: Row) -> Row:
+    """The fields of `Edits` that those of the log give. Labels are not among them."""
+    trim = decided.get(TRIM, ())
+    edits = {
+        "trim": trim and (trim[0], trim[-1]),
+        "ranges": pairs(trim) if len(trim) > 2 else (),
+        "pauses": pairs(decided.get(PAUSES, ())),
+        "task": decided.get(TASK),
+        "range_tasks": tuple(own) if 2 * len(own := decided.get(RANGE_TASKS, ())) == len(trim) else (),
+        "outcome": decided.get(OUTCOME),
+        "outcome_ends": tuple(decided.get(OUTCOME_ENDS, ())),
+    }
+    return {name: value for name, value in edits.items() if value}
 
 
 def _lines_left_behind(dataset: Source, *, keep: bool) -> dict[bytes, bytes]:
@@ -221,7 +249,7 @@ def _outdated_verdicts(episodes: list[Episode], decisions: Decisions) -> Iterato
 def _doubts(episodes: list[Episode], decisions: Decisions) -> Iterator[Finding]:
     for episode in (episode for episode in episodes if episode.row.is_doubtful):
         fields = decisions.of(episode.index).unconfirmed
-        waiting = [name for name in EDIT_FIELDS if name in fields and name != "outcome_end"]
+        waiting = [name for name in fields if is_edit(name) and name not in (OUTCOME_ENDS, CONFIDENCE)]
         waiting = ["pass", *waiting] if fields.get(VERDICT) == Verdict.PASS else waiting
         outcomes = ["the rejection holds"] if fields.get(VERDICT) == Verdict.FAIL or QUALITY in fields else []
         outcomes += [f"its {' and '.join(waiting)} will count once confirmed"] if waiting else []

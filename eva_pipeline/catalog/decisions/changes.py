@@ -1,17 +1,40 @@
 """What a person asks to change about an episode, as they type it."""
 
-import re
 from dataclasses import dataclass
 
+from eva_pipeline.base import wording
 from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import ConflictError, SettingsError
-from eva_pipeline.model.decisions import NOTE, VERDICT
+from eva_pipeline.catalog.decisions.frames import parse_subtasks, parse_trim, ranges_text
+from eva_pipeline.model.decisions import (
+    NOTE,
+    OUTCOME_ENDS,
+    PAUSES,
+    RANGE_TASKS,
+    SPLIT,
+    TASK,
+    TRIM,
+    VERDICT,
+    pairs,
+)
 from eva_pipeline.model.episode import Episode
-from eva_pipeline.model.row import FAILURE, OUTCOME, SUCCESS, TRAIN, VAL, Decision, EpisodeRow, normal_word
+from eva_pipeline.model.properties import Value, checked_property
+from eva_pipeline.model.row import (
+    CONFIDENCE,
+    FAILURE,
+    OUTCOME,
+    PROPERTY,
+    SUBTASKS,
+    SUCCESS,
+    TRAIN,
+    VAL,
+    Decision,
+    EpisodeRow,
+    normal_word,
+)
 
 MAX_TEXT_CHARACTERS = 10_000
 SPLITS = (TRAIN, VAL)
-TRIM_END = r"\s*(?:(\d{1,9})|(\d{0,9}\.?\d{1,9})\s*s)?\s*"
 
 
 @dataclass(frozen=True)
@@ -22,50 +45,77 @@ class Change:
     decision: Decision | None = None
     note: str | None = None
     trim: str | None = None
-    task: str | None = None
+    task: str | list[str] | None = None
+    """One for all of its ranges, or one for each."""
     split: str | None = None
     outcome: str | None = None
-    outcome_end: int | None = None
-    """Says that the frames before this one show the outcome, whatever it is."""
+    subtasks: list[str] | None = None
+    """Each as `START=TEXT`. They take the place of all that it has."""
+    properties: dict[str, Value | None] | None = None
+    clear: bool = False
+    """First take all of its edits and labels away."""
     expected: dict[str, str] | None = None
     """Some of `as_typed(row)` as its author saw them. If they differ now, nothing is changed."""
 
     @property
     def is_empty(self) -> bool:
-        return all(
-            value is None
-            for value in (self.decision, self.note, self.trim, self.task, self.split, self.outcome)
-        )
+        given = (self.decision, self.note, self.trim, self.task, self.split, self.outcome, self.subtasks)
+        return not (self.properties or self.clear) and all(value is None for value in given)
 
     def fields(self, episode: Episode) -> Row:
         """As the log holds them."""
         self._require_expected(episode.row)
-        fields: Row = {}
+        fields: Row = dict.fromkeys([TRIM, TASK, SPLIT, *episode.row.edit] if self.clear else ())
         if self.note is not None:
             fields[NOTE] = checked_text("note", self.note) or None
         if self.decision is not None:
             fields[VERDICT] = None if self.decision is Decision.CLEAR else self.decision.value
+        if self.decision is Decision.PASS and CONFIDENCE in episode.row.edit:
+            fields[CONFIDENCE] = None
         if self.trim is not None:
-            fields["trim"] = _parse_trim(self.trim, episode) if self.trim.strip() else None
-        if self.task is not None:
-            fields["task"] = checked_text("task", self.task).strip() or None
+            fields[TRIM] = parse_trim(self.trim, episode) if self.trim.strip() else None
         if self.split is not None:
-            fields["split"] = self.split.strip().lower() or None
-            if fields["split"] not in (None, *SPLITS):
-                raise SettingsError(
-                    f"episode {self.index}: the split is {self.split!r}, not {' or '.join(SPLITS)}."
-                )
+            fields[SPLIT] = self._one_of(SPLITS, "split", self.split)
+        if self.subtasks is not None:
+            subtasks = [checked_text("subtask", text) for text in self.subtasks]
+            fields |= {SUBTASKS: parse_subtasks(subtasks, episode), CONFIDENCE: None}
+        for name, value in (self.properties or {}).items():
+            fields[PROPERTY + name] = checked_property(name, value)
+        trim = (episode.row.edit | fields).get(TRIM) or []
+        if fields.get(TRIM) and (pauses := pairs((episode.row.edit | fields).get(PAUSES) or [])):
+            inside = (own for own in pauses if any(a < own[0] and own[1] < b for a, b in pairs(trim)))
+            fields[PAUSES] = [frame for own in inside for frame in own] or None
         if self.outcome is not None:
-            fields[OUTCOME] = normal_word(self.outcome)
-            if fields[OUTCOME] not in (None, SUCCESS, FAILURE):
+            fields[OUTCOME] = self._one_of((SUCCESS, FAILURE), "outcome", self.outcome)
+            fields[OUTCOME_ENDS] = trim[1::2] if trim and fields[OUTCOME] else None
+        return fields | self._tasks(episode.row.edit | fields, max(1, len(trim) // 2))
+
+    def _tasks(self, decided: Row, ranges: int) -> Row:
+        before = decided.get(RANGE_TASKS)
+        if self.task is None:
+            if before and len(before) != ranges:
                 raise SettingsError(
-                    f"episode {self.index}: the outcome is {self.outcome!r}, not {SUCCESS} or {FAILURE}."
+                    f"episode {self.index} has a task for each of {len(before)} ranges, "
+                    f"and would have {ranges}. Give its tasks again with the trim."
                 )
-            trim = fields.get("trim", episode.row.edit.get("trim"))
-            fields["outcome_end"] = trim[1] if trim and fields[OUTCOME] else None
-        elif self.outcome_end is not None:
-            fields["outcome_end"] = self.outcome_end
-        return fields
+            return {}
+        texts = [
+            checked_text("task", text).strip()
+            for text in ([self.task] if isinstance(self.task, str) else self.task)
+        ]
+        if len(texts) == 1:
+            return {TASK: texts[0] or None} | ({RANGE_TASKS: None} if before else {})
+        if len(texts) != ranges or not all(texts):
+            raise SettingsError(
+                f"episode {self.index} has {wording.count(ranges, 'range')}, "
+                f"but {len(texts)} tasks are given. Give one task, or one for each range."
+            )
+        return {TASK: None, RANGE_TASKS: texts}
+
+    def _one_of(self, words: tuple[str, ...], name: str, text: str) -> str | None:
+        if (word := normal_word(text)) not in (None, *words):
+            raise SettingsError(f"episode {self.index}: the {name} is {text!r}, not {' or '.join(words)}.")
+        return word
 
     def _require_expected(self, row: EpisodeRow) -> None:
         for name, expected in (self.expected or {}).items():
@@ -81,8 +131,8 @@ def as_typed(row: EpisodeRow) -> dict[str, str]:
     return {
         VERDICT: normal_word(row.fields.get(VERDICT)) or "",
         NOTE: row.note,
-        "trim": ":".join(map(str, row.edit.get("trim", []))),
-        "task": row.edit.get("task", ""),
+        "trim": ranges_text(row.edit.get(TRIM, [])),
+        "task": " / ".join(row.edit.get(RANGE_TASKS, [])) or row.edit.get(TASK, ""),
         "split": row.edit.get("split", ""),
         OUTCOME: row.edit.get(OUTCOME, ""),
     }
@@ -96,24 +146,3 @@ def checked_text(kind: str, text: str) -> str:
     except UnicodeEncodeError:
         raise SettingsError(f"The {kind} is not valid UTF-8. Check the terminal's encoding.") from None
     return text
-
-
-def _parse_trim(text: str, episode: Episode) -> list[int] | None:
-    """START and END in the stored frames. None if it keeps them all."""
-    match = re.fullmatch(f"{TRIM_END}:{TRIM_END}", text)
-    if match is None:
-        raise SettingsError(
-            f"episode {episode.index}: the trim {text!r} is not START:END, as in 10:250, 2.5s: or :8s."
-        )
-    stored = episode.unedited
-    length, fps = len(stored.table()), stored.info.fps
-    start, end = (
-        int(frame) if frame else round(float(seconds) * fps) if seconds else otherwise
-        for frame, seconds, otherwise in ((match[1], match[2], 0), (match[3], match[4], length))
-    )
-    if not start < end <= length:
-        raise SettingsError(
-            f"episode {episode.index}: the trim {text} is frames {start}:{end}. "
-            f"It must keep something within 0:{length}, which is {length / fps:.2f} s."
-        )
-    return None if (start, end) == (0, length) else [start, end]

@@ -21,7 +21,7 @@ from eva_pipeline.catalog.decisions.log import Log, LogEntry, LoggedChange, new_
 from eva_pipeline.catalog.keys import keys_of, refs_of
 from eva_pipeline.formats.opening import open_dataset
 from eva_pipeline.model import history, layout
-from eva_pipeline.model.decisions import EDIT_FIELDS, NOTE, ROW_FIELDS, VERDICT, VIA_ROWS, Take
+from eva_pipeline.model.decisions import NOTE, ROW_FIELDS, VERDICT, VIA_ROWS, Take
 from eva_pipeline.model.key import EpisodeKey, EpisodeRef
 from eva_pipeline.model.row import Verdict, normal_word
 from eva_pipeline.model.source import Source
@@ -161,7 +161,7 @@ class _Migration:
 
 
 def _fields(line: Line, stated: Row) -> Row:
-    fields = {name: stated[name] for name in (*ROW_FIELDS, *EDIT_FIELDS) if name in stated}
+    fields = {name: stated[name] for name in (*ROW_FIELDS, "trim", "task", "split") if name in stated}
     if VERDICT in fields:
         fields[VERDICT] = normal_word(fields[VERDICT])
     match {VERDICT: None, "trim": None, "task": None, "split": None} | fields:

@@ -20,7 +20,7 @@ from eva_pipeline.catalog.keys import keys_with_previews, refs_of
 from eva_pipeline.catalog.mix import Mix
 from eva_pipeline.catalog.snapshot import metadata_stamp, read_locked
 from eva_pipeline.model import history, layout, transaction
-from eva_pipeline.model.decisions import EDIT_FIELDS, NOTE, ROW_FIELDS, Event
+from eva_pipeline.model.decisions import NOTE, ROW_FIELDS, Event, is_edit
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.row import EpisodeRow
 from eva_pipeline.model.source import Source
@@ -84,7 +84,7 @@ def _affects_more(source: Source, update: Update) -> bool:
     if update.is_guess or "split" in update.fields:
         return True
     return isinstance(source, Mix) and bool(
-        source.definition["validation"] or update.fields.keys() & EDIT_FIELDS
+        source.definition["validation"] or source.definition.get("where") or any(map(is_edit, update.fields))
     )
 
 

@@ -5,6 +5,7 @@ A line spells out only the episodes that no earlier line has alike, so most take
 
 import json
 from bisect import insort
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from itertools import chain, groupby
@@ -137,7 +138,10 @@ def _totals(version: Version) -> Row:
     held_out = sum(
         each.subset is Subset.ACCEPTED and each.state["split"] != TRAIN for each in version.episodes
     )
-    return {subset.value: len(own) for subset, own in frames.items()} | {
+    ranges = Counter[Subset]()
+    for each in version.episodes:
+        ranges[each.subset] += len(each.state["edits"].get("ranges", ())) or 1
+    return {subset.value: ranges[subset] for subset in Subset} | {
         "accepted_hours": hours,
         "has_validation": bool(held_out or (version.state["mix"] or {}).get("validation")),
     }

@@ -11,11 +11,11 @@ from pydantic import TypeAdapter
 
 from eva_pipeline.base.documents import Row
 from eva_pipeline.catalog.mix import Mix
-from eva_pipeline.model.decisions import ROW_FIELDS
+from eva_pipeline.model.decisions import OUTCOME_ENDS, PAUSES, RANGE_TASKS, ROW_FIELDS, SPLIT, TASK, TRIM
 from eva_pipeline.model.edits import NO_EDITS, Edits
 from eva_pipeline.model.key import EpisodeKey, EpisodeRef
 from eva_pipeline.model.options import ExportOptions
-from eva_pipeline.model.row import OUTCOME, EpisodeRow, Subset
+from eva_pipeline.model.row import CONFIDENCE, OUTCOME, PROPERTY, SUBTASKS, EpisodeRow, Subset
 from eva_pipeline.model.source import Source
 
 EDITS = TypeAdapter(Edits)
@@ -38,6 +38,16 @@ class VersionEpisode(NamedTuple):
         return Subset(self.state["subset"])
 
     @property
+    def decided(self) -> Row:
+        """Its edits and labels, as the log has them."""
+        edits, state = self.edits, self.state
+        trim = [frame for own in edits.ranges or filter(None, [edits.trim]) for frame in own]
+        fields = {name: state["edits"].get(name) for name in (TASK, RANGE_TASKS, OUTCOME, OUTCOME_ENDS)}
+        fields |= {TRIM: trim, PAUSES: [frame for pause in edits.pauses for frame in pause]}
+        fields[SPLIT] = state["split"] if state["is_split_decided"] else None
+        return {name: value for name, value in fields.items() if value} | dict(state.get("labels", {}))
+
+    @property
     def edits(self) -> Edits:
         return EDITS.validate_python(self.state["edits"]) if self.state["edits"] else NO_EDITS
 
@@ -46,7 +56,7 @@ def episode_state(
     key: EpisodeKey, row: EpisodeRow, edits: Edits, subset: Subset, frames: int, origin: str | None
 ) -> Row:
     # A rebuild finds the repairs again, by the version's options.
-    edits = replace(edits.in_any_format, shortest=None, zeroed={})
+    edits = replace(edits.of_whole_take.in_any_format, shortest=None, zeroed={})
     return {
         "key": key.to_text(),
         "source": origin,
@@ -57,7 +67,15 @@ def episode_state(
         "is_split_decided": "split" in row.edit,
         "edits": {} if edits == NO_EDITS else EDITS.dump_python(edits, mode="json", exclude_defaults=True),
         "row": {name: row.fields[name] for name in (*ROW_FIELDS, OUTCOME, "success") if name in row.fields},
-    }
+    } | (
+        {"labels": labels}
+        if (labels := {name: row.edit[name] for name in row.edit if _is_label(name)})
+        else {}
+    )
+
+
+def _is_label(name: str) -> bool:
+    return name in (SUBTASKS, CONFIDENCE) or name.startswith(PROPERTY)
 
 
 def dataset_state(source: Source, options: ExportOptions) -> Row:

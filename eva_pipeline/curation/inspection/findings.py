@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import islice
 from typing import Annotated
 
@@ -13,6 +14,7 @@ from eva_pipeline.base.arrays import Array
 from eva_pipeline.base.documents import Row
 from eva_pipeline.curation.inspection.course import Course
 from eva_pipeline.model.codes import Code, Severity
+from eva_pipeline.model.edits import Edits
 from eva_pipeline.model.finding import MAX_ALIKE, Finding
 from eva_pipeline.model.non_finite import NonFinite
 
@@ -65,6 +67,27 @@ class Inspected(BaseModel):
     score: int = 100
     score_parts: dict[str, int] = {}
     """Each from 0 to 100. The score is their product, as shares of 100."""
+
+
+def joined(ranges: list[tuple[Edits, Inspected]]) -> Inspected:
+    """Of a take with several ranges. Its frames count from the first range's start."""
+    first, findings = ranges[0][0].ranges[0][0], list[Finding]()
+    for (start, _), (edits, own) in zip(ranges[0][0].ranges, ranges, strict=True):
+        shift = (start - first) // edits.step
+        findings += (
+            replace(each, frames=each.frames and (each.frames[0] + shift, each.frames[1] + shift))
+            for each in own.findings
+        )
+    parts = [own for _, own in ranges]
+    return Inspected(
+        episode_index=parts[0].episode_index,
+        findings=findings,
+        not_checked=list(dict.fromkeys(gap for own in parts for gap in own.not_checked)),
+        length=round(np.mean([own.length for own in parts])),
+        digest=None,
+        non_finite=max((own.non_finite for own in parts), key=len),
+        idle_share=float(np.mean([own.idle_share for own in parts])),
+    )
 
 
 def finding_lines(inspected: Iterable[Inspected], *, notes: bool = True) -> list[str]:

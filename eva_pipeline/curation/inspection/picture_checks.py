@@ -16,7 +16,6 @@ from eva_pipeline.curation.inspection.motion import Motion
 from eva_pipeline.model.codes import Code
 from eva_pipeline.model.finding import Finding
 
-TRACE_WIDTH = 64
 # Grey levels, of the block that changed most. A live sensor on a still scene gives 1 to 5.
 NOISE = 2
 VISIBLE = 12

@@ -14,18 +14,19 @@ from eva_pipeline.base.fingerprint import stamps, value_sha256
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.cache import cache_folder, cache_path, load, store
 from eva_pipeline.catalog.digests import content_key, hash_files
+from eva_pipeline.catalog.editing import each_range, edited
 from eva_pipeline.catalog.keys import keys_of
 from eva_pipeline.catalog.matching import with_ids
+from eva_pipeline.catalog.summaries import Summaries, read_summaries, summary_key, write_summaries
 from eva_pipeline.curation.inspection.activity import is_active, suggested_trim
 from eva_pipeline.curation.inspection.comparison import compare_courses, compare_digests, compare_lengths
 from eva_pipeline.curation.inspection.course import Course
-from eva_pipeline.curation.inspection.findings import Inspected, NotChecked, Outcome, found
+from eva_pipeline.curation.inspection.findings import Inspected, NotChecked, Outcome, found, joined, to_json
 from eva_pipeline.curation.inspection.motion import Motion, unknown_names
 from eva_pipeline.curation.inspection.non_finite_checks import compare_missing_channels, non_finite_findings
-from eva_pipeline.curation.inspection.picture_checks import TRACE_WIDTH, Trace, picture_outcomes
+from eva_pipeline.curation.inspection.picture_checks import Trace, picture_outcomes
 from eva_pipeline.curation.inspection.score import scored
 from eva_pipeline.curation.inspection.signal_checks import signal_outcomes
-from eva_pipeline.curation.inspection.summary import summarize, write_summaries
 from eva_pipeline.curation.skipping import is_flagged_by_others
 from eva_pipeline.model import layout
 from eva_pipeline.model.codes import Code
@@ -40,6 +41,8 @@ from eva_pipeline.model.statistics import numeric
 from eva_pipeline.settings.inspection import Inspection
 
 log = logging.getLogger(__name__)
+
+TRACE_WIDTH = 64
 
 
 def inspect_dataset(dataset: Source, rules: Inspection, workers: Workers) -> list[Inspected]:
@@ -58,7 +61,11 @@ def inspect_some(
     wanted = {episode.index for episode in episodes}
     others = Inspector(dataset.info, rules).recall_all(e for e in dataset.episodes if e.index not in wanted)
     known = [*_each_alone(dataset, episodes, rules, workers), *filter(None, others)]
-    return among_others(known, dataset.rows, rules)[: len(episodes)]
+    inspected = among_others(known, dataset.rows, rules)[: len(episodes)]
+    named, key = {each.index: each for each in with_ids(dataset).episodes}, Inspector(dataset.info, rules).key
+    summaries = summarize((named[each.episode_index], each) for each in inspected)
+    write_summaries(dataset.root, key, read_summaries(dataset.root, key) | summaries)
+    return inspected
 
 
 def _each_alone(
@@ -72,6 +79,17 @@ def _each_alone(
         unknown = [episode for episode, each in zip(episodes, known, strict=True) if not each]
         new = iter(workers.map("Inspecting", inspector.inspect, unknown))
     return [each or next(new) for each in known]
+
+
+def summarize(inspected: Iterable[tuple[Episode, Inspected]]) -> Summaries:
+    return {
+        summary_key(episode): {
+            "score": each.score,
+            "score_parts": each.score_parts,
+            "findings": list(map(to_json, each.findings)),
+        }
+        for episode, each in inspected
+    }
 
 
 def inspection_stamp(raw: Path) -> object:
@@ -97,7 +115,15 @@ class Inspector:
             return list(map(self.recall, episodes))
 
     def inspect(self, episode: Episode) -> Inspected:
-        cache = self._cache(episode)
+        """Pauses that are cut are looked at all the same, so that frames keep their distances."""
+        cache, whole = self._cache(episode), edited(episode, pauses=()) if episode.edits.pauses else episode
+        parts = [(own.edits, self._inspect_range(own)) for own in each_range(whole)]
+        inspected = scored(joined(parts) if episode.edits.ranges else parts[0][1])
+        if cache and cache == self._cache(episode):
+            store(cache, inspected.model_dump_json().encode())
+        return inspected
+
+    def _inspect_range(self, episode: Episode) -> Inspected:
         try:
             length = len(episode.usable_table())
         except DatasetError as error:
@@ -127,20 +153,14 @@ class Inspector:
             inspected.suggested_trim = suggested_trim(motion, active)
             inspected.idle_share = float(1 - active.mean())
             inspected.course = Course.of(motion)
-        inspected = scored(inspected)
-        if cache and cache == self._cache(episode):
-            store(cache, inspected.model_dump_json().encode())
         return inspected
 
     def _cache(self, episode: Episode) -> Path | None:
         if (content := content_key(episode)) is None:
             return None
         # The task matters only to the comparison, so rewording it decodes nothing again.
-        key = [
-            self.key,
-            content,
-            repr(replace(episode.edits, task=None, renamed_tasks={}, outcome=None, outcome_end=None)),
-        ]
+        edits = replace(episode.edits, task=None, range_tasks=(), renamed_tasks={})
+        key = [self.key, content, repr(replace(edits, pauses=(), outcome=None, outcome_ends=()))]
         return cache_path(episode.root, "inspection", key)
 
 

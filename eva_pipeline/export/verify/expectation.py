@@ -26,14 +26,15 @@ class OriginalCamera:
 
     stored_name: str
     track: Track
-    kept: range
+    kept: Sequence[int]
     size: tuple[int, int] | None
 
     def frames(self) -> Iterator[Array]:
+        kept = set(self.kept)
         for number, picture in enumerate(self.track.frames()):
-            if number >= self.kept.stop:
+            if number > self.kept[-1]:
                 return
-            if number in self.kept:
+            if number in kept:
                 yield self._sized(picture)
 
     def sample(self, count: int, also: Iterable[int] = ()) -> dict[int, Array]:
@@ -65,10 +66,16 @@ class Original:
     subtasks: dict[int, str] = field(default_factory=dict)
     """That dataset's."""
 
-    def kept(self) -> range:
-        """The numbers of the source's frames that are written."""
+    def trimmed(self) -> range:
         start, end = self.edits.trim or (0, None)
-        return range(len(self.episode.table()))[: self.edits.shortest][start:end][:: self.edits.step]
+        return range(len(self.episode.table()))[: self.edits.shortest][start:end]
+
+    def kept(self) -> Sequence[int]:
+        """The numbers of the source's frames that are written."""
+        frames: Sequence[int] = self.trimmed()
+        for start, end in self.edits.pauses:
+            frames = [frame for frame in frames if not start <= frame < end]
+        return frames[:: self.edits.step]
 
     def name_of(self, stored: str) -> str:
         return self.edits.renamed.get(stored, stored)
@@ -102,18 +109,23 @@ class Original:
         stored = stored | {name: _zeroed(np.asarray(stored[name]), own) for name, own in edits.zeroed.items()}
         rows, fps = np.arange(len(kept)), self.episode.info.fps / edits.step
         columns = {
-            self.name_of(name): column[kept.start : kept.stop : kept.step]
+            self.name_of(name): _rows_of(column, kept)
             for name, column in stored.items()
             if name not in edits.dropped
         }
         numbering = {"episode_index": np.full_like(rows, episode_index), "index": first_frame + rows}
-        if edits.trim or edits.step > 1:
+        if edits.trim or edits.pauses or edits.step > 1:
             numbering["frame_index"] = rows
             if (times := one_number_a_row(stored.get("timestamp", []))) is not None and times.size:
                 is_measured = is_off_grid(times[: edits.shortest], self.episode.info.fps)
                 from_zero = (
                     times[kept] - times[kept[0]] if is_measured else rows * edits.step / self.episode.info.fps
                 )
+                for start, end in edits.pauses if is_measured else ():
+                    if kept[0] < start and end <= kept[-1]:
+                        from_zero = np.where(
+                            np.array(kept) < end, from_zero, from_zero - (times[end] - times[start])
+                        )
                 columns["timestamp"] = _stored_like(columns["timestamp"], from_zero)
         if edits.tidy:
             derived = {"frame_index": rows, "episode_index": rows, "index": rows}
@@ -142,6 +154,12 @@ def moves_of(source: Source, originals: Sequence[Original]) -> Moves:
         moves |= Moves.of(original.edits)
     is_renumbered = any(original.episode.index != index for index, original in enumerate(originals))
     return moves | Moves.EPISODES if is_renumbered and source.has_metadata else moves
+
+
+def _rows_of(column: Column, kept: Sequence[int]) -> Column:
+    if isinstance(kept, range):
+        return column[kept.start : kept.stop : kept.step]
+    return column[kept] if isinstance(column, np.ndarray) else [column[frame] for frame in kept]
 
 
 def _converted(column: Array, conversion: Conversion) -> Array:

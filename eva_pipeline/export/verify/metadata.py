@@ -11,6 +11,7 @@ from eva_pipeline.media.encoding import video_info
 from eva_pipeline.model import depth, forms
 from eva_pipeline.model.format import STORED_AS, Fidelity
 from eva_pipeline.model.info import TOTALS
+from eva_pipeline.model.labels import scalar_feature
 from eva_pipeline.model.meanings.unknown import outdated_columns, outdated_fields
 from eva_pipeline.model.roles import channel_names
 from eva_pipeline.model.row import TRAIN
@@ -53,7 +54,9 @@ def info_faults(
         feature = written.info.features.get(name)
         if feature is None and name in rules.left_behind:
             continue
-        if rules.is_retimed and name in RETIMED and feature and feature != features.get(name):
+        if name in rules.label_columns and name not in features:
+            is_true = feature == scalar_feature(rules.label_columns[name])
+        elif rules.is_retimed and name in RETIMED and feature and feature != features.get(name):
             is_true = feature == {"dtype": feature["dtype"], "shape": [1], "names": None} and feature[
                 "dtype"
             ].startswith("float")

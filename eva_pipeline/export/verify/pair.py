@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import pairwise
+from itertools import groupby, pairwise
 from pathlib import Path
 
 from eva_pipeline.base import wording
@@ -14,7 +14,7 @@ from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.stated_statistics import StatedStatistics
 from eva_pipeline.export.changes import Changes
 from eva_pipeline.export.marker import marker_faults
-from eva_pipeline.export.record import RECORD, Record, description_sha256
+from eva_pipeline.export.record import RECORD, Record, SourceEpisode, description_sha256
 from eva_pipeline.export.verify.checklist import Checklist
 from eva_pipeline.export.verify.expectation import Original
 from eva_pipeline.export.verify.report import REPORT, Point, Report
@@ -95,6 +95,7 @@ def _check_pair(
         widens_quantiles=record.format_version > 1,
         carries_meaning=record.format_version > 1,
         left_behind=frozenset(record.left_behind),
+        has_subtasks=record.has_subtasks,
         relative_actions=record.relative_actions,
         has_other_description=changes.description,
         options=record.made_with,
@@ -122,7 +123,7 @@ def _check_pair(
         numbers = [each.index for each in episodes]
         # Only an earlier release had several splits in one dataset.
         splits = [each.split if part is Part.TRAINING else TRAIN for each in episodes]
-        own = list(map(originals.get, numbers))
+        own = [originals.get(_range_of(each)) for each in episodes]
         checklist.merge(check_subset(root, dataset, own, numbers, splits, found, expected, workers))
 
 
@@ -133,7 +134,7 @@ def _unchanged_originals(
     checklist: Checklist,
     staged: bool,
     stated: CameraStatistics | None,
-) -> dict[int, Original]:
+) -> dict[tuple[int, object], Original]:
     if staged:
         missed = [f"{wording.name_episodes(changes.added)} is in neither subset"] if changes.added else []
         checklist.fail(Point.COVERAGE, "during the export", [*changes.contradictions(), *missed])
@@ -156,7 +157,7 @@ def _unchanged_originals(
     held_out = {each.index: each.split for each in record.parts.get(Part.HELD_OUT, [])}
     for then in (then for then in record.episodes if then.index not in altered):
         episode = episodes[then.index]
-        originals[then.index] = Original(
+        originals[_range_of(then)] = Original(
             episode.unedited,
             then.edits or NO_EDITS,
             dataset.dataset_of(episode).tasks,
@@ -169,11 +170,17 @@ def _unchanged_originals(
     return originals
 
 
+def _range_of(episode: SourceEpisode) -> tuple[int, object]:
+    return episode.index, episode.edits.trim if episode.edits and episode.edits.ranges else None
+
+
 def _coverage_faults(folder: Path, record: Record, dataset: Source, checklist: Checklist) -> Iterator[str]:
     order = {episode.index: position for position, episode in enumerate(dataset.episodes)}
-    placed = Counter(skipped.index for skipped in record.skipped)
+    placed = Counter[tuple[int, object]]((skipped.index, None) for skipped in record.skipped)
     if placed:
-        checklist.skip([Point.COVERAGE], f"{wording.name_episodes(placed)}, left out as broken")
+        checklist.skip(
+            [Point.COVERAGE], f"{wording.name_episodes(index for index, _ in placed)}, left out as broken"
+        )
     for part, episodes in record.parts.items():
         rows = [line.row for line in read_lines(folder / part / layout.EPISODES)]
         stored = [each.origin[1] if each.origin else each.index for each in episodes]
@@ -186,10 +193,14 @@ def _coverage_faults(folder: Path, record: Record, dataset: Source, checklist: C
         for each, fields in zip(episodes, rows, strict=True):
             if SplitRule(record.made_with).subset(EpisodeRow(each.index, fields)) is not part.subset:
                 yield f"source episode {each.index} is in {part}, against the rule"
-        placed.update(each.index for each in episodes)
+        placed.update(map(_range_of, episodes))
+        for index, own in groupby(episodes, lambda each: each.index):
+            parts = [each.edits or NO_EDITS for each in own]
+            if parts[0].ranges and tuple(each.trim for each in parts) != parts[0].ranges:
+                yield f"{part} does not have each range of source episode {index}"
         checklist.checked[Point.COVERAGE] += len(rows)
     yield from (
-        f"source episode {index} occurs {times} times" for index, times in placed.items() if times > 1
+        f"source episode {index} occurs {times} times" for (index, _), times in placed.items() if times > 1
     )
 
 

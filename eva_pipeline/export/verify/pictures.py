@@ -1,6 +1,6 @@
 """Holds one written episode's cameras against its source's: packets where copied, and decoded pictures."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
@@ -134,7 +134,7 @@ class CameraComparison:
         if is_rewritten or not (self.fidelity.is_lerobot or is_copied):
             return original.sample(SAMPLED_PICTURES, also=[last] if is_sampled else [])
         # Where a trim begins is the frame to see, and each frame there is decoded from a keyframe far back.
-        frames = [0] if original.kept.start else [0, min(EARLY_FRAME, last)]
+        frames = [0] if original.kept[0] else [0, min(EARLY_FRAME, last)]
         return original.sample(0, also=frames) if is_sampled else {}
 
     def _exact_faults(self, camera: str, pairs: Pairs) -> Iterator[str]:
@@ -181,10 +181,10 @@ class CameraComparison:
             yield f"red and blue are exchanged in {camera}"
 
 
-def _is_stream_of(source: Clip, kept: range, copy: StreamTrack) -> bool:
+def _is_stream_of(source: Clip, kept: Sequence[int], copy: StreamTrack) -> bool:
     """Whether the copy has the source's packets of those frames, in the order of showing."""
     shown = np.sort(np.concatenate([bulk.times[~bulk.is_hidden] for bulk in source.packets()]))
-    wanted, codec = shown[kept.start : kept.stop : kept.step].tolist(), source.codec()
+    wanted, codec = shown[list(kept)].tolist(), source.codec()
     theirs = (
         (time, packet)
         for bulk in source.packets()
@@ -197,13 +197,13 @@ def _is_stream_of(source: Clip, kept: range, copy: StreamTrack) -> bool:
     )
 
 
-def _is_cut_from(source: Clip, kept: range, copy: Clip) -> bool:
+def _is_cut_from(source: Clip, kept: Sequence[int], copy: Clip) -> bool:
     """Whether the copy is an unbroken run of the source's packets, from a keyframe, showing those frames."""
     theirs, ours = source.coded_run(), copy.coded_run()
     if not ours.starts_on_keyframe or source.codec() != copy.codec():
         return False
-    start = int(np.argmax(theirs.frames == kept.start) - np.argmax(ours.frames == 0))
+    start = int(np.argmax(theirs.frames == kept[0]) - np.argmax(ours.frames == 0))
     run = slice(start, start + len(ours.digests))
-    is_kept = (kept.start <= theirs.frames) & (theirs.frames < kept.stop)
-    frames = np.where(is_kept, theirs.frames - kept.start, HIDDEN)
+    is_kept = np.isin(theirs.frames, kept)
+    frames = np.where(is_kept, theirs.frames - kept[0], HIDDEN)
     return start >= 0 and theirs.digests[run] == ours.digests and np.array_equal(frames[run], ours.frames)

@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass, field
 
+from eva_pipeline.model.labels import OUTCOME_COLUMNS
+from eva_pipeline.model.meanings.persistent_language import LANGUAGE_PERSISTENT
 from eva_pipeline.model.options import ExportOptions
 from eva_pipeline.model.relative_actions import RelativeActions
+from eva_pipeline.model.subtasks import SUBTASK_TEXT
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,16 @@ class Expectations:
     left_behind: frozenset[str] = frozenset()
     """The columns, fields and side files that the user was told it lacks."""
     relative_actions: RelativeActions | None = None
+    has_subtasks: bool = False
+    """Whether someone had labelled any, so that all were written anew."""
     has_other_description: bool = False
     """Whether the source's `info.json` or side files have changed since."""
     options: ExportOptions = field(default_factory=ExportOptions)
+
+    @property
+    def label_columns(self) -> dict[str, str]:
+        """Those that it may have though its source has not, each with its dtype."""
+        subtasks = {LANGUAGE_PERSISTENT: "language", SUBTASK_TEXT: "string"}
+        return (subtasks if self.has_subtasks and not self.is_import else {}) | (
+            OUTCOME_COLUMNS if self.options.keep_failures else {}
+        )

@@ -10,6 +10,7 @@ from eva_pipeline.base.documents import Row, whole_number
 from eva_pipeline.base.fingerprint import value_sha256
 from eva_pipeline.base.tables import Column, same_column, to_column
 from eva_pipeline.export.verify.expectation import Original
+from eva_pipeline.export.verify.labels import LabelCheck, without_subtasks
 from eva_pipeline.export.verify.rules import Expectations
 from eva_pipeline.model.codes import Code
 from eva_pipeline.model.edits import NO_EDITS
@@ -17,11 +18,25 @@ from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.format import Fidelity
 from eva_pipeline.model.forms import stored_form
 from eva_pipeline.model.info import FieldKind
+from eva_pipeline.model.labels import DONE, HAS_OUTCOME, REWARD, SUCCEEDED, has_own_stages, subtask_fields
 from eva_pipeline.model.meanings.meaning import Comparison
+from eva_pipeline.model.meanings.persistent_language import LANGUAGE_PERSISTENT
 from eva_pipeline.model.meanings.registry import known_columns, known_fields
 from eva_pipeline.model.meanings.unknown import Moves, outdated_fields
-from eva_pipeline.model.row import OUTCOME, PROVENANCE_FIELDS, REVIEW_REQUIRED, EpisodeRow, Quality
+from eva_pipeline.model.row import (
+    CONFIDENCE,
+    FAILURE_KEPT,
+    OUTCOME,
+    PROVENANCE_FIELDS,
+    REVIEW_REQUIRED,
+    SUBTASKS,
+    SUCCESS,
+    EpisodeRow,
+    Quality,
+    changed,
+)
 from eva_pipeline.model.statistics import numeric
+from eva_pipeline.model.subtasks import SUBTASK_TEXT
 
 
 @dataclass
@@ -43,11 +58,20 @@ class ValueComparison:
             yield from self._storage_faults()
         expected = self.original.columns(self._stored, self.copy.index, self.first_frame)
         expected = {name: column for name, column in expected.items() if not self._is_left_behind(name)}
+        yield from self._label_faults()
+        # Labels have checks of their own. These are of what the source has besides.
+        labels = self.rules.label_columns
+        expected = {
+            name: own
+            for name, own in expected.items()
+            if name not in labels.keys() & {SUBTASK_TEXT, HAS_OUTCOME}
+        }
+        columns = {name: own for name, own in columns.items() if name in expected or name not in labels}
         if differing := columns.keys() ^ set(map(self.fidelity.name_of, expected)):
             yield f"the columns are not the source's: {', '.join(sorted(differing))}"
             return
         task_columns = info.task_columns(expected)
-        meanings = known_columns(self._comparison.source, info) if self._is_carried else {}
+        meanings = known_columns(self._comparison.source, info) if self._is_carried or labels else {}
         for name, column in expected.items():
             copy = columns[self.fidelity.name_of(name)]
             if name in meanings:
@@ -83,12 +107,26 @@ class ValueComparison:
             *earlier, added = self.copy.row.issues or [{}]
             if earlier == EpisodeRow(0, expected).issues and added.get("code") == Code.non_finite_value.name:
                 expected |= {"quality": Quality.RED, "quality_issues": [*earlier, added]}
+        decided = self.original.episode.row
+        if self.rules.has_subtasks:
+            with_sparse = not has_own_stages(expected)
+            relabelled = ["action_config"] if SUBTASKS in decided.edit else []
+            for name in [*subtask_fields(expected, with_sparse), *relabelled, CONFIDENCE]:
+                expected.pop(name, None)
+            unchecked += [*subtask_fields(row, with_sparse), CONFIDENCE]
+        expected |= decided.decided_properties
+        if self.rules.carries_meaning:
+            is_kept = self.rules.options.keep_failures and self.copy.row.is_failure
+            expected = (
+                expected if self.rules.is_import else changed(expected, {FAILURE_KEPT: is_kept or None})
+            )
         if self._is_carried:
             meanings = known_fields(expected, self.copy.info)
             for meaning in dict.fromkeys(meanings.values()):
                 yield from meaning.field_faults(expected, row, self._comparison)
             unchecked += meanings
             outdated = outdated_fields(row, self.copy.info, Moves.of(self.original.edits))
+            outdated = [name for name in outdated if name not in decided.decided_properties]
             yield from (f"the field {name} of its row may be about other frames" for name in outdated)
         unchecked += (name for name in self.rules.left_behind if name not in row)
         if self.rules.carries_meaning and self._has_renumbered_task(expected, row):
@@ -106,6 +144,13 @@ class ValueComparison:
             ):
                 yield f"the field {name} of its row was changed, lost or added"
 
+    def _label_faults(self) -> Iterator[str]:
+        check = LabelCheck(self.original, self.copy.row, self.columns)
+        if self.rules.has_subtasks:
+            yield from check.subtask_faults(self.copy.info.fps, needs_column=not self.rules.is_import)
+        if self.rules.options.keep_failures:
+            yield from check.outcome_faults()
+
     @cached_property
     def _stored(self) -> dict[str, Column]:
         return self.original.stored_columns()
@@ -118,6 +163,9 @@ class ValueComparison:
         }
         names = (name for name in [*source, "timestamp"] if self.fidelity.name_of(name) in self.columns)
         written = {name: self.columns[self.fidelity.name_of(name)] for name in names}
+        if LANGUAGE_PERSISTENT in source.keys() & written.keys() & self.rules.label_columns.keys():
+            for side in (source, written):
+                side[LANGUAGE_PERSISTENT] = without_subtasks(side[LANGUAGE_PERSISTENT])
         features = self.copy.info.features
         described = {name: features.get(self.fidelity.name_of(name), {}) for name in source}
         return Comparison(
@@ -129,7 +177,13 @@ class ValueComparison:
             original.episode.row,
             original.subtasks,
             self.subtasks,
+            self._marked_at_the_end(),
         )
+
+    def _marked_at_the_end(self) -> tuple[str, ...]:
+        if not self.rules.options.keep_failures:
+            return ()
+        return (DONE, SUCCEEDED, REWARD) if self.copy.row.outcome == SUCCESS else (DONE,)
 
     @property
     def _is_carried(self) -> bool:
@@ -162,7 +216,11 @@ class ValueComparison:
                     self.original.name_of(key) for key in row["video_keys"] if key not in edits.dropped
                 ]
         if edits.moves_frames:
-            row["source_frames"] = [kept.start, kept.stop]
+            row["source_frames"] = [(trimmed := self.original.trimmed()).start, trimmed.stop]
+            if pauses := [
+                [start, end] for start, end in edits.pauses if set(range(start, end)) & set(trimmed)
+            ]:
+                row["source_pauses"] = pauses
         if edits.step > 1:
             row["source_frame_step"] = edits.step
         if self.original.held_out_as:
@@ -180,7 +238,12 @@ class ValueComparison:
         original, copy = self.original.episode.table(), self.copy.table()
         own = (field for field in original.schema if not self._is_left_behind(field.name))
         fields = [field.with_name(self.fidelity.name_of(field.name)) for field in own]
-        if fields != list(copy.schema):
+        added = self.rules.label_columns.keys() - {
+            field.name for field in fields if field.name != SUBTASK_TEXT
+        }
+        if [field for field in fields if field.name not in added] != [
+            field for field in copy.schema if field.name not in added
+        ]:
             yield "the columns or their stored types are not the source's"
             return
         for camera in self.original.episode.info.image_keys:

@@ -4,16 +4,18 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from eva_pipeline.base.documents import Row
+from eva_pipeline.catalog.decisions.frames import ranges_text
 from eva_pipeline.catalog.editing import kept_length
 from eva_pipeline.catalog.keys import keys_of, keys_with_previews
 from eva_pipeline.catalog.matching import Finder
 from eva_pipeline.catalog.versions.version import Version, VersionEpisode, dataset_state, episode_state
 from eva_pipeline.export.versions.recording import complete_log
 from eva_pipeline.export.versions.tags import resolve
-from eva_pipeline.model.decisions import EDIT_FIELDS, NOTE, QUALITY, VERDICT
+from eva_pipeline.model.decisions import EDIT_FIELDS, NOTE, PAUSES, QUALITY, TRIM, VERDICT
 from eva_pipeline.model.key import EpisodeKey
 from eva_pipeline.model.options import ExportOptions, ExportRequest
-from eva_pipeline.model.row import OUTCOME, EpisodeRow, Subset, normal_word
+from eva_pipeline.model.properties import as_text
+from eva_pipeline.model.row import CONFIDENCE, OUTCOME, PROPERTY, SUBTASKS, EpisodeRow, Subset, normal_word
 from eva_pipeline.model.source import Source
 from eva_pipeline.model.split import SplitRule, reasons, subset_of
 
@@ -97,22 +99,25 @@ def _changes(before: VersionEpisode, after: VersionEpisode, *, is_same: bool) ->
     """Each with its old and its new value."""
     old, new = _values(before), _values(after)
     changes: dict[str, list[object]] = {
-        name: [old[name], new[name]] for name in old if old[name] != new[name]
+        name: [old.get(name), new.get(name)] for name in old | new if old.get(name) != new.get(name)
     }
     return changes if is_same else changes | {CONTENT: [before.key.digest, after.key.digest]}
 
 
 def _values(episode: VersionEpisode) -> Row:
-    state = episode.state
+    state, decided = episode.state, episode.decided
     return {
         VERDICT: normal_word(state["row"].get(VERDICT)),
         NOTE: state["row"].get(NOTE) or None,
         QUALITY: "red" if normal_word(state["row"].get(QUALITY)) == "red" else None,
-        "trim": ":".join(map(str, state["edits"].get("trim", []))) or None,
-        "task": " / ".join(state["tasks"]),
+        "trim": ranges_text(decided.get(TRIM, [])) or None,
+        PAUSES: ranges_text(decided.get(PAUSES, [])) or None,
+        "task": " / ".join(dict.fromkeys(state["tasks"])),
         "split": state["split"],
-        OUTCOME: state["edits"].get(OUTCOME),
-    }
+        OUTCOME: decided.get(OUTCOME),
+        SUBTASKS: "; ".join(f"{start}={text}" for start, text in decided.get(SUBTASKS, [])) or None,
+        CONFIDENCE: decided.get(CONFIDENCE),
+    } | {name: value for name, value in decided.items() if name.startswith(PROPERTY)}
 
 
 def _why(
@@ -121,14 +126,17 @@ def _why(
     if before is None or after is None:
         return "a new take" if after else "no longer in the dataset, or left out as broken"
     if before.subset is not after.subset:
-        row = EpisodeRow(after.episode_index, after.state["row"], edit=after.state["edits"])
+        row = EpisodeRow(after.episode_index, after.state["row"], edit=after.decided)
         is_held_back = after.subset is Subset.REJECTED and subset_of(row) is Subset.ACCEPTED
+        if row.is_failure and row.verdict is None:
+            return "the task was not done" if after.subset is Subset.REJECTED else "failures are kept"
         return "not reviewed" if is_held_back else ", ".join(reasons(row))
     return ", ".join(
         "its data was rewritten"
         if name == CONTENT
-        else f"{name.removeprefix('qc_')} {then or 'none'} → {now or 'none'}"
-        for name, (then, now) in changes.items()
+        else f"{name.removeprefix('qc_').removeprefix(PROPERTY)} "
+        + " → ".join(as_text(value) or "none" for value in values)
+        for name, values in changes.items()
     )
 
 
@@ -139,7 +147,10 @@ def _settings(old: Version, new: Version) -> Iterator[tuple[str, list[object]]]:
         info, options, mix = version.state["info"], version.options, version.state["mix"] or {}
         return (
             {"fps": info["fps"], "features": sorted(info["features"])}
-            | {name: getattr(options, name) for name in ("retime", "repair", "require_review")}
+            | {
+                name: getattr(options, name)
+                for name in ("retime", "repair", "require_review", "keep_failures")
+            }
             | {f"mix.{name}": value for name, value in mix.items()}
         )
 

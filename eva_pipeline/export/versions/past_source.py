@@ -13,7 +13,7 @@ from eva_pipeline.catalog.matching import Matcher
 from eva_pipeline.catalog.mix import Mix, mixed_row, path_from
 from eva_pipeline.catalog.snapshot import read_raw
 from eva_pipeline.catalog.versions.version import Version, VersionEpisode
-from eva_pipeline.model.decisions import EDIT_FIELDS, ROW_FIELDS
+from eva_pipeline.model.decisions import ROW_FIELDS
 from eva_pipeline.model.edits import NO_EDITS, Edits
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.info import Info
@@ -113,9 +113,9 @@ def _as_decided(stored: Episode, episode: VersionEpisode) -> Episode:
     state = episode.state
     fields = {name: state["row"].get(name) for name in ROW_FIELDS}
     changes = {name: value for name, value in fields.items() if stored.row.fields.get(name) != value}
-    edit = {name: state["edits"][name] for name in EDIT_FIELDS if name in state["edits"]}
-    edit |= {"split": state["split"]} if state["is_split_decided"] else {}
-    row = replace(stored.row.with_fields(changes), edit=edit, split=state["split"], is_doubtful=False)
+    row = replace(
+        stored.row.with_fields(changes), edit=episode.decided, split=state["split"], is_doubtful=False
+    )
     return replace(stored, row=row)
 
 

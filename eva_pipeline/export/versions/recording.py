@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
+from itertools import groupby
 from pathlib import Path
 
 from eva_pipeline.base.errors import DatasetError
@@ -17,6 +18,7 @@ from eva_pipeline.export.record import Record
 from eva_pipeline.formats.listing import read_rows
 from eva_pipeline.formats.registry import FORMATS
 from eva_pipeline.model import layout
+from eva_pipeline.model.decisions import RANGE_TASKS, TASK
 from eva_pipeline.model.edits import NO_EDITS
 from eva_pipeline.model.key import EpisodeKey
 from eva_pipeline.model.row import Subset
@@ -31,15 +33,33 @@ def version_of(
     known = [episode for episode in source.episodes if episode.index in exported]
     own = keys_with_previews(source, known, workers, one_camera=True)
     keys, episodes = {episode.index: key for episode, key in zip(known, own, strict=True)}, []
-    with_own_split = {episode.index for episode in known if "split" in episode.row.edit}
+    decided = {episode.index: episode.row.edit for episode in known}
     for part, recorded in record.parts.items():
-        for then, exported_row in zip(recorded, read_rows(folder / part), strict=True):
-            edit = {"split": then.split} if then.index in with_own_split else {}
-            row = replace(exported_row, split=then.split, edit=edit)
-            key = keys.get(then.index, EpisodeKey(then.length))
-            origin, source_index = then.origin or (None, then.index)
-            state = episode_state(key, row, then.edits or NO_EDITS, part.subset, then.length, origin)
-            episodes.append(VersionEpisode(then.index, source_index, state))
+        # A version has one entry for a take, however many ranges it has.
+        for index, ranges in groupby(
+            zip(recorded, read_rows(folder / part), strict=True), lambda pair: pair[0].index
+        ):
+            own_records, rows = zip(*ranges, strict=True)
+            then, frames = own_records[0], sum(each.length for each in own_records)
+            edit = {
+                name: value
+                for name, value in decided.get(index, {}).items()
+                if name not in (TASK, RANGE_TASKS)
+            }
+            fields = rows[-1].fields | (
+                {"tasks": [text for row in rows for text in row.tasks]} if rows[1:] else {}
+            )
+            row = replace(rows[-1], fields=fields, split=then.split, edit=edit)
+            origin, source_index = then.origin or (None, index)
+            state = episode_state(
+                keys.get(index, EpisodeKey(then.length)),
+                row,
+                then.edits or NO_EDITS,
+                part.subset,
+                frames,
+                origin,
+            )
+            episodes.append(VersionEpisode(index, source_index, state))
     episodes.sort(key=lambda episode: episode.episode_index)
     return Version(record.version_id, dataset_state(source, record.made_with), episodes)
 

@@ -1,6 +1,7 @@
 """Which of the takes that left the machine, or are about to, have been rejected since."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -34,7 +35,7 @@ class Rejections:
     """A dataset's, as it stands. Where a match is doubtful, the rejection counts."""
 
     def __init__(self, source: Source, rule: SplitRule) -> None:
-        self._source = source
+        self._source, self._rule = source, rule
         self._episodes = {each.index: each for each in source.episodes if _is_rejected(each, rule)}
         takes = (take for dataset in source.stored_datasets for take in dataset.decisions.unmatched)
         self._deleted = [take.ref.key for take in takes if take.is_rejected]
@@ -47,7 +48,11 @@ class Rejections:
 
     def in_version(self, version: Version) -> Rejected:
         accepted = (each for each in version.episodes if each.state["subset"] == Subset.ACCEPTED)
-        return self.among(version.ref(each) for each in accepted if self._may_be_rejected(each.state["key"]))
+        found = self.among(version.ref(each) for each in accepted if self._may_be_rejected(each.state["key"]))
+        if not version.options.keep_failures:
+            return found
+        rule = SplitRule(replace(self._rule.options, keep_failures=True))
+        return found._replace(episodes=[each for each in found.episodes if _is_rejected(each, rule)])
 
     def among(self, refs: Iterable[EpisodeRef]) -> Rejected:
         indices, deleted = set[int](), []

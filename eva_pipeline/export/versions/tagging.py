@@ -1,6 +1,7 @@
 """Makes a tag: from the current export, as links, or by rebuilding an earlier version."""
 
 import shutil
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -90,6 +91,7 @@ def _export_as_of(
         repair=then.repair,
         rebuild_list=then.rebuild_list,
         require_review=then.require_review,
+        keep_failures=then.keep_failures,
         skip_broken=False,
     )
     plan = _plan(now, version, name, options, workers)
@@ -165,11 +167,10 @@ def _plan(now: Source, version: Version, name: str, options: ExportOptions, work
 def _with_other_tasks(plan: Plan, past: PastSource) -> dict[int, list[str]]:
     """The tasks that episodes had, where someone has reworded the dataset's since."""
     then = {index: episode.state["tasks"] for index, episode in past.then.items()}
-    return {
-        each.source.index: then[each.source.index]
-        for each in plan.episodes
-        if each.row.get("tasks", []) != then[each.source.index]
-    }
+    now: dict[int, list[str]] = defaultdict(list)
+    for each in plan.episodes:
+        now[each.source.index] += each.row.get("tasks", [])
+    return {index: then[index] for index, tasks in now.items() if tasks != then[index]}
 
 
 def _cannot_rebuild(now: Source, version: Version, episodes: list[VersionEpisode]) -> ExportError:

@@ -152,7 +152,7 @@ class TopicTrack(Track):
     def frame(self, index: int) -> Array:
         return next(self._pictures([index]))
 
-    def sample(self, among: range, count: int, also: Iterable[int] = ()) -> dict[int, Array]:
+    def sample(self, among: Sequence[int], count: int, also: Iterable[int] = ()) -> dict[int, Array]:
         """In one pass over the bag."""
         wanted = sorted({*(among[int(at)] for at in np.linspace(0, len(among) - 1, count)), *also})
         return dict(zip(wanted, self._pictures(wanted), strict=True))

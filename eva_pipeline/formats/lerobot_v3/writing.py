@@ -22,7 +22,12 @@ OF_OTHER_FORMATS = ("total_chunks", "total_videos", "embedded_images")
 
 
 def fidelity(info: Info, options: ExportOptions) -> Fidelity:
-    return Fidelity(Copying(hidden_frames=True, depth_codes_only=True), is_lerobot=True)
+    return Fidelity(
+        Copying(hidden_frames=True, depth_codes_only=True),
+        is_lerobot=True,
+        reads_language=True,
+        remarks=lerobot.policy_remarks,
+    )
 
 
 def jobs(plan: PlannedDataset, options: ExportOptions) -> list[Job]:

@@ -31,10 +31,12 @@ CUT_SHORT = (
 
 def is_cut_short(columns: Mapping[str, Column], info: Info, edits: Edits) -> bool:
     """Whether the robot still moves between the trim's end and the frame that shows the outcome."""
-    _, end = edits.trim or (0, None)
+    start, end = edits.trim or (0, None)
     length = len(next(iter(columns.values())))
-    outcome_end = min(edits.outcome_end or length, length)
+    outcome_end = min([length, *(each for each in edits.outcome_ends if each > start)])
     if end is None or end >= outcome_end:
+        return False
+    if any(np.any(columns[name][start:end]) for name in SUCCESS_FLAGS if name in columns):
         return False
     signals = {name: to_numbers(column) for name, column in columns.items() if roles.is_signal(name)}
     at_rest = [
@@ -93,6 +95,8 @@ class Ending(Meaning):
                 expected = min(expected, 0)
             elif is_decided and edits.outcome == SUCCESS and is_last and is_whole and expected <= 0:
                 expected = 1
+            if is_last and name in comparison.marked_columns:
+                expected = 1 if name in DONE_FLAGS or not (expected or written[:-1].any()) else expected
             if value != expected and not (np.isnan(value) and np.isnan(expected)):
                 yield f"is {value:g} on frame {frame}, where its source gives {expected:g}"
                 return

@@ -49,13 +49,15 @@ class Comparison:
     source_row: EpisodeRow
     source_subtasks: dict[int, str]
     written_subtasks: dict[int, str]
+    marked_columns: tuple[str, ...] = ()
+    """Those that `--keep-failures` sets on the last frame, where the source has not."""
 
     @property
     def source_length(self) -> int:
         return len(next(iter(self.source.values())))
 
     def frames_merged_into(self, frame: int) -> range:
-        """A written frame's source frame, and those that a lower fps has dropped in its favour."""
+        """A written frame's source frame, and those that were dropped in its favour."""
         first = self.kept[frame - 1] + 1 if frame else self.kept[0]
         if frame < len(self.kept) - 1:
             return range(first, self.kept[frame] + 1)

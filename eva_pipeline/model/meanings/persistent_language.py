@@ -15,13 +15,13 @@ from eva_pipeline.model.meanings.language import holds_turns, topic, with_new_ca
 from eva_pipeline.model.meanings.meaning import Comparison, EpisodeEdit, Meaning
 from eva_pipeline.model.row import EpisodeRow
 
-COLUMN = "language_persistent"
-REPHRASED_TASK = "task_aug"
+LANGUAGE_PERSISTENT = "language_persistent"
+SUBTASK, REPHRASED_TASK = "subtask", "task_aug"
 
 
 class PersistentLanguage(Meaning):
     def columns(self, names: Collection[str], info: Info) -> list[str]:
-        return [COLUMN] if COLUMN in names and "timestamp" in names else []
+        return [LANGUAGE_PERSISTENT] if LANGUAGE_PERSISTENT in names and "timestamp" in names else []
 
     def carry_column(self, name: str, source: pa.Table, table: pa.Table, edit: EpisodeEdit) -> pa.Table:
         stored = table[name].to_pylist()
@@ -51,6 +51,16 @@ class PersistentLanguage(Meaning):
             if _in_force(true, old_times[source_frame]) != _in_force(written[name][frame], new_times[frame]):
                 yield f"says something else on frame {frame} than on its source frame {source_frame}"
                 return
+
+
+def subtask_of_each_frame(column: Column, timestamps: Column) -> list[str | None]:
+    """What a reader gets. Where it would find two, their texts are joined."""
+    texts: list[str | None] = []
+    for turns, time in zip(column, _times(timestamps), strict=True) if holds_turns(column) else ():
+        own = [turn | {"role": None, "camera": None} for turn in turns or [] if turn.get("style") == SUBTASK]
+        found = (turn.get("content") or "" for each in _in_force(own, time).values() for turn in each)
+        texts.append(" / ".join(found) or None)
+    return texts
 
 
 def _times(column: Column) -> Array:

@@ -8,13 +8,13 @@ from eva_pipeline.base.documents import Row, whole_number
 from eva_pipeline.model.info import Info
 from eva_pipeline.model.meanings.meaning import Comparison, EpisodeEdit, Meaning
 
-PREFIXES = ("sparse_subtask_", "dense_subtask_", "subtask_")
+SPARSE, DENSE, PLAIN = PREFIXES = ("sparse_subtask_", "dense_subtask_", "subtask_")
 FRAME_LISTS = ("names", "start_frames", "end_frames")
 """A subtask's end is its last frame."""
 TIME_LISTS = ("start_times", "end_times")
 PROPORTION_FILES = {
-    "meta/temporal_proportions_sparse.json": "sparse_subtask_",
-    "meta/temporal_proportions_dense.json": "dense_subtask_",
+    "meta/temporal_proportions_sparse.json": SPARSE,
+    "meta/temporal_proportions_dense.json": DENSE,
 }
 
 
@@ -82,10 +82,10 @@ def temporal_proportions(rows: Iterable[Row], prefix: str, order: Iterable[str])
 
 
 def _prefixes(row: Row) -> list[str]:
-    return [prefix for prefix in PREFIXES if prefix + "names" in row and _is_well_formed(row, prefix)]
+    return [prefix for prefix in PREFIXES if prefix + "names" in row and has_subtasks(row, prefix)]
 
 
-def _is_well_formed(row: Row, prefix: str) -> bool:
+def has_subtasks(row: Row, prefix: str) -> bool:
     match [row.get(prefix + name) for name in FRAME_LISTS]:
         case [list(names), list(starts), list(ends)]:
             return len(names) == len(starts) == len(ends) and None not in map(whole_number, starts + ends)

@@ -7,12 +7,16 @@ import { moveOn, open } from "./order.js";
 import { dismiss, post, recall } from "./outbox.js";
 
 const VERDICTS = ["pass", "fail", ""];
+const rangesText = (frames) => frames.join(",").replace(/(\d+),(\d+)/g, "$1:$2");
 const WORDS = {
   qc_verdict: (verdict) => verdict || "no verdict",
   qc_note: (note) => (note ? `note “${note}”` : "no note"),
-  trim: (trim) => (trim ? `trim ${Array.isArray(trim) ? trim.join(":") : trim}` : "no trim"),
+  trim: (trim) => (trim ? `trim ${Array.isArray(trim) ? rangesText(trim) : trim}` : "no trim"),
   task: (task) => (task ? `task “${task}”` : "the recorded task"),
   split: (split) => (split ? `split ${split}` : "the default split"),
+  outcome: (outcome) => outcome || "no outcome",
+  pauses: (pauses) => (pauses ? "pauses cut" : "pauses kept"),
+  subtasks: (subtasks) => (subtasks ? "subtasks" : "no subtasks"),
 };
 
 export const reviewerName = () => state.offer.reviewer ?? state.reviewer;

@@ -5,7 +5,8 @@ import { html, useLayoutEffect, useRef, useState } from "../html.js";
 import { state, update } from "../store.js";
 import { percent } from "../wording.js";
 import * as player from "./player.js";
-import { endHere, keepAll, parseTrim, startHere, takeSuggested, trim } from "./trimming.js";
+import { currentOf } from "./episodes.js";
+import { endHere, keepAll, parseRanges, parseTrim, startHere, takeSuggested, trim } from "./trimming.js";
 
 const clamp = (value, least, most) => Math.max(least, Math.min(most, value));
 
@@ -76,6 +77,10 @@ function Timeline({ review, findings, frames, kept }) {
   const [dragged, setDragged] = useState(null);
   const shown = dragged ?? kept;
   const suggested = parseTrim(review.opened.remarks?.suggested_trim);
+  const episode = currentOf(review);
+  const ranges = parseRanges(episode.decided.trim);
+  const gaps = ranges.slice(1).map(([start], n) => [ranges[n][1], start]);
+  const subtasks = review.opened.remarks?.subtasks ?? [];
   const moved = (side, to) => {
     const range = side === 0 ? [clamp(to, 0, kept[1] - 1), kept[1]] : [kept[0], clamp(to, kept[0] + 1, frames)];
     player.jump(range[side] - side);
@@ -110,12 +115,20 @@ function Timeline({ review, findings, frames, kept }) {
       <div class="track" ref=${track} ...${scrubbing(frames)}>
         ${findings.filter((found) => found.frames).map(mark)}
         <${Cuts} kept=${shown} frames=${frames} />
+        ${[...gaps, ...parseRanges(episode.pauses)].map(([start, end]) => html`
+          <span class="cut" style=${across(start, end, frames)} />`)}
         ${suggested && html`
           <span class="suggested" title="The suggested trim" style=${across(...suggested, frames)} />`}
         <span class="cursor" />
       </div>
       ${["start", "end"].map(handle)}
-    </div>`;
+    </div>
+    ${subtasks.length > 0 && html`
+      <div id="subtasks" class="wide">
+        ${subtasks.map(({ start, end, text }) => html`
+          <span title=${text} style=${across(start, Math.min(end, frames), frames)}>
+            ${text}${episode.is_proposed && " (proposed)"}</span>`)}
+      </div>`}`;
 }
 
 function Position({ fps, frames }) {

@@ -4,7 +4,10 @@ import { decide } from "./decisions.js";
 import { currentOf } from "./episodes.js";
 import * as player from "./player.js";
 
-export const parseTrim = (text) => (text ? text.split(":").map(Number) : null);
+export const parseRanges = (text) => (text ? text.split(",").map((range) => range.split(":").map(Number)) : []);
+
+/** From the start of the first range to the end of the last. */
+export const parseTrim = (text) => (text ? [parseRanges(text)[0][0], parseRanges(text).at(-1)[1]] : null);
 
 export function keptOf(episode, frames) {
   const [start, end] = parseTrim(episode.decided.trim) ?? [0, frames];
@@ -13,7 +16,11 @@ export function keptOf(episode, frames) {
 
 export function trim(review, [start, end]) {
   const episode = currentOf(review);
-  const text = start === 0 && end === review.opened.recording.frames ? "" : `${start}:${end}`;
+  // Moving an end leaves the cuts between several ranges where they are.
+  const ranges = parseRanges(episode.decided.trim);
+  const cuts = ranges.slice(1).map(([from], n) => [ranges[n][1], from]).filter(([a, b]) => start < a && b < end);
+  const isWhole = start === 0 && end === review.opened.recording.frames && !cuts.length;
+  const text = isWhole ? "" : [start, ...cuts.map((cut) => cut.join(",")), end].join(":");
   if (text !== episode.decided.trim) decide(review, [episode], { trim: text });
 }
 
@@ -27,4 +34,7 @@ const trimming = (choose) => (review) => {
 export const startHere = trimming(({ kept: [, end], at, frames }) => [at, at < end ? end : frames]);
 export const endHere = trimming(({ kept: [start], at }) => [at >= start ? start : 0, at + 1]);
 export const takeSuggested = trimming(({ review }) => parseTrim(review.opened.remarks?.suggested_trim));
-export const keepAll = trimming(({ frames }) => [0, frames]);
+export function keepAll(review) {
+  const episode = currentOf(review);
+  if (review.opened?.recording && episode.decided.trim) decide(review, [episode], { trim: "" });
+}

@@ -1,0 +1,128 @@
+"""Chooses episodes by a SQL expression over a table with a row for each."""
+
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from typing import NamedTuple
+
+from eva_pipeline.base import wording
+from eva_pipeline.base.errors import SettingsError
+from eva_pipeline.catalog.editing import kept_length
+from eva_pipeline.catalog.matching import with_ids
+from eva_pipeline.catalog.mix import Mix
+from eva_pipeline.catalog.summaries import read_summaries, summary_key
+from eva_pipeline.model import layout
+from eva_pipeline.model.codes import Code
+from eva_pipeline.model.episode import Episode
+from eva_pipeline.model.finding import Finding
+from eva_pipeline.model.options import ExportOptions
+from eva_pipeline.model.properties import as_text, properties_of
+from eva_pipeline.model.row import normal_word
+from eva_pipeline.model.split import SplitRule
+
+MAX_CHARACTERS = 2000
+QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
+SUBQUERY = re.compile(r"\b(select|table|with)\b|\bread_\w+\s*\(|--|/\*", re.IGNORECASE)
+OF_INSPECTION = ("score", "findings")
+COLUMNS: dict[str, Callable[[Episode], object]] = {
+    "episode_index": lambda episode: episode.index,
+    "task": lambda episode: " / ".join(episode.row.tasks),
+    "seconds": lambda episode: round(kept_length(episode) / episode.info.fps, 2),
+    "verdict": lambda episode: normal_word(episode.row.fields.get("qc_verdict")),
+    "qc_verdict": lambda episode: normal_word(episode.row.fields.get("qc_verdict")),
+    "qc_note": lambda episode: episode.row.note,
+    "outcome": lambda episode: episode.row.outcome,
+    "split": lambda episode: episode.row.split,
+    "subtask_confidence": lambda episode: episode.row.subtask_confidence,
+    "source_dataset": lambda episode: episode.origin,
+}
+
+
+class Inspection(NamedTuple):
+    score: int | None
+    findings: list[str]
+    """Their codes."""
+
+
+def matching(
+    episodes: Sequence[Episode], where: str, rule: SplitRule, inspections: Callable[[], Sequence[Inspection]]
+) -> list[Episode]:
+    """`inspections` has one for each episode, and is asked only if the query needs them."""
+    import polars as pl  # It is slow to import.
+
+    properties, inspected = [properties_of(episode.row) for episode in episodes], cache(inspections)
+    names = [*COLUMNS, *OF_INSPECTION, "subset", *dict.fromkeys(name for own in properties for name in own)]
+
+    def column(name: str) -> list[object]:
+        if name in OF_INSPECTION:
+            return [own.score if name == "score" else " ".join(own.findings) for own in inspected()]
+        if name == "subset":
+            return [rule.subset(episode.row).value for episode in episodes]
+        return (
+            list(map(COLUMNS[name], episodes)) if name in COLUMNS else [own.get(name) for own in properties]
+        )
+
+    def refusal(cause: str) -> SettingsError:
+        return SettingsError(
+            f"The query {where[:200]!r} {cause}. Write it as in: operator = 'ana' AND score < 80. "
+            f"Text goes in single quotes. The names are {', '.join(names)}."
+        )
+
+    # A subquery could read any file.
+    if len(where) > MAX_CHARACTERS or SUBQUERY.search(QUOTED.sub("", where)):
+        raise refusal(f"may have no SELECT or comment, and up to {MAX_CHARACTERS:,} characters")
+    try:
+        # In brackets, since a stray word at the end would be taken for a name of the result.
+        expression = pl.sql_expr(f"({where})")
+        used = dict.fromkeys(["episode_index", *expression.meta.root_names()])
+        if unknown := [name for name in used if name not in names]:
+            raise refusal(f"names {unknown[0]!r}, which no episode has")
+        table = pl.DataFrame([pl.Series(name, _of_one_type(column(name)), strict=False) for name in used])
+        chosen = set(table.filter(expression)["episode_index"]) if episodes else set()
+    except pl.exceptions.PolarsError as error:
+        raise refusal(f"is no condition that can be worked out ({str(error).splitlines()[0]})") from None
+    return [episode for episode in episodes if episode.index in chosen]
+
+
+def filtered(mix: Mix, where: str) -> Mix:
+    """Its episodes keep their numbers, so that none moves when a verdict or a property changes."""
+    unscored: list[int] = []
+
+    def inspections() -> list[Inspection]:
+        found = _inspections(mix)
+        unscored.extend(
+            each.index for each, own in zip(mix.episodes, found, strict=True) if own.score is None
+        )
+        return found
+
+    episodes = matching(mix.episodes, where, SplitRule(ExportOptions()), inspections)
+    detail = (
+        f"where needs the scores of {wording.name_episodes(unscored)}, which have none" if unscored else ""
+    )
+    advice = "Run eva-pipeline inspect on each source."
+    findings = [Finding(Code.INVALID_METADATA, layout.MIX, detail, advice=advice)] if unscored else []
+    return replace(mix, episodes=episodes, irregularities=findings)
+
+
+def _inspections(mix: Mix) -> list[Inspection]:
+    """As each source's last inspection left them."""
+    found = {}
+    for dataset in mix.stored_datasets:
+        summaries = read_summaries(dataset.root)
+        for episode in with_ids(dataset).episodes if summaries else ():
+            with suppress(KeyError):
+                summary = summaries[summary_key(episode)]
+                codes = [str(issue.get("code")) for issue in episode.row.issues]
+                codes += (each["code"] for each in summary["findings"] if each["severity"] != "note")
+                found[dataset.root, episode.index] = Inspection(summary["score"], list(dict.fromkeys(codes)))
+    return [found.get((each.unedited.root, each.source_index), Inspection(None, [])) for each in mix.episodes]
+
+
+def _of_one_type(values: list[object]) -> list[object]:
+    """A property that is text in one episode and a number in another is text in all."""
+    kinds = {type(value) for value in values if value is not None}
+    if kinds == {int, float}:
+        return [value * 1.0 if isinstance(value, int) else value for value in values]
+    return values if len(kinds) < 2 else [None if value is None else as_text(value) for value in values]

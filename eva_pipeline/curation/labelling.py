@@ -1,0 +1,97 @@
+"""Gives a planned dataset's episodes their properties, subtasks and outcomes, in their new frames."""
+
+from dataclasses import dataclass, replace
+
+from eva_pipeline.base import wording
+from eva_pipeline.base.batch import batch
+from eva_pipeline.model import layout
+from eva_pipeline.model.frame_map import FrameMap
+from eva_pipeline.model.labels import (
+    HAS_OUTCOME,
+    OUTCOME_COLUMNS,
+    LabelColumns,
+    scalar_feature,
+    with_subtasks,
+)
+from eva_pipeline.model.meanings.subtask_index import SUBTASK_INDEX
+from eva_pipeline.model.plan import PlannedDataset, PlannedEpisode
+from eva_pipeline.model.row import CONFIDENCE, SUBTASKS, EpisodeRow, changed
+from eva_pipeline.model.source import Source
+from eva_pipeline.model.subtasks import Subtask, subtasks_of
+
+
+@dataclass(frozen=True)
+class Labelling:
+    subtasks: bool
+    outcomes: bool = False
+    as_columns: bool = True
+    """An import has them in its rows alone, so that episodes without any can be appended."""
+
+
+def has_subtasks(source: Source) -> bool:
+    """Whether someone has labelled any. Until then, a source's own stay in the form that they have."""
+    return any(SUBTASKS in row.edit for row in source.rows)
+
+
+def with_labels(plan: PlannedDataset, source: Source, labelling: Labelling) -> PlannedDataset:
+    if not (labelling.subtasks or labelling.outcomes or any(each.source.row.edit for each in plan.episodes)):
+        return plan
+    features, replaced = dict(plan.info.features), set[str]()
+    if labelling.subtasks and SUBTASK_INDEX in features:
+        del features[SUBTASK_INDEX]
+        replaced = {
+            SUBTASK_INDEX,
+            *(file for file in source.side_files.whole if file.endswith(layout.SUBTASKS)),
+        }
+    for name, dtype in OUTCOME_COLUMNS.items() if labelling.outcomes else ():
+        features.setdefault(name, scalar_feature(dtype))
+    info = plan.info.with_features(features)
+    with batch():
+        episodes = [
+            replace(
+                _labelled(each, source, labelling),
+                info=info,
+                dropped_columns=[*each.dropped_columns, *sorted(replaced)],
+            )
+            for each in plan.episodes
+        ]
+    has_column = labelling.subtasks and labelling.as_columns
+    return replace(
+        plan, info=info, episodes=episodes, has_subtasks=has_column, left_behind=plan.left_behind | replaced
+    )
+
+
+def missing_labels(episodes: list[PlannedEpisode]) -> list[str]:
+    """What to tell the user of the accepted episodes."""
+    labelled = [(each.source.index, each.labels, EpisodeRow(0, each.row)) for each in episodes if each.labels]
+    kinds = {
+        "no subtasks, unlike others": [n for n, own, _ in labelled if own.subtasks == []],
+        "subtasks that are only proposed. Confirm them with qc --confirm": [
+            n for n, _, row in labelled if row.is_proposed
+        ],
+        f"no outcome, so {HAS_OUTCOME} is false there. Give them one with edit --outcome": [
+            n for n, own, _ in labelled if own.marks_outcome and own.outcome is None
+        ],
+    }
+    return [f"{wording.name_episodes(set(own))}: {text}" for text, own in kinds.items() if own]
+
+
+def _labelled(episode: PlannedEpisode, source: Source, labelling: Labelling) -> PlannedEpisode:
+    decided = episode.source.row
+    row, subtasks, losses = episode.row | decided.decided_properties, None, list(episode.losses)
+    if labelling.subtasks:
+        frames, subtasks = FrameMap(episode.source.edits, episode.scan.stored_length), []
+        stated = subtasks_of(episode.source, source.dataset_of(episode.source).side_files.subtasks)
+        for position, (start, end, text) in enumerate(stated, start=1):
+            is_open = SUBTASKS in decided.edit and position == len(stated)
+            if own := frames.span(start, episode.scan.stored_length if is_open else end):
+                subtasks.append(Subtask(own.start, own.stop, text))
+            elif start in frames.trimmed:
+                losses.append(f"no frame is left of the subtask {text!r}")
+        if SUBTASKS in decided.edit:
+            row = changed(row, {"action_config": None, CONFIDENCE: decided.subtask_confidence})
+        row = with_subtasks(row, subtasks, episode.info.fps)
+    has_columns = labelling.as_columns and (labelling.subtasks or labelling.outcomes)
+    outcome = EpisodeRow(0, row).outcome if labelling.outcomes else None
+    labels = LabelColumns(subtasks, labelling.outcomes, outcome) if has_columns else None
+    return replace(episode, row=row, labels=labels, losses=losses)
