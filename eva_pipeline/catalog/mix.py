@@ -45,6 +45,12 @@ class Mix(Source):
     definition: Row = field(default_factory=dict)
     alike: Sequence[Alike] | None = None
     """Its own and its inner mixes'. None if its sources are known to fit together."""
+    filtered_out: Sequence[Episode] = ()
+
+    @property
+    def unfiltered(self) -> Source:
+        episodes = sorted([*self.episodes, *self.filtered_out], key=lambda episode: episode.index)
+        return replace(self, episodes=episodes, filtered_out=()) if self.filtered_out else self
 
     @property
     def description(self) -> object:
@@ -131,6 +137,7 @@ def mix_of(root: Path, mix: MixDefinition, sources: list[Source]) -> Mix:
     info, episodes, count = mixed_info(mix, members), list[Episode](), 0
     subtasks = list(dict.fromkeys(text for source in sources for text in source.side_files.subtasks.values()))
     _require_subtask_texts(info, members)
+    filtered_out: list[Episode] = []
     for (name, member), path in zip(members.items(), mix.sources, strict=True):
         converted = list(conversions(mix, (name, path, member.name), member.info))
         renumbered = {
@@ -141,15 +148,17 @@ def mix_of(root: Path, mix: MixDefinition, sources: list[Source]) -> Mix:
             }
             for dataset in member.stored_datasets
         }
+        chosen = {episode.index for episode in member.episodes}
         folders = {dataset.root: path_from(root, dataset) for dataset in member.stored_datasets}
         unread = sorted(member.unread)
-        for position, episode in enumerate(member.episodes):
+        for position, episode in enumerate(member.unfiltered.episodes):
             stored, edits = episode.unedited, mixed_edits(mix, member.info, episode.edits, converted)
             edits = replace(edits, renumbered_subtasks=renumbered[stored.root])
             index = count + position + bisect_left(unread, episode.index)
             row = mixed_row(stored.row, edits, episode.origin or name, index, episode.row.split)
-            episodes.append(EditedEpisode(root, info, row, stored, edits, folders[stored.root]))
-        count += member.episode_count
+            mixed = EditedEpisode(root, info, row, stored, edits, folders[stored.root])
+            (episodes if episode.index in chosen else filtered_out).append(mixed)
+        count += member.unfiltered.episode_count
     texts = dict.fromkeys(mix.tasks.get(text, text) for source in sources for text in source.tasks.values())
     datasets = {dataset.root: dataset for source in sources for dataset in source.stored_datasets}
     inner = [source for source in sources if isinstance(source, Mix)]
@@ -162,8 +171,10 @@ def mix_of(root: Path, mix: MixDefinition, sources: list[Source]) -> Mix:
             _side_files(root, members),
             subtasks=dict(enumerate(subtasks)) if SUBTASK_INDEX in info.features else {},
         ),
-        unread=sorted(set(range(count)) - {episode.index for episode in episodes}),
+        unread=sorted(set(range(count)) - {episode.index for episode in (*episodes, *filtered_out)}),
         wants_retime=mix.retime or any(source.wants_retime for source in sources),
+        irregularities=[finding for each in inner for finding in each.irregularities],
+        filtered_out=filtered_out,
         datasets=datasets,
         definition=mix.to_json() | {"inner": [each.definition for each in inner]},
         alike=[Alike(set(datasets), mix.alike), *(own for each in inner for own in each.alike or ())],

@@ -25,6 +25,7 @@ from eva_pipeline.model.split import SplitRule
 MAX_CHARACTERS = 2000
 QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
 SUBQUERY = re.compile(r"\b(select|table|with)\b|\bread_\w+\s*\(|--|/\*", re.IGNORECASE)
+NUMBERS = ("episode_index", "seconds", "score", "subtask_confidence")
 OF_INSPECTION = ("score", "findings")
 COLUMNS: dict[str, Callable[[Episode], object]] = {
     "episode_index": lambda episode: episode.index,
@@ -80,6 +81,8 @@ def matching(
         if unknown := [name for name in used if name not in names]:
             raise refusal(f"names {unknown[0]!r}, which no episode has")
         table = pl.DataFrame([pl.Series(name, _of_one_type(column(name)), strict=False) for name in used])
+        empty = (name for name in used if table[name].dtype == pl.Null)
+        table = table.cast({name: pl.Float64 if name in NUMBERS else pl.String for name in empty})
         chosen = set(table.filter(expression)["episode_index"]) if episodes else set()
     except pl.exceptions.PolarsError as error:
         raise refusal(f"is no condition that can be worked out ({str(error).splitlines()[0]})") from None
@@ -97,13 +100,17 @@ def filtered(mix: Mix, where: str) -> Mix:
         )
         return found
 
-    episodes = matching(mix.episodes, where, SplitRule(ExportOptions()), inspections)
-    detail = (
-        f"where needs the scores of {wording.name_episodes(unscored)}, which have none" if unscored else ""
-    )
-    advice = "Run eva-pipeline inspect on each source."
-    findings = [Finding(Code.INVALID_METADATA, layout.MIX, detail, advice=advice)] if unscored else []
-    return replace(mix, episodes=episodes, irregularities=findings)
+    try:
+        episodes = matching(mix.episodes, where, SplitRule(ExportOptions()), inspections)
+    except SettingsError as error:  # It must still open, or its verdicts and exports could not be seen.
+        return replace(mix, irregularities=[Finding(Code.INVALID_QUERY, layout.MIX, str(error).rstrip("."))])
+    chosen, findings = {episode.index for episode in episodes}, list(mix.irregularities)
+    if unscored:
+        detail = f"where needs the scores of {wording.name_episodes(unscored)}, which have none"
+        advice = "Run eva-pipeline inspect on each source."
+        findings.append(Finding(Code.INVALID_METADATA, layout.MIX, detail, advice=advice))
+    left = [*mix.filtered_out, *(episode for episode in mix.episodes if episode.index not in chosen)]
+    return replace(mix, episodes=episodes, filtered_out=left, irregularities=findings)
 
 
 def _inspections(mix: Mix) -> list[Inspection]:

@@ -12,7 +12,7 @@ from eva_pipeline.catalog.digests import read_table, stat_of, update_table
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.labels import HAS_OUTCOME
 from eva_pipeline.model.meanings.ending import SUCCESS_FLAGS
-from eva_pipeline.model.row import FAILURE, OUTCOME, SUCCESS
+from eva_pipeline.model.row import FAILURE, SUCCESS
 from eva_pipeline.model.source import Source
 
 
@@ -32,7 +32,7 @@ def with_stated_outcomes(dataset: Source, *, keep: bool) -> Source:
     if SUCCESS not in (outcome for _, outcome in (known | found if dataset.unread else found).values()):
         return dataset
     episodes = [
-        each.with_row(replace(each.row, fields=each.row.fields | {OUTCOME: outcome}))
+        each.with_row(replace(each.row, column_outcome=outcome))
         if (outcome := found[str(each.index)][1]) and each.row.outcome is None
         else each
         for each in dataset.episodes
@@ -42,5 +42,8 @@ def with_stated_outcomes(dataset: Source, *, keep: bool) -> Source:
 
 def _flag(episode: Episode, column: str) -> str:
     with suppress(DatasetError, KeyError):  # Its scan says what is wrong.
-        return SUCCESS if np.any(to_column(episode.table()[column])) else FAILURE
+        if np.any(to_column(episode.table()[column])):
+            return SUCCESS
+        # An import of a trim may have cut the flag off.
+        return "" if "original_frames" in episode.row.fields else FAILURE
     return ""

@@ -15,6 +15,7 @@ from eva_pipeline.model.decisions import (
     ISSUES,
     NOTE,
     QUALITY,
+    REJECTIONS,
     ROW_FIELDS,
     VERDICT,
     VIA_ROWS,
@@ -23,11 +24,10 @@ from eva_pipeline.model.decisions import (
     is_edit,
 )
 from eva_pipeline.model.episode import Episode
-from eva_pipeline.model.row import Quality, Verdict
+from eva_pipeline.model.row import FAILURE, OUTCOME, Verdict
 from eva_pipeline.model.source import Source
 
 VIA_CARRYING = "another dataset"
-REJECTIONS = {VERDICT: Verdict.FAIL, QUALITY: Quality.RED}
 
 
 @dataclass
@@ -68,6 +68,7 @@ def carry(source: Source, matches: list[tuple[Decided, Found]], *, with_edits: b
             ours = source.decided(episodes[index])
             said = {name for event in theirs.events for name in event.fields}
             names = [*ROW_FIELDS, *sorted(filter(is_edit, said) if with_edits else ())]
+            names += [OUTCOME] if not with_edits and theirs.fields.get(OUTCOME) == FAILURE else []
             own = list(_updates(episodes[index], ours, theirs, names, is_guess=found.same is None))
             updates += own
             if own:

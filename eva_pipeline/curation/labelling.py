@@ -1,4 +1,4 @@
-"""Gives a planned dataset's episodes their properties, subtasks and outcomes, in their new frames."""
+"""Gives a planned dataset's episodes their subtasks and outcomes, in their new frames."""
 
 from dataclasses import dataclass, replace
 
@@ -15,9 +15,9 @@ from eva_pipeline.model.labels import (
 )
 from eva_pipeline.model.meanings.subtask_index import SUBTASK_INDEX
 from eva_pipeline.model.plan import PlannedDataset, PlannedEpisode
-from eva_pipeline.model.row import CONFIDENCE, SUBTASKS, EpisodeRow, changed
+from eva_pipeline.model.row import SUBTASKS, EpisodeRow
 from eva_pipeline.model.source import Source
-from eva_pipeline.model.subtasks import Subtask, subtasks_of
+from eva_pipeline.model.subtasks import Subtask, keeps_its_language, subtasks_of
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ def has_subtasks(source: Source) -> bool:
 
 
 def with_labels(plan: PlannedDataset, source: Source, labelling: Labelling) -> PlannedDataset:
-    if not (labelling.subtasks or labelling.outcomes or any(each.source.row.edit for each in plan.episodes)):
+    if not (labelling.subtasks or labelling.outcomes):
         return plan
     features, replaced = dict(plan.info.features), set[str]()
     if labelling.subtasks and SUBTASK_INDEX in features:
@@ -78,7 +78,7 @@ def missing_labels(episodes: list[PlannedEpisode]) -> list[str]:
 
 def _labelled(episode: PlannedEpisode, source: Source, labelling: Labelling) -> PlannedEpisode:
     decided = episode.source.row
-    row, subtasks, losses = episode.row | decided.decided_properties, None, list(episode.losses)
+    row, subtasks, losses = episode.row, None, list(episode.losses)
     if labelling.subtasks:
         frames, subtasks = FrameMap(episode.source.edits, episode.scan.stored_length), []
         stated = subtasks_of(episode.source, source.dataset_of(episode.source).side_files.subtasks)
@@ -88,10 +88,14 @@ def _labelled(episode: PlannedEpisode, source: Source, labelling: Labelling) -> 
                 subtasks.append(Subtask(own.start, own.stop, text))
             elif start in frames.trimmed:
                 losses.append(f"no frame is left of the subtask {text!r}")
-        if SUBTASKS in decided.edit:
-            row = changed(row, {"action_config": None, CONFIDENCE: decided.subtask_confidence})
-        row = with_subtasks(row, subtasks, episode.info.fps)
+        row = with_subtasks(row, episode.source.unedited.row, subtasks, episode.info.fps)
     has_columns = labelling.as_columns and (labelling.subtasks or labelling.outcomes)
     outcome = EpisodeRow(0, row).outcome if labelling.outcomes else None
-    labels = LabelColumns(subtasks, labelling.outcomes, outcome) if has_columns else None
+    labels = (
+        LabelColumns(
+            subtasks, labelling.outcomes, outcome, labelling.subtasks and keeps_its_language(episode.source)
+        )
+        if has_columns
+        else None
+    )
     return replace(episode, row=row, labels=labels, losses=losses)

@@ -11,6 +11,7 @@ from eva_pipeline.base.durable import replace_file
 from eva_pipeline.base.errors import DatasetError, SettingsError
 from eva_pipeline.catalog.snapshot import read_mix
 from eva_pipeline.model import layout
+from eva_pipeline.model.codes import Code
 from eva_pipeline.model.source import Source
 from eva_pipeline.settings.loading import faults_of
 from eva_pipeline.settings.mix import MixDefinition
@@ -36,6 +37,8 @@ def merge(target: Path, sources: Sequence[Path], **settings: object) -> Source:
     except ValidationError as error:
         raise SettingsError("\n".join(faults_of(error))) from None
     source = read_mix(target, mix)
+    for finding in (each for each in source.irregularities if each.code is Code.INVALID_QUERY):
+        raise SettingsError(f"{finding.detail}.")
     if mix.where and not source.episodes and not source.irregularities:
         raise SettingsError(f"No episode of the sources has {mix.where}. The mix was not made.")
     if differences := list(source.differences()):

@@ -191,6 +191,7 @@ def _carried(row: Row, scan: Scan, info: Info, moves: Moves) -> tuple[Row, list[
     episode, effects = scan.episode, scan.edit_effects
     stale = outdated_fields(row, info, Moves.of(episode.edits) | moves & Moves.EPISODES)
     row = {name: value for name, value in row.items() if name not in stale}
+    row |= episode.row.decided_properties
     row |= {name: row["episode_index"] for name in info.declared_as(FieldKind.EPISODE) if name in row}
     if episode.edits == NO_EDITS:
         return row, [], stale
@@ -241,17 +242,13 @@ def _row(scan: Scan, index: int, first_frame: int, tasks_of_frames: list[str]) -
             row[name] = value
     if episode.origin:
         row["source_dataset"] = episode.origin
-    if edits.outcome:
-        row[OUTCOME] = edits.outcome
+    if outcome := edits.outcome or stored.row.column_outcome:
+        row[OUTCOME] = outcome
     if edits.moves_frames:
         start, end, _ = kept_frames(edits).indices(scan.stored_length)
         row["source_frames"] = [start, end]
-    if (
-        pauses := [list(own) for own in edits.pauses if own[0] < end and start < own[1]]
-        if edits.pauses
-        else []
-    ):
-        row["source_pauses"] = pauses
+        if pauses := [list(own) for own in edits.pauses if own[0] < end and start < own[1]]:
+            row["source_pauses"] = pauses
     if edits.step > 1:
         row["source_frame_step"] = edits.step
     if edits.task:

@@ -19,7 +19,7 @@ from eva_pipeline.catalog.decisions.frames import parse_subtasks, parse_trim
 from eva_pipeline.catalog.decisions.saving import Update, save
 from eva_pipeline.catalog.keys import keys_of, refs_of
 from eva_pipeline.catalog.matching import Finder, Found
-from eva_pipeline.catalog.snapshot import locked_snapshot
+from eva_pipeline.catalog.snapshot import locked_snapshot, read_raw
 from eva_pipeline.curation.carrying import Carried
 from eva_pipeline.curation.judging import Judged, inspected_again
 from eva_pipeline.curation.listing import described
@@ -28,7 +28,7 @@ from eva_pipeline.model.decisions import TRIM
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.key import EpisodeRef
 from eva_pipeline.model.options import ExportOptions
-from eva_pipeline.model.properties import Value, as_text, is_property, parse_value
+from eva_pipeline.model.properties import Value, as_text, is_property, parse_value, properties_of
 from eva_pipeline.model.row import UNREVIEWED, Decision, Subset
 from eva_pipeline.model.source import Source
 from eva_pipeline.model.split import SplitRule
@@ -103,9 +103,16 @@ def to_csv(table: Sequence[Row], source: Source) -> str:
 
 def apply_csv(raw: Path, path: Path, reviewer: str | None, settings: Settings, workers: Workers) -> Carried:
     """Make all of the file's changes or none. A row follows its take, whatever number that has now."""
-    rows, done, updates, seen = [_parsed(path, *each) for each in _rows(path)], Carried(), [], set[int]()
+    known = read_raw(raw)
+    properties = {name for row in known.rows for name in properties_of(row)}
+    rows, done, updates, seen = (
+        [_parsed(path, *each) for each in _rows(path, properties)],
+        Carried(),
+        [],
+        set[int](),
+    )
     rule = SplitRule(settings.export_options)
-    with locked_snapshot(layout.raw_root(raw), changing=True) as source, batch():
+    with locked_snapshot(layout.raw_root(raw), changing=True, known=known) as source, batch():
         episodes, finder = {episode.index: episode for episode in source.episodes}, Finder.of(source)
         places = [_find(row, source.name, episodes, finder, path) for row in rows]
         if rows and not any(found.candidates for found in places):
@@ -165,13 +172,13 @@ def _find(row: SheetRow, name: str, episodes: dict[int, Episode], finder: Finder
     return Found(row.episode_index)
 
 
-def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
+def _rows(path: Path, properties: set[str]) -> Iterator[tuple[int, dict[str, str]]]:
     text = re.sub(r"\Asep=.\n", "", read_text(path)).lstrip("\n")
     # Where the comma is the decimal mark, a spreadsheet separates cells with something else.
     delimiter = max(",;\t", key=text.partition("\n")[0].count)
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
-        columns = _columns(path, next(reader, []))
+        columns = _columns(path, next(reader, []), properties)
         for cells in filter(lambda cells: "".join(cells).strip(), reader):
             if len(cells) < sum(map(bool, columns)) or "".join(cells[len(columns) :]).strip():
                 cause = f"it has {len(cells)} cells for {len(columns)} columns. "
@@ -182,7 +189,7 @@ def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
         raise FileError(path, f"not valid CSV ({error}).", f"line {reader.line_num}") from None
 
 
-def _columns(path: Path, headings: list[str]) -> list[str]:
+def _columns(path: Path, headings: list[str], properties: set[str]) -> list[str]:
     """Columns of the user's own pass, unless one looks like ours."""
     columns = [own.lower() if own.lower() in KNOWN else own for own in map(str.strip, headings)]
     if "episode_index" not in columns:
@@ -193,7 +200,7 @@ def _columns(path: Path, headings: list[str]) -> list[str]:
         meant = get_close_matches(name.lower(), EDITABLE, 1, MIN_LIKENESS) or get_close_matches(
             f"qc_{name.lower()}", EDITABLE, 1, MIN_LIKENESS
         )
-        if name not in KNOWN and meant:
+        if name not in KNOWN and name not in properties and meant:
             raise FileError(
                 path, f"the column {name!r} is not {meant[0]!r}. Correct it, or if it is your own, rename it."
             )

@@ -33,8 +33,8 @@ def new_recordings(recordings: Sequence[Recording], raw: Source | None) -> list[
     return found
 
 
-def known_takes(scans: Sequence[Scan], raw: Source, workers: Workers) -> dict[int, int]:
-    """For each of the episodes that the dataset surely has, its index there. A doubtful one is added."""
+def known_takes(scans: Sequence[Scan], raw: Source, workers: Workers) -> dict[int, list[int]]:
+    """For each take that the dataset surely has, its ranges' indices there. A doubtful one is added."""
     matcher, ours = Matcher.of(raw), {episode.index: episode.unedited for episode in raw.episodes}
     lengths = {key.length for key in keys_of(raw, raw.episodes)}
     possible = [each for own in _possible_forms(scans, raw) for each in own if _length(each) in lengths]
@@ -43,19 +43,21 @@ def known_takes(scans: Sequence[Scan], raw: Source, workers: Workers) -> dict[in
         for episode, key in zip(possible, workers.map("Comparing signals", read_key, possible), strict=True)
         for index in matcher.with_same_motion(key)
     ]
-    found: dict[int, int] = {}
+    found: dict[int, dict[object, int]] = defaultdict(dict)
     for (episode, _, known, _), is_same in zip(
         pairs, workers.map("Comparing pictures", _is_same_take, pairs), strict=True
     ):
         # Of identical episodes, the one under the same number is the likeliest.
-        if is_same and (episode.index not in found or known.index == episode.index):
-            found[episode.index] = known.index
-    return found
+        if is_same and (episode.edits.trim not in found[episode.index] or known.index == episode.index):
+            found[episode.index][episode.edits.trim] = known.index
+    return {index: sorted(set(own.values())) for index, own in found.items()}
 
 
-def carry_verdicts(source: Source, known: dict[int, int], raw: Source) -> Carried:
+def carry_verdicts(source: Source, known: dict[int, list[int]], raw: Source) -> Carried:
     """What the source has decided since about the episodes that it gave, but for their edits."""
-    decided = [(source.decided(each), known[each.index]) for each in source.episodes if each.index in known]
+    decided = [
+        (source.decided(each), index) for each in source.episodes for index in known.get(each.index, [])
+    ]
     if not any(theirs.events for theirs, _ in decided):
         return Carried()
     with locked_snapshot(raw.root, changing=True, known=raw) as now:
@@ -75,7 +77,11 @@ def _is_same_take(pair: tuple[Episode, EpisodeKey, Episode, EpisodeKey]) -> bool
     """Dropping a new take would lose it, so this looks at more pictures than a key has."""
     new, new_key, known, known_key = pair
     # Pictures that are only alike, under another task, are those of a replay.
-    has_other_task = known.row.stated_tasks not in (new.row.stated_tasks, new.row.tasks)
+    has_other_task = known.row.stated_tasks not in (
+        new.row.stated_tasks,
+        *([text] for text in new.row.tasks),
+        new.row.tasks,
+    )
     if has_other_task and set(new_key.cameras) != set(known_key.cameras):
         return False
     return match_keys(read_thorough_key(new), read_thorough_key(known)) is Match.SAME

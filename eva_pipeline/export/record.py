@@ -13,7 +13,7 @@ from eva_pipeline.model.edits import NO_EDITS, Edits
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.options import Compression, ExportOptions
 from eva_pipeline.model.relative_actions import RelativeActions
-from eva_pipeline.model.row import TRAIN, Part, Subset
+from eva_pipeline.model.row import FAILURE, TRAIN, Part, Subset
 from eva_pipeline.model.source import Source
 
 RECORD = layout.PAIR_RECORD
@@ -166,7 +166,7 @@ def metadata_sha256(source: Source, episode: Episode, task_indices: list[int]) -
         said += [episode.files, episode.spans]
     if row.edit or episode.row.split != TRAIN:
         said += [row.edit, episode.row.split]
-    return value_sha256(said)
+    return value_sha256([*said, FAILURE] if row.column_outcome == FAILURE else said)
 
 
 def description_sha256(source: Source) -> str:

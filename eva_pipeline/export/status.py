@@ -81,11 +81,15 @@ def staleness(
         reasons.append(f"the source lacks files of {wording.name_episodes(gone)}")
     if record.source_dir != str(dataset.root.resolve()):
         reasons.append(f"it was made from {record.source_dir}")
-    if record.format_version == 1 and _has_outdated_meaning(record, dataset):
-        reasons.append(
-            "it has frame or episode numbers, or units, that an earlier release copied as they were"
-        )
+    reasons += outdated_meanings(record, dataset)
     return reasons + unmet_requirements(record, report, required)
+
+
+def outdated_meanings(record: Record, dataset: Source) -> list[str]:
+    is_wrong = record.format_version == 1 and _has_outdated_meaning(record, dataset)
+    return [
+        "it has frame or episode numbers, or units, that an earlier release copied as they were"
+    ] * is_wrong
 
 
 def _has_outdated_meaning(record: Record, dataset: Source) -> bool:

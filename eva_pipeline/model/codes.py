@@ -58,6 +58,7 @@ class Code(Enum):
     RANGE_OVERLAP = "error", f"Two episodes claim the same data. Convert the dataset again, {SKIP}"
     RANGE_PAST_END = "error", f"The shard is cut short, or the range is wrong. Restore it, {SKIP}"
     BAD_LAYOUT = "error", "Export it again."
+    INVALID_QUERY = "error", "Correct where in mix.toml."
     SOURCES_DIFFER = "error", "Settle it in mix.toml."
     CHECKSUM_MISMATCH = "error", "This copy is not the one that was verified. Copy it again."
 
@@ -122,6 +123,13 @@ class Code(Enum):
     wrapped_angle = "warning", "A policy learns the jump as a motion. Unwrap the angle, or fail the episode."
     aborted = "warning", REVIEW
     no_grasp = "warning", REVIEW
+    not_done = "warning", REVIEW
+    empty_grasp = "warning", REVIEW
+    missing_subtask = "warning", REVIEW
+    unusual_start = "warning", "Look at its first frames, and trim them off."
+    shaky = "warning", REVIEW
+    detour = "warning", REVIEW
+    hesitant = "warning", REVIEW
     regrasp = "warning", REVIEW
     unusual_ending = "warning", REVIEW
     near_duplicate = "warning", REVIEW

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from eva_pipeline.base.documents import Row
 from eva_pipeline.model.key import EpisodeRef
-from eva_pipeline.model.row import CONFIDENCE, OUTCOME, PROPERTY, SUBTASKS, Quality, Verdict
+from eva_pipeline.model.row import CONFIDENCE, FAILURE, OUTCOME, PROPERTY, SUBTASKS, Quality, Verdict
 
 VERDICT, NOTE, QUALITY, ISSUES = "qc_verdict", "qc_note", "quality", "quality_issues"
 ROW_FIELDS = (VERDICT, NOTE, QUALITY, ISSUES)
@@ -15,6 +15,7 @@ TRIM, PAUSES, TASK, RANGE_TASKS, SPLIT = "trim", "pauses", "task", "range_tasks"
 """A trim, and the pauses, are a list of frames: the start and the end of each range."""
 OUTCOME_ENDS = "outcome_ends"
 EDIT_FIELDS = (TRIM, PAUSES, TASK, RANGE_TASKS, SPLIT, OUTCOME, OUTCOME_ENDS, SUBTASKS, CONFIDENCE)
+REJECTIONS = {VERDICT: Verdict.FAIL, QUALITY: Quality.RED, OUTCOME: FAILURE}
 VIA_ROWS = "the dataset's rows"
 VIA_SHARE = "the share for validation"
 VIA_INSPECTION = "inspection"
@@ -57,7 +58,9 @@ class Take:
     @property
     def is_rejected(self) -> bool:
         fields = self.fields
-        return fields[VERDICT] == Verdict.FAIL if fields.get(VERDICT) else fields.get(QUALITY) == Quality.RED
+        if fields.get(VERDICT):
+            return bool(fields[VERDICT] == Verdict.FAIL)
+        return any(fields.get(name) == value for name, value in REJECTIONS.items())
 
     def last(self, name: str) -> Event | None:
         return next((event for event in reversed(self.events) if name in event.fields), None)
@@ -87,7 +90,12 @@ class Decided(NamedTuple):
         if not self.doubtful:
             return fields
         unconfirmed = self.unconfirmed
-        held = (NOTE, QUALITY, ISSUES, *([VERDICT] if unconfirmed.get(VERDICT) == Verdict.FAIL else []))
+        held = (
+            NOTE,
+            QUALITY,
+            ISSUES,
+            *(name for name in REJECTIONS if unconfirmed.get(name) == REJECTIONS[name]),
+        )
         return fields | {name: unconfirmed[name] for name in held if name in unconfirmed}
 
     @property

@@ -9,11 +9,12 @@ from eva_pipeline.base.documents import Row
 from eva_pipeline.base.tables import one_number_a_row, to_column, with_lists, with_values
 from eva_pipeline.model.meanings import sarm
 from eva_pipeline.model.meanings.persistent_language import LANGUAGE_PERSISTENT, SUBTASK
-from eva_pipeline.model.row import SUCCESS
+from eva_pipeline.model.row import CONFIDENCE, SUBTASKS, SUCCESS, EpisodeRow
 from eva_pipeline.model.subtasks import SUBTASK_TEXT, Subtask
 
 DONE, SUCCEEDED, REWARD, HAS_OUTCOME = "next.done", "next.success", "next.reward", "has_outcome"
 OUTCOME_COLUMNS = {DONE: "bool", SUCCEEDED: "bool", REWARD: "float32", HAS_OUTCOME: "bool"}
+SUB_TASKS = "sub_tasks"
 TURN = pa.struct(
     [
         pa.field("role", pa.string(), nullable=False),
@@ -29,27 +30,37 @@ def scalar_feature(dtype: str) -> Row:
     return {"dtype": dtype, "shape": [1], "names": None}
 
 
-def subtask_fields(row: Row, with_sparse: bool) -> list[str]:
-    """Those of a row that new subtasks take the place of."""
-    prefixes = sarm.PREFIXES if with_sparse else (sarm.DENSE, sarm.PLAIN)
-    lists = (prefix + name for prefix in prefixes for name in (*sarm.FRAME_LISTS, *sarm.TIME_LISTS))
-    return [name for name in (*lists, "sub_tasks") if name in row]
-
-
-def has_own_stages(row: Row) -> bool:
-    """Whether SARM's sparse subtasks are coarser than its dense ones. New subtasks leave those alone."""
+def forms_to_write(source: EpisodeRow) -> list[str]:
+    """`SUB_TASKS` and SARM's prefixes. A source's own stay unless someone has labelled the episode."""
+    row = source.fields
+    if SUBTASKS not in source.edit:
+        return [form for form in (SUB_TASKS, sarm.DENSE, sarm.SPARSE) if not fields_of([form]) & row.keys()]
     has_both = sarm.has_subtasks(row, sarm.SPARSE) and sarm.has_subtasks(row, sarm.DENSE)
-    return has_both and sarm.subtasks(row, sarm.SPARSE) != sarm.subtasks(row, sarm.DENSE)
+    has_coarser_stages = has_both and sarm.subtasks(row, sarm.SPARSE) != sarm.subtasks(row, sarm.DENSE)
+    return [SUB_TASKS, sarm.DENSE] if has_coarser_stages else [SUB_TASKS, sarm.DENSE, sarm.SPARSE]
 
 
-def with_subtasks(row: Row, subtasks: list[Subtask], fps: float) -> Row:
-    """For SARM and for GR00T."""
-    prefixes = [sarm.DENSE] if has_own_stages(row) else [sarm.DENSE, sarm.SPARSE]
-    replaced = subtask_fields(row, sarm.SPARSE in prefixes)
+def replaced_fields(source: EpisodeRow) -> set[str]:
+    outdated = fields_of([sarm.PLAIN]) | {"action_config", CONFIDENCE} if SUBTASKS in source.edit else set()
+    return fields_of(forms_to_write(source)) | outdated
+
+
+def fields_of(forms: list[str]) -> set[str]:
+    lists = (*sarm.FRAME_LISTS, *sarm.TIME_LISTS)
+    return {
+        name for form in forms for name in ([form] if form == SUB_TASKS else (form + each for each in lists))
+    }
+
+
+def with_subtasks(row: Row, source: EpisodeRow, subtasks: list[Subtask], fps: float) -> Row:
+    replaced = replaced_fields(source)
     row = {name: value for name, value in row.items() if name not in replaced}
-    for prefix in prefixes if subtasks else ():
-        row |= sarm.as_lists([(text, range(start, end)) for start, end, text in subtasks], prefix, fps)
-    return row | {"sub_tasks": [each._asdict() for each in subtasks]} if subtasks else row
+    for form in forms_to_write(source) if subtasks else ():
+        if form == SUB_TASKS:
+            row[form] = [each._asdict() for each in subtasks]
+        else:
+            row |= sarm.as_lists([(text, range(start, end)) for start, end, text in subtasks], form, fps)
+    return row | {CONFIDENCE: source.subtask_confidence} if source.is_proposed else row
 
 
 @dataclass(frozen=True)
@@ -60,10 +71,11 @@ class LabelColumns:
     """None if no episode of the export has been labelled."""
     marks_outcome: bool = False
     outcome: str | None = None
+    keeps_language: bool = False
 
     def added_to(self, table: pa.Table, features: dict[str, Row]) -> pa.Table:
         """`features` tells which form the format takes."""
-        if self.subtasks is not None and LANGUAGE_PERSISTENT in features:
+        if self.subtasks is not None and LANGUAGE_PERSISTENT in features and not self.keeps_language:
             table = _with_language(table, self.subtasks)
         if self.subtasks is not None and SUBTASK_TEXT in features:
             texts = np.full(len(table), "", object)

@@ -103,6 +103,8 @@ class EpisodeRow:
     is_doubtful: bool = False
     """Whether something was decided of a take that it may or may not be."""
     split: str = TRAIN
+    column_outcome: str | None = None
+    """As a column of its table has it, where its row has none."""
     non_finite: str = ""
     """Where its state or action holds NaN or infinity, as far as its table has been read."""
     id: str = ""
@@ -130,7 +132,7 @@ class EpisodeRow:
         """Whether the task was done, as a person has decided or else as its source says."""
         flag = self.fields.get("success")
         stated = FAILURE if flag is False else normal_word(self.fields.get(OUTCOME))
-        return self.edit.get(OUTCOME) or stated or (SUCCESS if flag is True else None)
+        return self.edit.get(OUTCOME) or stated or (SUCCESS if flag is True else self.column_outcome)
 
     @property
     def note(self) -> str:

@@ -25,8 +25,9 @@ CREDITS = ("README", "LICENSE", "LICENCE", "NOTICE", "CITATION")
 LEFTOVERS = ("~", ".bak", ".lock", ".orig", ".tmp")
 # A copy of a file may have the notes and the rows of rejected episodes.
 BACKUP = re.compile(
-    r".*([._ -](bak|bk|backup|old|orig|original|copy|save|swp|tmp|prev)[\d_-]*| \(\d+\)| copy \d+)(\..*)?"
-    r"|(backup|copy of|#).*|(episodes|qc|info|tasks|stats)\.(json|jsonl|parquet)[._-].*",
+    r".*([._ -](bak|backup|copy|swp|tmp)[\d_-]*| \(\d+\)| copy \d+|\.(old|orig|save)\d*)(\..*)?"
+    r"|(backup|copy of|#).*"
+    r"|(episodes|episodes_stats|qc|info|tasks|stats)(\.(jsonl?|parquet)[._-].*|[._ -](old|orig|prev|v?\d).*)",
     re.IGNORECASE,
 )
 

@@ -76,6 +76,11 @@ class Source:
         """Itself, or a mix's sources."""
         return [self]
 
+    @property
+    def unfiltered(self) -> "Source":
+        """With the episodes that a mix's query leaves out."""
+        return self
+
     def dataset_with(self, file: str) -> "Source":
         """The dataset that one of its side files belongs to."""
         path = Path(os.path.normpath(self.root.resolve() / file))

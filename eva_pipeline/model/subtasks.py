@@ -1,7 +1,7 @@
 """An episode's subtasks: as someone has labelled them, or else in whichever form its source has them."""
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -33,7 +33,19 @@ def subtasks_of(episode: Episode, numbered: dict[int, str]) -> list[Subtask]:
         starts = [start for start, _ in decided]
         ends = [*starts[1:], max(stored.row.length or 0, starts[-1] + 1)]
         return [Subtask(start, end, text) for (start, text), end in zip(decided, ends, strict=True)]
-    return next(filter(None, _stated(stored, numbered)), [])
+    stated = sorted(next(filter(None, _stated(stored, numbered)), []))
+    # Where two overlap, the later takes over.
+    ends = [min(each.end, after.start) for each, after in pairwise(stated)] + [
+        each.end for each in stated[-1:]
+    ]
+    return [each._replace(end=end) for each, end in zip(stated, ends, strict=True) if each.start < end]
+
+
+def keeps_its_language(episode: Episode) -> bool:
+    """Whether its source's language column has subtasks, and nobody has given others."""
+    stored = episode.unedited
+    is_stated = LANGUAGE_PERSISTENT in stored.info.features and SUBTASKS not in stored.row.edit
+    return is_stated and any(_texts(stored, LANGUAGE_PERSISTENT, {}))
 
 
 def runs_of(texts: Sequence[str | None]) -> list[Subtask]:

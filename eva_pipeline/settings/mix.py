@@ -86,7 +86,7 @@ class MixDefinition(Section):
             for name in ("where", "robot_type", "alike", "convert", FIELD_KINDS)
             if not getattr(self, name)
         }
-        return self.model_dump(mode="json", exclude=unused)
+        return self.model_dump(exclude=unused)
 
     @property
     def height_and_width(self) -> tuple[int, int] | None:

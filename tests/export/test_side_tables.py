@@ -36,7 +36,7 @@ def with_tables(root):
     )
     pq.write_table(pa.Table.from_pylist(ROWS), raw / "meta/scores.parquet")
     write_json(raw / "meta/scores.json", ROWS)
-    write_json(raw / "meta/calibration.json", {"top": {"fx": 600, "frame_id": 3, "fps": 30}})
+    write_json(raw / "meta/calibration_original.json", {"top": {"fx": 600, "frame_id": 3, "fps": 30}})
     return raw
 
 
@@ -56,7 +56,7 @@ def test_a_table_has_the_rows_of_its_own_episodes(tmp_path):
     assert takes_in(exported.accepted / "meta") == [(0, "take 1"), (1, "take 3")]
     assert takes_in(exported.held_out / "meta") == [(0, "take 2")]
     assert takes_in(exported.rejected / "meta") == [(0, "take 0")]
-    assert (exported.accepted / "meta/calibration.json").exists()
+    assert (exported.accepted / "meta/calibration_original.json").exists()
 
 
 def test_a_mix_numbers_each_sources_tables_as_its_own_episodes(tmp_path):

@@ -33,6 +33,7 @@ from eva_pipeline.model.decisions import (
     PAUSES,
     QUALITY,
     RANGE_TASKS,
+    REJECTIONS,
     ROW_FIELDS,
     TASK,
     TRIM,
@@ -250,8 +251,13 @@ def _doubts(episodes: list[Episode], decisions: Decisions) -> Iterator[Finding]:
     for episode in (episode for episode in episodes if episode.row.is_doubtful):
         fields = decisions.of(episode.index).unconfirmed
         waiting = [name for name in fields if is_edit(name) and name not in (OUTCOME_ENDS, CONFIDENCE)]
+        waiting = [name for name in waiting if fields[name] != REJECTIONS.get(name)]
         waiting = ["pass", *waiting] if fields.get(VERDICT) == Verdict.PASS else waiting
-        outcomes = ["the rejection holds"] if fields.get(VERDICT) == Verdict.FAIL or QUALITY in fields else []
+        outcomes = (
+            ["the rejection holds"]
+            if any(fields.get(name) == REJECTIONS[name] for name in REJECTIONS)
+            else []
+        )
         outcomes += [f"its {' and '.join(waiting)} will count once confirmed"] if waiting else []
         cause = "its data has changed or it has a duplicate, so it may not be the take that was judged"
         detail = f"{cause}: {', and '.join(outcomes)}"

@@ -5,7 +5,13 @@ from dataclasses import dataclass
 
 from eva_pipeline.base.tables import Column, one_number_a_row
 from eva_pipeline.export.verify.expectation import Original
-from eva_pipeline.model.labels import DONE, HAS_OUTCOME, OUTCOME_COLUMNS, has_own_stages
+from eva_pipeline.model.labels import (
+    DONE,
+    HAS_OUTCOME,
+    OUTCOME_COLUMNS,
+    SUB_TASKS,
+    forms_to_write,
+)
 from eva_pipeline.model.meanings import sarm
 from eva_pipeline.model.meanings.persistent_language import (
     LANGUAGE_PERSISTENT,
@@ -13,7 +19,7 @@ from eva_pipeline.model.meanings.persistent_language import (
     subtask_of_each_frame,
 )
 from eva_pipeline.model.row import SUBTASKS, SUCCESS, EpisodeRow
-from eva_pipeline.model.subtasks import SUBTASK_TEXT, subtasks_of
+from eva_pipeline.model.subtasks import SUBTASK_TEXT, keeps_its_language, subtasks_of
 
 
 @dataclass(frozen=True)
@@ -26,24 +32,23 @@ class LabelCheck:
     def subtask_faults(self, fps: float, *, needs_column: bool) -> Iterator[str]:
         expected, row, columns = self._subtasks(), self.row.fields, self.columns
         found: dict[str, list[str | None]] = {}
-        if LANGUAGE_PERSISTENT in columns and needs_column:
+        if needs_column and LANGUAGE_PERSISTENT in columns and not keeps_its_language(self.original.episode):
             found[LANGUAGE_PERSISTENT] = subtask_of_each_frame(
                 columns[LANGUAGE_PERSISTENT], columns["timestamp"]
             )
-        if SUBTASK_TEXT in columns and needs_column:
+        if needs_column and SUBTASK_TEXT in columns:
             found[SUBTASK_TEXT] = [text or None for text in columns[SUBTASK_TEXT]]
-        if needs_column and not found:
+        if needs_column and not columns.keys() & {LANGUAGE_PERSISTENT, SUBTASK_TEXT}:
             yield "it has no column of subtasks"
-        spans = [(span["text"], range(span["start"], span["end"])) for span in row.get("sub_tasks", [])]
-        found["sub_tasks"] = _each_frame(spans, len(expected))
-        for prefix in (
-            [sarm.DENSE] if has_own_stages(self.original.episode.row.fields) else [sarm.DENSE, sarm.SPARSE]
-        ):
-            own = sarm.subtasks(row, prefix) if sarm.has_subtasks(row, prefix) else []
-            found[prefix + "names"] = _each_frame(own, len(expected))
-            times = [[frames[edge] / fps for _, frames in own] for edge in (0, -1)]
-            if [row.get(prefix + name, []) for name in sarm.TIME_LISTS] != times:
-                yield f"the times of its {prefix}names are not those of their frames"
+        for form in forms_to_write(self.original.episode.row):
+            if form == SUB_TASKS:
+                own = [(span["text"], range(span["start"], span["end"])) for span in row.get(form, [])]
+            else:
+                own = sarm.subtasks(row, form) if sarm.has_subtasks(row, form) else []
+                times = [[frames[edge] / fps for _, frames in own] for edge in (0, -1)]
+                if [row.get(form + name, []) for name in sarm.TIME_LISTS] != times:
+                    yield f"its {form}times are not those of their frames"
+            found[form.rstrip("_")] = _each_frame(own, len(expected))
         yield from (
             f"{name} gives some frame another subtask" for name, own in found.items() if own != expected
         )

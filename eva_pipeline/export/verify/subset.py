@@ -16,6 +16,7 @@ from eva_pipeline.export.verify.expectation import Original
 from eva_pipeline.export.verify.modality import modality_faults
 from eva_pipeline.export.verify.pictures import CameraComparison
 from eva_pipeline.export.verify.report import Point
+from eva_pipeline.export.verify.rows import RowComparison
 from eva_pipeline.export.verify.rules import Expectations
 from eva_pipeline.export.verify.side_files import side_file_faults
 from eva_pipeline.export.verify.statistics import Measured, Measurements
@@ -85,7 +86,7 @@ class EpisodeCheck:
                 expected,
             )
             checklist.fail(Point.VALUES, place, values.table_faults())
-            checklist.fail(Point.VALUES, place, values.row_faults())
+            checklist.fail(Point.VALUES, place, RowComparison(values).faults())
             checklist.checked[Point.VALUES] += copy.row.length or 0
             cameras = CameraComparison(
                 self.original, copy, self.fidelity, checklist, expected.carries_meaning

@@ -11,7 +11,7 @@ from eva_pipeline.catalog.matching import Finder
 from eva_pipeline.catalog.versions.version import Version, VersionEpisode, dataset_state, episode_state
 from eva_pipeline.export.versions.recording import complete_log
 from eva_pipeline.export.versions.tags import resolve
-from eva_pipeline.model.decisions import EDIT_FIELDS, NOTE, PAUSES, QUALITY, TRIM, VERDICT
+from eva_pipeline.model.decisions import EDIT_FIELDS, NOTE, PAUSES, QUALITY, RANGE_TASKS, TRIM, VERDICT
 from eva_pipeline.model.key import EpisodeKey
 from eva_pipeline.model.options import ExportOptions, ExportRequest
 from eva_pipeline.model.properties import as_text
@@ -38,10 +38,10 @@ def _version_now(source: Source, options: ExportOptions) -> Version:
     rule, episodes = SplitRule(options), []
     for each, key in zip(source.episodes, keys_of(source, source.episodes), strict=True):
         row = rule.planned_row(each.row)
-        if each.edits.task:
-            row = replace(
-                row, edit=row.edit | {"task": each.edits.renamed_tasks.get(each.edits.task, each.edits.task)}
-            )
+        tasks = [
+            each.edits.renamed_tasks.get(own.task, own.task) for own in each.edits.of_each_range if own.task
+        ]
+        row = replace(row, edit=row.edit | {RANGE_TASKS: tasks}) if tasks else row
         state = episode_state(key, row, each.edits, rule.subset(row), kept_length(each), each.origin)
         episodes.append(VersionEpisode(each.index, each.source_index, state))
     return Version(NOW, dataset_state(source, options), episodes)

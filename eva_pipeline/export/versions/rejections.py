@@ -35,6 +35,7 @@ class Rejections:
     """A dataset's, as it stands. Where a match is doubtful, the rejection counts."""
 
     def __init__(self, source: Source, rule: SplitRule) -> None:
+        source = source.unfiltered  # What a query has left out since may still be in a tag or a delivery.
         self._source, self._rule = source, rule
         self._episodes = {each.index: each for each in source.episodes if _is_rejected(each, rule)}
         takes = (take for dataset in source.stored_datasets for take in dataset.decisions.unmatched)

@@ -57,10 +57,10 @@ class Ending(Meaning):
         stored, frames = one_number_a_row(to_column(source[name])), edit.frames
         if stored is None or not (frames.moves_frames or edit.edits.outcome):
             return table
-        values = stored[frames.kept]
-        for source_frame in np.flatnonzero(stored) if _is_sparse(name, stored) else ():
+        values, rest = stored[frames.kept], _unset_value(name, stored)
+        for source_frame in np.flatnonzero(stored != rest) if _is_sparse(name, stored) else ():
             frame = frames.frame_of_event(int(source_frame))
-            if frame is not None and not stored[frames.kept[frame]]:
+            if frame is not None and stored[frames.kept[frame]] == rest:
                 values[frame] = stored[source_frame]
         if name in FIRST_FLAGS:
             values[0] = stored[0]
@@ -69,7 +69,7 @@ class Ending(Meaning):
         elif name not in TERMINAL_FLAGS and _ends_with_signal(name, stored) and stored[-1] > values[-1]:
             edit.losses.append(CUT_SHORT)
         if name in (*SUCCESS_FLAGS, *REWARDS) and _is_sparse(name, stored):
-            values = _as_decided(values, edit)
+            values = _as_decided(values, rest, edit)
         is_same = np.array_equal(values, stored[frames.kept], equal_nan=True)
         return table if is_same else with_values(table, name, values)
 
@@ -80,21 +80,23 @@ class Ending(Meaning):
             own = source[list(kept)] if isinstance(source, np.ndarray) else [source[frame] for frame in kept]
             yield from () if same_column(own, comparison.written[name]) else ["differs from the source's"]
             return
-        is_sparse, edits = _is_sparse(name, stored), comparison.edits
+        is_sparse, rest, edits = _is_sparse(name, stored), _unset_value(name, stored), comparison.edits
         is_whole = not is_cut_short(comparison.source, comparison.info, edits)
         is_decided = name in (*SUCCESS_FLAGS, *REWARDS) and is_sparse
         for frame, value in enumerate(written):
-            merged = [stored[each] for each in comparison.frames_merged_into(frame) if stored[each]]
-            expected = stored[kept[frame]] or (merged[-1] if merged and is_sparse else 0)
+            merged = [stored[each] for each in comparison.frames_merged_into(frame) if stored[each] != rest]
+            expected = (
+                merged[-1] if is_sparse and merged and stored[kept[frame]] == rest else stored[kept[frame]]
+            )
             is_last = frame == len(written) - 1
             if name in FIRST_FLAGS:
                 expected = expected if frame else stored[0]
             elif is_last and (is_whole or name in DONE_FLAGS) and _ends_with_signal(name, stored):
                 expected = stored[-1]
             if is_decided and edits.outcome == FAILURE:
-                expected = min(expected, 0)
-            elif is_decided and edits.outcome == SUCCESS and is_last and is_whole and expected <= 0:
-                expected = 1
+                expected = min(expected, rest)
+            elif is_decided and edits.outcome == SUCCESS and is_last and is_whole and expected <= rest:
+                expected = rest + 1
             if is_last and name in comparison.marked_columns:
                 expected = 1 if name in DONE_FLAGS or not (expected or written[:-1].any()) else expected
             if value != expected and not (np.isnan(value) and np.isnan(expected)):
@@ -123,24 +125,32 @@ class Ending(Meaning):
                 yield f"its {name} is not {expected[name]!r}"
 
 
-def _as_decided(values: Array, edit: EpisodeEdit) -> Array:
+def _as_decided(values: Array, rest: float, edit: EpisodeEdit) -> Array:
     """Success flags or sparse rewards, under the outcome that a person has given."""
     if edit.edits.outcome == FAILURE:
-        return np.minimum(values, 0)
-    if edit.edits.outcome == SUCCESS and not edit.is_cut_short and values[-1] <= 0:
-        return np.append(values[:-1], 1)
+        return np.minimum(values, rest)
+    if edit.edits.outcome == SUCCESS and not edit.is_cut_short and values[-1] <= rest:
+        return np.append(values[:-1], rest + 1)
     return values
+
+
+def _unset_value(name: str, values: Array) -> float:
+    """Some sparse rewards are -1 until the task is done."""
+    return -1 if name in REWARDS and values[0] == -1 else 0
 
 
 def _is_sparse(name: str, values: Array) -> bool:
     """A dense reward measures each frame, so it stays with its frame."""
-    return name not in REWARDS or (len(np.unique(values)) <= 2 and 0 in values) or (values == 0).mean() > 0.5
+    is_unset = values == _unset_value(name, values)
+    return bool(
+        name not in REWARDS or is_unset.mean() > 0.5 or (is_unset.any() and len(np.unique(values)) <= 2)
+    )
 
 
 def _ends_with_signal(name: str, values: Array) -> bool:
     """Whether the last value is about the ending: a flag, a sparse reward, or a bonus on a dense one."""
     if _is_sparse(name, values):
-        return bool(values[-1])
+        return bool(values[-1] != _unset_value(name, values))
     steps = np.abs(np.diff(values))
     return len(steps) > 1 and bool(steps[-1] > 2 * steps[:-1].max())
 

@@ -1,0 +1,131 @@
+"""Labels and ranges where they meet tags, imports, mixes and what a source already has."""
+
+import numpy as np
+import pytest
+
+from eva_pipeline import (
+    EvaError,
+    diff_versions,
+    edit_episodes,
+    list_episodes,
+    merge_datasets,
+    set_verdict,
+    upload_accepted,
+)
+from eva_pipeline.base.workers import Workers
+from eva_pipeline.export.importing import import_dataset
+from tests.support.commands import answer, done, refusal
+from tests.support.datasets import (
+    edit_json,
+    edit_row,
+    export,
+    make_dataset,
+    read_rows,
+    sources,
+    state,
+    table_of,
+)
+from tests.support.meanings import FLAG_FEATURES, last_frame_flags, subtask_at
+from tests.support.shown import table
+from tests.support.v3 import set_columns
+
+
+def tables(root, count=3, **row):
+    return make_dataset(root, [{"length": 30} | row] * count, cameras=())
+
+
+def subsets(raw):
+    return "".join(row["subset"][0] for row in list_episodes(raw))
+
+
+def test_a_tag_is_not_sent_with_an_episode_that_failed_out_of_its_mixs_query(tmp_path, server):
+    raw = tables(tmp_path / "raw")
+    set_verdict(raw, "all", "pass")
+    inner = merge_datasets(tmp_path / "inner", [raw], where="verdict = 'pass'")
+    mixes = [inner, merge_datasets(tmp_path / "outer", [inner])]
+    for mix in mixes:
+        export(mix, tag="v1")
+    set_verdict(raw, 1, "fail")
+    for mix in mixes:
+        assert [row["episode_index"] for row in list_episodes(mix)] == [0, 2]
+        with pytest.raises(EvaError, match="rejected"):
+            upload_accepted(mix, "v3", tag="v1", config=server.config())
+
+
+def test_a_failure_holds_where_the_match_is_doubtful(tmp_path):
+    raw = tables(tmp_path / "raw")
+    edit_episodes(raw, 1, outcome="failure")
+    set_columns(table_of(raw, 1), action=(state(1, 30) * 2).tolist())
+    assert list_episodes(raw)[1]["is_doubtful"]
+    assert sources(export(raw).rejected) == [1]
+
+
+def test_appending_carries_later_rejections_to_every_range_and_adds_none_twice(tmp_path):
+    raw, target = tables(tmp_path / "raw"), tmp_path / "target"
+    edit_episodes(raw, 0, trim="1:10,13:30", task=["pick", "place"])
+    import_dataset(raw, target, Workers(1))
+    set_verdict(raw, 0, "fail")
+    edit_episodes(raw, 2, outcome="failure")
+    assert import_dataset(raw, target, Workers(1), append=True).episodes == 0
+    assert subsets(target) == "rrar"
+
+
+def test_an_import_makes_no_failure_of_a_success_that_was_trimmed(tmp_path):
+    episodes = [{"length": 30, "columns": last_frame_flags(30)}] * 2
+    raw = make_dataset(tmp_path / "raw", episodes, cameras=(), features=FLAG_FEATURES)
+    edit_episodes(raw, 0, trim=":10")
+    import_dataset(raw, tmp_path / "target", Workers(1))
+    assert [row["outcome"] for row in list_episodes(tmp_path / "target")] == [None, "success"]
+
+
+@pytest.mark.parametrize("length", [11, 12])
+def test_a_reward_that_is_minus_one_until_success_keeps_its_success(tmp_path, length):
+    columns = last_frame_flags(length) | {"next.reward": np.float32([-1] * (length - 1) + [0])}
+    raw = make_dataset(
+        tmp_path / "raw", [{"length": length, "columns": columns}], cameras=(), features=FLAG_FEATURES
+    )
+    written = table(export(merge_datasets(tmp_path / "mix", [raw], fps=15)).accepted)
+    assert written["next.reward"].to_pylist() == [-1] * 5 + [0]
+
+
+def test_labelling_one_episode_leaves_the_others_own_subtasks_whole(tmp_path):
+    raw = tables(tmp_path / "raw")
+    spans = [{"start": 0, "end": 30, "text": "reach", "object": "cup"}]
+    overlapping = {
+        "dense_subtask_names": ["a", "b"],
+        "dense_subtask_start_frames": [0, 5],
+        "dense_subtask_end_frames": [5, 29],
+    }
+    edit_row(raw, 0, sub_tasks=spans, sparse_subtask_names=["whole"], sparse_subtask_start_times=[0])
+    edit_row(raw, 1, **overlapping)
+    edit_episodes(raw, 2, subtasks={0: "mine"})
+    accepted = export(raw).accepted
+    first, second, _ = read_rows(accepted / "meta/episodes.jsonl")
+    assert (first["sub_tasks"], first["sparse_subtask_names"]) == (spans, ["whole"])
+    assert overlapping.items() <= second.items()
+    frames = table(accepted).to_pylist()[34:37]
+    assert [subtask_at(each["language_persistent"], each["timestamp"]) for each in frames] == ["a", "b", "b"]
+
+
+def test_a_property_of_a_declared_kind_follows_its_frame(tmp_path):
+    raw = tables(tmp_path / "raw")
+    edit_json(raw / "meta/info.json", field_kinds={"grasp_frame": "frame"})
+    edit_episodes(raw, 0, trim="2:", properties={"grasp_frame": 5})
+    assert read_rows(export(raw).accepted / "meta/episodes.jsonl")[0]["grasp_frame"] == 3
+
+
+def test_a_property_may_be_named_like_one_of_the_spreadsheets_columns(tmp_path):
+    raw = tables(tmp_path / "raw", notes="dusty")
+    (tmp_path / "cups.csv").write_text(done("episodes", raw, "--csv"))
+    assert answer("qc", raw, "--from", tmp_path / "cups.csv") == {"changed": []}
+
+
+def test_a_mix_opens_when_its_query_no_longer_works_but_is_not_exported(tmp_path):
+    raw = tables(tmp_path / "raw")
+    assert list_episodes(raw, where="outcome LIKE 's%' OR subtask_confidence < 0.5") == []
+    edit_episodes(raw, 0, properties={"operator": "a"}, trim="0:9,9:", task=["a", "b"])
+    mix = merge_datasets(tmp_path / "mix", [raw], where="operator = 'a'", tasks={"a": "c"})
+    assert diff_versions(mix, export(mix).version)["changed"] == []
+    edit_episodes(raw, 0, properties={"operator": None})
+    done("status", mix)
+    assert "names 'operator', which no episode has" in refusal("export", mix)
