@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test integration lint interop bench constraints
+.PHONY: demo test integration lint interop bench bench-policy constraints
 
 demo: $(READY)
 	$(BIN)/eva-pipeline demo
@@ -61,3 +61,12 @@ interop: $(READY) $(LEROBOT_V21) $(LEROBOT_V3) $(RERUN)
 bench: $(READY) $(LEROBOT_V3)
 	$(if $(DATASET),,$(error Give a LeRobot v2.1 dataset to repeat: make bench DATASET=path))
 	$(BIN)/python -m benchmarks.speed '$(DATASET)' --lerobot $(LEROBOT_V3) $(BENCH_FLAGS)
+
+POLICY ?= .interop/policy/bin/python
+
+bench-policy: $(POLICY)
+	OMP_NUM_THREADS=1 $(POLICY) -m benchmarks.policy $(BENCH_FLAGS)
+
+.interop/policy/bin/python:
+	$(PYTHON) -m venv .interop/policy
+	$@ -m pip install --quiet 'metaworld==3.1.2' scikit-learn --editable '.[dev]' || { rm -r .interop/policy; exit 1; }

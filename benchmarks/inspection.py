@@ -1,5 +1,6 @@
 """What it costs to inspect episodes, and to compare them: python -m benchmarks.inspection DATASET"""
 
+import resource
 import shutil
 import sys
 import time
@@ -13,6 +14,8 @@ import numpy as np
 from benchmarks.tiling import tile
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.snapshot import read_raw
+from eva_pipeline.curation.inspection.findings import Inspected
+from eva_pipeline.curation.inspection.rig import RigSample, Timeline
 from eva_pipeline.curation.inspection.run import Inspector, among_others, inspect_dataset
 from eva_pipeline.model.row import EpisodeRow
 from eva_pipeline.settings.inspection import Inspection
@@ -43,10 +46,14 @@ def comparing_sec(raw, count):
             poses = np.frombuffer(getattr(first.course, name), "<f4")
             moved[name] = (poses + random.normal(0, 0.1, len(poses))).astype("<f4").tobytes()
         course = first.course.model_copy(update=moved)
-        inspected.append(first.model_copy(update={"episode_index": index, "digest": None, "course": course}))
+        own = first.model_copy(update={"episode_index": index, "digest": None, "course": course})
+        inspected.append(Inspected.model_validate_json(own.model_dump_json()))
     rows = [EpisodeRow(index, {"tasks": ["one"]}) for index in range(count)]
     started = time.process_time()
-    among_others(inspected, rows, Inspection())
+    compared = among_others(inspected, rows, Inspection())
+    Timeline(
+        [RigSample(e.episode_index, (), e.tracking, e.looks, e.measured_fps) for e in compared]
+    ).changes()
     return time.process_time() - started
 
 
@@ -55,6 +62,8 @@ if __name__ == "__main__":
         tiled = tile(Path(sys.argv[1]), Path(scratch, "raw"), 2)
         print(f"{median(ratio(tiled) for _ in range(3)):.2f} times the cost of decoding")
         for count in COMPARED:
-            print(
-                f"{median(comparing_sec(tiled, count) for _ in range(3)):.2f} s to compare {count} episodes"
+            seconds, peak_mb = (
+                comparing_sec(tiled, count),
+                resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024,
             )
+            print(f"{seconds:.1f} s and {peak_mb} MB to compare {count} episodes")

@@ -19,6 +19,7 @@ from recorder.colors import colors_of
 from recorder.encoder import Encoder
 from recorder.errors import MalformedMessage, RecorderError
 from recorder.header import HEADER
+from recorder.rig_watch import RigWatch
 from recorder.save_queue import QueuedTake, SaveQueue
 from recorder.selection import Selection, load_selection, save_selection
 from recorder.sources import Button, Observation, Source
@@ -40,7 +41,9 @@ class Recorder:
     def __init__(
         self, settings: Settings, source: Source, clock: Callable[[], float] = time.monotonic
     ) -> None:
-        self.settings, self.watch, self.queue = settings, Watch(settings.collection.robot, clock), SaveQueue()
+        self.settings, self.watch = settings, Watch(settings.collection.robot, clock)
+        self.rig = RigWatch(settings.inspection)
+        self.queue = SaveQueue(self.rig.note_saved)
         self._source, self._targets = source, Targets(settings)
         self.selection, notice = load_selection(settings)
         """The dataset and prompt that a key or the robot's button starts."""
@@ -238,7 +241,7 @@ class Recorder:
             "queued": sum(ticket.is_waiting for ticket in self.queue.tickets),
             "backlog_bytes": self._backlog_bytes(),
             "behind": self._is_behind,
-            "notice": self._notice,
+            "notice": self._notice or self.rig.warning,
             "takes": [ticket.describe() for ticket in reversed(self.queue.tickets)],
             "cancelled": cancelled.describe() if cancelled and cancelled.judgement else None,
             "targets": self._targets.describe(),

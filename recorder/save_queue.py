@@ -1,6 +1,7 @@
 """Saves ended takes one after another, in a thread of its own."""
 
 import logging
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -90,7 +91,9 @@ class QueuedTake:
 
 
 class SaveQueue:
-    def __init__(self) -> None:
+    def __init__(self, on_saved: Callable[[Path, int], object]) -> None:
+        """`on_saved` gets the dataset and the episode, once the take counts as saved."""
+        self._on_saved = on_saved
         self.tickets: list[QueuedTake] = []
         self._saver = ThreadPoolExecutor(1, "saver")
 
@@ -136,6 +139,8 @@ class SaveQueue:
             ticket.error = str(error) if isinstance(error, EvaError | OSError) else repr(error)
             log.error("A take was not saved: %s\nIt is kept in %s for a retry.", ticket.error, ticket.folder)
         ticket.take, ticket.encoders, ticket.state = None, {}, outcome
+        if outcome is State.SAVED and ticket.episode_index is not None:
+            self._on_saved(ticket.raw, ticket.episode_index)
 
 
 def _reopen(ticket: QueuedTake) -> Take:

@@ -2,10 +2,11 @@
 
 import posixpath
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -13,9 +14,10 @@ from PIL import Image
 
 from eva_pipeline.base.arrays import Array
 from eva_pipeline.base.batch import remembered
+from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.base.tables import Column, to_column
 from eva_pipeline.catalog.table_editing import TableEditor, renamed_columns
-from eva_pipeline.media.pictures import small_grey
+from eva_pipeline.media.pictures import Preview, preview_of
 from eva_pipeline.media.scan import VideoScan
 from eva_pipeline.model import roles
 from eva_pipeline.model.edits import EditEffects, Edits
@@ -26,7 +28,10 @@ from eva_pipeline.model.info import Info
 from eva_pipeline.model.meanings.ending import SUCCESS_FLAGS, is_cut_short
 from eva_pipeline.model.meanings.meaning import EpisodeEdit
 from eva_pipeline.model.meanings.registry import carry_table
+from eva_pipeline.model.row import SUCCESS
 from eva_pipeline.model.track import InlineTrack, Track, VideoTrack
+
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,10 +142,10 @@ class EditedVideo(VideoTrack):
         pictures = super().sample(list(frames)[: len(among)], count, named)
         return {frames[index]: self._at_size(picture) for index, picture in pictures.items()}
 
-    def brightness(self, width: int) -> Iterator[Array]:
+    def previews(self, width: int) -> Iterator[Preview]:
         if self.camera in self.edits.sizes:
-            return (small_grey(picture, width) for picture in self.frames())
-        return self._kept(self.video.brightness(width))
+            return (preview_of(picture, width) for picture in self.frames())
+        return self._kept(self.video.previews(width))
 
     def scan(self) -> VideoScan:
         kept = kept_frames(self.edits)
@@ -158,7 +163,7 @@ class EditedVideo(VideoTrack):
             video, size=size, frames=frames, stands_alone=False, is_open_gop=False, tail=1, turns=0
         )
 
-    def _kept(self, pictures: Iterator[Array]) -> Iterator[Array]:
+    def _kept(self, pictures: Iterator[Value]) -> Iterator[Value]:
         kept, paused = (
             kept_frames(self.edits),
             {frame for pause in self.edits.pauses for frame in range(*pause)},
@@ -205,6 +210,15 @@ def each_range(episode: Episode) -> list[Episode]:
 def cuts_task_short(episode: Episode) -> bool:
     table = renamed_columns(episode.unedited.table(), episode.edits.dropped, episode.edits.renamed)
     return is_cut_short(_signals(table), episode.info, episode.edits)
+
+
+def outcome_of(episode: Episode) -> str | None:
+    """As an export has it: a trim that cuts the task short leaves no success."""
+    if episode.row.outcome == SUCCESS:
+        with suppress(DatasetError):  # Its scan says what is wrong.
+            if any(cuts_task_short(own) for own in each_range(episode) if own.edits.trim):
+                return None
+    return episode.row.outcome
 
 
 def _signals(table: pa.Table) -> dict[str, Column]:

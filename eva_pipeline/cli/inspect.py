@@ -12,7 +12,15 @@ if TYPE_CHECKING:
     from eva_pipeline.curation.inspection.findings import Inspected
     from eva_pipeline.model.source import Source
 
-JSON_KEYS = {"episode_index", "findings", "not_checked", "score", "score_parts", "suggested_trim"}
+JSON_KEYS = {
+    "episode_index",
+    "findings",
+    "not_checked",
+    "score",
+    "score_parts",
+    "suggested_trim",
+    "resemblance",
+}
 LOWEST_SHOWN = 5
 
 
@@ -35,10 +43,11 @@ def inspect(
     from eva_pipeline.catalog.non_finite import unmeasured_finding
     from eva_pipeline.catalog.scanning import Scanner
     from eva_pipeline.catalog.snapshot import read_raw
+    from eva_pipeline.curation.inspection.dataset_facts import dataset_facts
     from eva_pipeline.curation.inspection.findings import finding_lines
     from eva_pipeline.curation.inspection.flagging import apply_findings
     from eva_pipeline.curation.inspection.non_finite_checks import unmeasured
-    from eva_pipeline.curation.inspection.run import inspect_dataset
+    from eva_pipeline.curation.inspection.run import inspect_dataset, rig_timeline
     from eva_pipeline.settings import find_raw, load_settings
 
     dataset, settings = read_raw(find_raw(raw, config)), load_settings(config)
@@ -49,10 +58,13 @@ def inspect(
         keys_with_previews(dataset, dataset.episodes, pool)  # And this, the verdicts that follow.
         changed = apply_findings(dataset, inspected, rules, pool) if apply else []
     of_dataset = [unmeasured_finding(dataset, *each) for each in unmeasured(inspected).items()]
+    facts, rig = list(dataset_facts(inspected, dataset.info.fps)), rig_timeline(dataset, inspected)
+    rig_changes = rig.changes()
     if as_json:
         episodes = [each.model_dump(mode="json", include=JSON_KEYS) for each in inspected]
         terminal.say_json(
-            {"episodes": episodes, "dataset": [each.detail for each in of_dataset]}
+            {"episodes": episodes, "dataset": [*(each.detail for each in of_dataset), *facts]}
+            | {"rig_changes": [each.to_json() for each in rig_changes], "rig_not_checked": rig.not_checked}
             | ({"changed": changed} if apply else {})
         )
         return
@@ -64,6 +76,11 @@ def inspect(
             unchecked[gap.code, gap.reason].append(each.episode_index)
     for (code, reason), indices in unchecked.items():
         terminal.say(f"not checked: {code} in {wording.name_episodes(indices)}: {reason}")
+    for line in [*(f"not checked: {gap}" for gap in rig.not_checked), *facts]:
+        terminal.say(line)
+    for change in rig_changes:
+        terminal.say(f"The rig changed from episode {change.episode_index} on: {change.detail}.")
+    _say_resemblances(inspected)
     if lowest := sorted(inspected, key=lambda each: each.score)[:LOWEST_SHOWN]:
         scores = ", ".join(f"{each.score} (episode {each.episode_index})" for each in lowest)
         terminal.say(f"Lowest scores: {scores}.")
@@ -79,6 +96,15 @@ def inspect(
         terminal.say("Nothing was changed. --apply rejects the red ones.")
     elif counts["red"]:
         _say_outcomes(read_raw(dataset.root), inspected)
+
+
+def _say_resemblances(inspected: list["Inspected"]) -> None:
+    alike = [(each.resemblance, each.episode_index) for each in inspected if each.resemblance]
+    for own, index in sorted(alike, key=lambda each: -each[0].suspicion)[:LOWEST_SHOWN]:
+        if own.suspicion > 0.5:
+            terminal.say(
+                f"Episode {index} is like the failed {wording.name_episodes(own.like)}, in {own.why}."
+            )
 
 
 def _say_outcomes(dataset: "Source", inspected: list["Inspected"]) -> None:

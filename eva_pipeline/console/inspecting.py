@@ -17,6 +17,7 @@ from eva_pipeline.catalog.live import LiveDataset
 from eva_pipeline.catalog.summaries import Summaries, read_summaries, summary_key, write_summaries
 from eva_pipeline.curation.inspection.findings import Inspected
 from eva_pipeline.curation.inspection.flagging import apply_findings
+from eva_pipeline.curation.inspection.resemblance import MIN_VERDICTS, add_resemblances
 from eva_pipeline.curation.inspection.run import (
     Inspector,
     among_others,
@@ -35,6 +36,14 @@ log = logging.getLogger(__name__)
 TRIMMED_KEPT = 5
 
 
+# Learning changes the queue's order, so it waits until there are this many times the verdicts.
+LEARNS_AGAIN_AT = 1.25
+
+
+def _verdict_count(source: Source) -> int:
+    return sum(bool(row.fields.get("qc_verdict")) for row in source.rows)
+
+
 class Inspecting:
     def __init__(self, dataset: LiveDataset, rules: Inspection, *, apply: bool) -> None:
         self._dataset, self._rules, self._apply = dataset, rules, apply
@@ -50,7 +59,7 @@ class Inspecting:
         self._seen_info: object = None
         self._seen_cache: object = None
         self._is_invalid = False
-        self._sweeps = 0
+        self._sweeps = self._learnt_from = 0
         self._errors: dict[str, str] = {}
         self._worker = ThreadPoolExecutor(1, "findings")
         self._refresh: Future[None] | None = None
@@ -118,12 +127,16 @@ class Inspecting:
             source = self._dataset.current()
             inspector = Inspector(source.info, self._rules)
             self._recall(source, inspector)
+            if _verdict_count(source) >= max(MIN_VERDICTS, LEARNS_AGAIN_AT * self._learnt_from):
+                self._compare(source, inspector)
+                self._sweeps += any(each.resemblance for each in self._compared.values())
             while wanted := self._wanted or self._trimmed:
                 episode = wanted.popleft()
                 hash_files([episode])
                 inspected = inspector.recall(episode) or inspector.inspect(episode)
                 self._seen_cache = inspection_stamp(source.root)
-                if self._alone.get(summary_key(episode)) != inspected:
+                known = self._alone.get(summary_key(episode))
+                if known is None or known.model_dump_json() != inspected.model_dump_json():
                     self._alone[summary_key(episode)] = inspected
                     self._compare(source, inspector)
 
@@ -154,6 +167,8 @@ class Inspecting:
                 episodes.append(episode)
                 alone.append(each)
         compared = among_others(alone, source.rows, self._rules)
+        add_resemblances(compared, source.rows)
+        self._learnt_from = _verdict_count(source)
         self._compared = dict(zip(map(summary_key, episodes), compared, strict=True))
         if (summaries := summarize(zip(episodes, compared, strict=True))) != self.summaries:
             self.summaries = summaries

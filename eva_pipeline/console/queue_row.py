@@ -36,6 +36,7 @@ def queue_row(episode: Episode, summary: Row | None, rule: SplitRule) -> Row:
         "inspected": summary is not None,
         "score": summary["score"] if summary else None,
         "score_parts": summary["score_parts"] if summary else {},
+        "resemblance": summary.get("resemblance") if summary else None,
         "findings": _findings(episode, summary),
     }
 

@@ -35,8 +35,8 @@ def pauses_of(rules: Inspection, episode: Episode) -> list[tuple[int, int]]:
     signals, limits = _signals(motion)
     scenes = [
         {
-            frame: grey.astype(np.int16)
-            for frame, grey in enumerate(track.brightness(SCENE_WIDTH))
+            frame: each.grey.astype(np.int16)
+            for frame, each in enumerate(track.previews(SCENE_WIDTH))
             if frame < len(active) and is_still[frame]
         }
         for track in episode.cameras().values()

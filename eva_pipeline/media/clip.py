@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice, takewhile
 from pathlib import Path
+from typing import TypeVar
 
 import av
 import numpy as np
@@ -41,8 +42,10 @@ from eva_pipeline.media.demuxing import (
 from eva_pipeline.media.depth import Quantizer
 from eva_pipeline.media.mp4 import plain_index
 from eva_pipeline.media.packets import Packets
+from eva_pipeline.media.pictures import Preview
 from eva_pipeline.media.scan import Codec, PacketList, VideoScan
 
+Value = TypeVar("Value")
 ALL_FRAMES = slice(None)
 
 
@@ -99,11 +102,12 @@ class Clip:
         """Every frame in order, one at a time."""
         return self._converted(self._picture)
 
-    def brightness(self, width: int) -> Iterator[Array]:
-        """Every frame in grey, averaged down to about that width. It costs little more than decoding."""
-        return self._converted(partial(to_small_grey, width))
+    def previews(self, width: int) -> Iterator[Preview]:
+        return self._converted(
+            lambda *frame: Preview(to_small_grey(width, *frame), partial(self._picture, *frame))
+        )
 
-    def _converted(self, convert: Callable[[av.VideoFrame, VideoReformatter], Array]) -> Iterator[Array]:
+    def _converted(self, convert: Callable[[av.VideoFrame, VideoReformatter], Value]) -> Iterator[Value]:
         with open_video(self.path) as (container, stream):
             start, end = span_ticks(self.span_sec, float(stream.time_base or 1))
             seek(container, stream, self.span_sec)

@@ -1,8 +1,9 @@
 """Pictures stored inside a table, and the rules that every camera's frames obey."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from io import BytesIO
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +16,18 @@ from eva_pipeline.base.tables import to_column
 MAX_PIXELS = 8192 * 8192
 ENCODINGS = ("PNG", "JPEG", "TIFF", "WEBP", "BMP")
 DEPTH_MODES = ("I;16", "I;16L", "I;16B", "I", "F")
+
+
+class Preview(NamedTuple):
+    """A frame in grey, averaged down, which costs little more than decoding it."""
+
+    grey: Array
+    picture: Callable[[], Array]
+    """Gives the whole of it."""
+
+
+def preview_of(picture: Array, width: int) -> Preview:
+    return Preview(small_grey(picture, width), lambda: picture)
 
 
 def inline_picture(column: pa.ChunkedArray, camera: str, frame: int) -> Array:

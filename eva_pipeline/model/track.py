@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from eva_pipeline.base.arrays import Array
 from eva_pipeline.media.clip import Clip
-from eva_pipeline.media.pictures import inline_picture, small_grey
+from eva_pipeline.media.pictures import Preview, inline_picture, preview_of
 from eva_pipeline.media.scan import VideoScan
 
 
@@ -37,9 +37,9 @@ class Track(ABC):
         spread = [among[int(at)] for at in np.linspace(0, len(among) - 1, count)]
         return {index: self.frame(index) for index in sorted({*spread, *also})}
 
-    def brightness(self, width: int) -> Iterator[Array]:
-        """Every picture in grey, averaged down to about that width."""
-        return (small_grey(picture, width) for picture in self.frames())
+    def previews(self, width: int) -> Iterator[Preview]:
+        """Of every picture, at about that width."""
+        return (preview_of(picture, width) for picture in self.frames())
 
 
 @dataclass
@@ -65,8 +65,8 @@ class VideoTrack(Track):
     def scan(self) -> VideoScan:
         return self.video.scan()
 
-    def brightness(self, width: int) -> Iterator[Array]:
-        return self.video.brightness(width)
+    def previews(self, width: int) -> Iterator[Preview]:
+        return self.video.previews(width)
 
 
 class StreamTrack(Track):

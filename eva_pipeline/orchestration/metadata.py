@@ -1,14 +1,20 @@
 """What assets and checks show in Dagster. Users' text goes into tables and plain text, never Markdown."""
 
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
+from statistics import median
 from typing import Any
 
 import dagster as dg
 
 from eva_pipeline.catalog.validation import Validation
 from eva_pipeline.curation import tally
+from eva_pipeline.curation.inspection.dataset_facts import dataset_facts
+from eva_pipeline.curation.inspection.findings import Inspected
+from eva_pipeline.curation.inspection.rig import RigChange, Timeline
+from eva_pipeline.curation.inspection.steps import AGREEING
 from eva_pipeline.curation.warnings import warnings
 from eva_pipeline.delivery.ledger import Delivery
 from eva_pipeline.export.record import Record
@@ -32,6 +38,25 @@ def of_validation(validation: Validation) -> Metadata:
         "path": dg.MetadataValue.path(validation.source.root),
     }
     return counts | tables(warnings=(("warning",), [(for_dagster(each),) for each in warnings(validation)]))
+
+
+def of_inspection(
+    inspected: list[Inspected], timeline: Timeline, changes: list[RigChange], fps: float
+) -> Metadata:
+    """Dagster plots each number from run to run. The rig's are those of the latest takes."""
+    latest: dict[str, list[float]] = defaultdict(list)
+    for series in timeline.series:
+        latest[series.kind].append(float(median(series.values[-AGREEING:])))
+    plotted = {f"latest_{kind}": max(values, key=abs) for kind, values in latest.items()}
+    scores = {"median_score": float(median(each.score for each in inspected))} if inspected else {}
+    shown = tables(
+        rig_timeline=(
+            ("from episode", "change"),
+            [(each.episode_index, each.detail) for each in changes[::-1]],
+        ),
+        about_the_dataset=(("fact",), [(fact,) for fact in dataset_facts(inspected, fps)]),
+    )
+    return scores | {"rig_changes": len(changes)} | plotted | shown
 
 
 def of_plan(plan: Plan) -> Metadata:

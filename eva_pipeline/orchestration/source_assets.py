@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import dagster as dg
 
@@ -12,7 +13,7 @@ from eva_pipeline.catalog.validation import Validation
 from eva_pipeline.curation.inspection.findings import finding_lines
 from eva_pipeline.curation.inspection.flagging import apply_findings
 from eva_pipeline.curation.inspection.recalling import remember_rules
-from eva_pipeline.curation.inspection.run import inspect_dataset
+from eva_pipeline.curation.inspection.run import inspect_dataset, rig_timeline
 from eva_pipeline.curation.planning import make_plan
 from eva_pipeline.curation.warnings import warnings
 from eva_pipeline.export.pair import Pair
@@ -32,7 +33,16 @@ CHECKS = {
     "frame_tables": "Every table is readable, and has each declared column, type and width, and known tasks.",
     "videos": "Every video is readable and has one frame for each row.",
     "inspection": "Inspection finds nothing red or suspect. What is red is rejected, and holds nothing up.",
+    "rig": "No joint's zero, latency, frame rate or camera has changed during the last 100 takes.",
 }
+
+
+RECENT_TAKES = 100
+
+
+class InspectionResult(NamedTuple):
+    checks: list[dg.AssetCheckResult]
+    metadata: metadata.Metadata
 
 
 @dataclass(frozen=True)
@@ -68,12 +78,12 @@ def validated_raw(context: dg.AssetExecutionContext, lab: Datasets) -> Iterator[
     with lab.step(context) as run:
         options = _options(context, run)
         try:
-            suspicions = _inspect(run)
+            inspection = _inspect(run)
             validation = run.exporter(options).validation()
         except DatasetError as error:
             yield _check("episode_rows", [error])
             raise
-        checks = [*_rule_checks(validation), _check("inspection", suspicions, tolerated=True)]
+        checks = [*_rule_checks(validation), *inspection.checks]
         try:
             validation.require_valid("exported")
         except DatasetError:
@@ -84,7 +94,9 @@ def validated_raw(context: dg.AssetExecutionContext, lab: Datasets) -> Iterator[
         # The result goes first. Checks that come before it vanish from the partition's status.
         yield dg.MaterializeResult(
             value=Snapshot(validation, options),
-            metadata=metadata.of_validation(validation) | metadata.of_time_since(started),
+            metadata=metadata.of_validation(validation)
+            | inspection.metadata
+            | metadata.of_time_since(started),
             data_version=versions.of_validation(validation),
         )
         yield from checks
@@ -126,13 +138,29 @@ def _options(
     return run.options.over(kept or otherwise, run.settings)
 
 
-def _inspect(run: DatasetRun) -> list[str]:
+def _inspect(run: DatasetRun) -> InspectionResult:
     source, settings = read_raw(run.raw), run.settings
     inspected = inspect_dataset(source, settings.inspection, run.workers)
     remember_rules(run.raw, settings.inspection)
     if settings.pipeline.apply_inspection:
         apply_findings(source, inspected, settings.inspection, run.workers)
-    return finding_lines(inspected, notes=False)
+    timeline, recent = (
+        rig_timeline(source, inspected),
+        {each.episode_index for each in inspected[-RECENT_TAKES:]},
+    )
+    changes = timeline.changes()
+    news = [
+        f"From episode {each.episode_index} on, {each.detail}"
+        for each in changes
+        if each.episode_index in recent
+    ]
+    rig = _check("rig", news, tolerated=True)
+    gaps = {"not_checked": "; ".join(timeline.not_checked)} if timeline.not_checked else {}
+    checks = [
+        _check("inspection", finding_lines(inspected, notes=False), tolerated=True),
+        rig.with_metadata({**rig.metadata, **gaps}),
+    ]
+    return InspectionResult(checks, metadata.of_inspection(inspected, timeline, changes, source.info.fps))
 
 
 def _rule_checks(validation: Validation) -> list[dg.AssetCheckResult]:

@@ -79,3 +79,11 @@ ROBOTS = {
 
 def codes(inspected):
     return {each.code.name for each in inspected.findings if each.severity != "note"}
+
+
+def swerved(take):
+    """It passes a little to one side half way, as over something that a lab wants left alone."""
+    aside = np.interp(np.linspace(0, 1, len(take[0])), [0.4, 0.5, 0.55, 0.65], [0, 0.5, 0.5, 0])
+    for values in take:
+        values[:, 2] += aside
+    return take

@@ -64,7 +64,8 @@ def test_each_bad_take_gets_its_warning_and_a_lower_score_than_any_good_one(robo
     assert [codes(each) for each in inspected] == list(expected)
     assert inspected[-2].findings[-1].detail == "its motion is almost that of episode 3"
     scores = [each.score for each in inspected]
-    assert max(scores[GOOD:]) < min(scores[:GOOD])
+    # A stale first frame, which one trim cures, ranks with the good.
+    assert max(scores[GOOD + 1 :]) < min(scores[: GOOD + 1])
     assert apply_findings(read_raw(tmp_path / "raw"), inspected, Inspection(), Workers(1)) == []
 
 
@@ -131,7 +132,9 @@ def test_comparing_needs_only_what_is_cached_and_leaves_that_as_it_is(tmp_path):
     recalled = list(map(Inspector(dataset.info, Inspection()).recall, dataset.episodes))
     shutil.rmtree(tmp_path)
     assert codes(first[-1]) == {"no_grasp"}
-    assert [among_others(recalled, dataset.rows, Inspection()) for _ in range(2)] == [first, first]
+    for _ in range(2):
+        again = among_others(recalled, dataset.rows, Inspection())
+        assert [each.model_dump_json() for each in again] == [each.model_dump_json() for each in first]
 
 
 @each_robot
@@ -190,8 +193,8 @@ def test_the_command_shows_the_score_its_parts_and_the_trim(tmp_path):
     [episode] = json.loads(run("inspect", raw, "--json", "--workers", "1").stdout)["episodes"]
     assert set(episode) == {
         *("episode_index", "findings", "not_checked"),
-        *("score", "score_parts", "suggested_trim"),
+        *("score", "score_parts", "suggested_trim", "resemblance"),
     }
     parts = episode["score_parts"]
-    assert (parts["recording"], parts["demonstration"], parts["route"]) == (80, 100, 100)
-    assert episode["score"] == round(0.8 * parts["activity"]) < 80
+    assert (parts["recording"], parts["demonstration"], parts["route"]) == (99, 100, 100)
+    assert episode["score"] == round(0.99 * parts["activity"]) < 100

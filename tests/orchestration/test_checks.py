@@ -1,3 +1,5 @@
+import shutil
+
 import dagster as dg
 import pytest
 
@@ -5,6 +7,7 @@ from eva_pipeline.model.row import Decision
 from eva_pipeline.orchestration import names
 from eva_pipeline.orchestration.checks import CHECKS
 from eva_pipeline.orchestration.remedies import for_dagster
+from tests.curation.test_rig import ARM, take
 from tests.orchestration.results import check_statuses, errors, failed_checks, materialized, shown
 from tests.support.datasets import export, flip_byte, make_dataset
 from tests.support.decisions import review
@@ -64,7 +67,7 @@ def test_a_check_that_only_warns_says_so_when_it_passes_too(deployment, raw):
     warning = {
         each.check_name: each.passed for each in results if each.severity is dg.AssetCheckSeverity.WARN
     }
-    assert warning.keys() == {"inspection", "trainable"} and warning["trainable"]
+    assert warning.keys() == {"inspection", "rig", "trainable"} and warning["trainable"] and warning["rig"]
 
 
 def test_a_pair_that_lerobot_will_trip_on_is_delivered_only_where_that_is_allowed(
@@ -98,3 +101,11 @@ def test_a_pair_that_lerobot_will_trip_on_is_delivered_only_where_that_is_allowe
 )
 def test_a_remedy_names_the_run_option(message, worded):
     assert for_dagster(message) == worded
+
+
+def test_the_morning_page_says_that_a_joint_moved(deployment, raw):
+    shutil.rmtree(raw)
+    ARM.dataset(raw.parent, [take(n, zero=0.05 * (n >= 4)) for n in range(8)])
+    result = deployment.run(assets=names.selection(export=["lerobot_v3"]))
+    [rig] = [each for each in result.get_asset_check_evaluations() if each.check_name == "rig"]
+    assert result.success and not rig.passed and "From episode 4 on, joint_1" in str(rig)

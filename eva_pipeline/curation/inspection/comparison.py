@@ -31,7 +31,7 @@ def compare_lengths(inspected: list[Inspected], tasks: Tasks, rules: Inspection)
     for each in inspected:
         typical = usual.get(tasks[each.episode_index], usual.get(None))
         if typical is None:
-            _not_checked([each], ("length_outlier",), f"there are fewer than {MIN_PEERS} episodes")
+            mark_unchecked([each], ("length_outlier",), f"there are fewer than {MIN_PEERS} episodes")
         elif each.length and not 1 / rules.length_ratio < each.length / typical < rules.length_ratio:
             each.findings.append(
                 found(Code.length_outlier, None, f"{each.length} frames, where {typical:g} is usual")
@@ -58,7 +58,7 @@ def compare_courses(inspected: list[Inspected], tasks: Tasks) -> None:
             peers.append(each)
             courses.append(each.course)
     without = [each for each in inspected if each.length and not each.course]
-    _not_checked(without, (*OF_ROUTES, *OF_GRASPS, "near_duplicate"), "no state shows the robot's course")
+    mark_unchecked(without, (*OF_ROUTES, *OF_GRASPS, "near_duplicate"), "no state shows the robot's course")
     few = []
     for peers, courses in groups.values():
         _compare_pairs(peers, courses)
@@ -66,7 +66,7 @@ def compare_courses(inspected: list[Inspected], tasks: Tasks) -> None:
             few += peers
         else:
             _compare_with_usual(peers, courses)
-    _not_checked(few, (*OF_ROUTES, *OF_GRASPS), f"the task has fewer than {MIN_PEERS} episodes")
+    mark_unchecked(few, (*OF_ROUTES, *OF_GRASPS), f"the task has fewer than {MIN_PEERS} episodes")
 
 
 def _compare_pairs(peers: list[Inspected], courses: list[Course]) -> None:
@@ -79,20 +79,20 @@ def _compare_pairs(peers: list[Inspected], courses: list[Course]) -> None:
 def _compare_with_usual(peers: list[Inspected], courses: list[Course]) -> None:
     grasps, routes = Grasps.of(courses), Routes.of(courses)
     if not any(grasps.strokes):
-        _not_checked(peers, OF_GRASPS, "no gripper is seen to work in this task")
+        mark_unchecked(peers, OF_GRASPS, "no gripper is seen to work in this task")
     if routes is None:
-        _not_checked(peers, OF_ROUTES, "the joints stand still in most episodes of this task")
+        mark_unchecked(peers, OF_ROUTES, "the joints stand still in most episodes of this task")
         findings = list(grasps.findings(np.zeros(len(peers), bool)))
     else:
         lengths = [each.length for each in peers]
         findings = [*routes.findings(grasps, lengths), *grasps.findings(routes.is_aborted(grasps))]
         for each, deviation in zip(peers, routes.deviation.tolist(), strict=True):
-            each.route_deviation = deviation
+            each.ratios = each.ratios | {"route": deviation}
     for place, finding in findings:
         peers[place].findings.append(finding)
 
 
-def _not_checked(inspected: list[Inspected], codes: tuple[str, ...], reason: str) -> None:
+def mark_unchecked(inspected: list[Inspected], codes: tuple[str, ...], reason: str) -> None:
     gaps = [NotChecked(code=code, reason=reason) for code in codes]
     for each in inspected:
         each.not_checked.extend(gaps)

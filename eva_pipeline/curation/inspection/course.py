@@ -7,8 +7,9 @@ from pydantic import BaseModel
 
 from eva_pipeline.base.arrays import Array
 from eva_pipeline.curation.inspection.first_frame import fresh_joints
-from eva_pipeline.curation.inspection.grippers import Point, gripper_courses
+from eva_pipeline.curation.inspection.grippers import gripper_courses
 from eva_pipeline.curation.inspection.motion import Motion, noise_of, widest_reach
+from eva_pipeline.curation.inspection.packed import Packed
 
 POSES = 20
 MIN_FRAMES = 5
@@ -31,7 +32,8 @@ class Course(BaseModel, frozen=True, ser_json_bytes="base64", val_json_bytes="ba
     """Along the way. 0 if the robot stays where it is."""
     frames_under_way: float
     full_turn: float
-    grippers: dict[str, list[Point]]
+    grippers: dict[str, Packed]
+    """Rows of a frame and a value."""
 
     @classmethod
     def of(cls, motion: Motion) -> Self | None:

@@ -13,6 +13,10 @@ from eva_pipeline.base import wording
 from eva_pipeline.base.arrays import Array
 from eva_pipeline.base.documents import Row
 from eva_pipeline.curation.inspection.course import Course
+from eva_pipeline.curation.inspection.execution import Execution
+from eva_pipeline.curation.inspection.look import Look
+from eva_pipeline.curation.inspection.scene_checks import Scene
+from eva_pipeline.curation.inspection.tracking import Tracking
 from eva_pipeline.model.codes import Code, Severity
 from eva_pipeline.model.edits import Edits
 from eva_pipeline.model.finding import MAX_ALIKE, Finding
@@ -50,6 +54,15 @@ class NotChecked(BaseModel, frozen=True):
 Outcome = Finding | NotChecked
 
 
+class Resemblance(BaseModel, frozen=True):
+    """Of an unreviewed take, to those that reviewers have failed."""
+
+    suspicion: float
+    """From 0 to 1. Over a half, it is more like the failed takes than the passed ones."""
+    like: list[int]
+    why: str
+
+
 class Inspected(BaseModel):
     episode_index: int
     findings: list[Annotated[Finding, PlainValidator(_from_json), PlainSerializer(to_json)]]
@@ -59,11 +72,19 @@ class Inspected(BaseModel):
     """Of what the robot did, for finding duplicates. None if it did nothing."""
     non_finite: dict[str, NonFinite] = {}
     course: Course | None = None
+    execution: Execution | None = None
+    scene: Scene | None = None
+    tracking: Tracking | None = None
+    looks: dict[str, Look] = {}
+    """By camera."""
+    measured_fps: float | None = None
+    """As its timestamps have it."""
     idle_share: float = 0
-    route_deviation: float = 0
-    """From the task's usual route, in times the median episode's. 0 until it is compared."""
+    ratios: dict[str, float] = {}
+    """Its `time`, `path`, `roughness` and so on, in times the task's usual. Empty until it is compared."""
     suggested_trim: tuple[int, int] | None = None
     """The first frame to keep and the one after the last. None if there is nothing to cut."""
+    resemblance: Resemblance | None = None
     score: int = 100
     score_parts: dict[str, int] = {}
     """Each from 0 to 100. The score is their product, as shares of 100."""
@@ -85,6 +106,7 @@ def joined(ranges: list[tuple[Edits, Inspected]]) -> Inspected:
         not_checked=list(dict.fromkeys(gap for own in parts for gap in own.not_checked)),
         length=round(np.mean([own.length for own in parts])),
         digest=None,
+        tracking=parts[0].tracking,
         non_finite=max((own.non_finite for own in parts), key=len),
         idle_share=float(np.mean([own.idle_share for own in parts])),
     )

@@ -72,8 +72,7 @@ def _travels(courses: list[Course]) -> dict[str, float]:
     seen = defaultdict(list)
     for course in courses:
         for name, points in course.grippers.items():
-            values = [value for _, value in points]
-            seen[name].append(max(values) - min(values))
+            seen[name].append(float(np.ptp(points[:, 1])))
     # The upper quartile, since each of two hands may do the task half of the time.
     wide = {
         name: float(np.quantile(travels + [0] * (len(courses) - len(travels)), 0.75))
@@ -93,6 +92,6 @@ def _strokes(course: Course, travels: dict[str, float]) -> list[int]:
     hands: dict[str, list[int]] = {}
     for name, travel in travels.items():
         side = next((side for side in SIDES if side in name.lower()), "")
-        turns = turning_frames(course.grippers.get(name, ()), STROKE_OF_TRAVEL * travel)
+        turns = turning_frames(course.grippers.get(name, np.zeros(0)).tolist(), STROKE_OF_TRAVEL * travel)
         hands[side] = max(hands.get(side, []), turns, key=len)
     return sorted(frame for turns in hands.values() for frame in turns)

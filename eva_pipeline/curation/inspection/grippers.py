@@ -15,7 +15,7 @@ Point = tuple[int, float]
 """A frame, and a gripper's value there."""
 
 
-def gripper_courses(motion: Motion) -> dict[str, list[Point]]:
+def gripper_courses(motion: Motion) -> dict[str, Array]:
     """For each gripper its start, turns and end. Only the other episodes tell how wide a real stroke is."""
     courses = {}
     for name, values in _channels(motion).items():
@@ -26,8 +26,17 @@ def gripper_courses(motion: Motion) -> dict[str, list[Point]]:
         kept = [points[0]]
         for start, end in zip([1, *turns], [*turns, len(values)], strict=True):
             kept.append(max(points[start - 1 : end - 1], key=lambda point: abs(point[1] - kept[-1][1])))
-        courses[name] = [(frame, round(value, 5)) for frame, value in [*kept, points[-1]]]
+        courses[name] = np.array([*kept, points[-1]]).clip(-1e9, 1e9).astype(np.float32)
     return courses
+
+
+def grasp_frames(motion: Motion) -> list[int]:
+    """The frame at which the longest hold between two strokes of the widest gripper begins, if it has any."""
+    values = max(_channels(motion).values(), key=np.ptp, default=np.zeros(1))
+    if np.ptp(values) < MIN_GRIPPER_TRAVEL:
+        return []
+    strokes = np.flatnonzero(np.diff(values > (values.min() + values.max()) / 2)) + 1
+    return [int(strokes[np.diff(strokes).argmax() if len(strokes) > 1 else 0])]
 
 
 def turning_frames(points: Iterable[Point], swing: float) -> list[int]:
@@ -38,7 +47,7 @@ def turning_frames(points: Iterable[Point], swing: float) -> list[int]:
         rises = direction <= 0 and value - low > swing
         falls = direction >= 0 and high - value > swing
         if rises or falls:
-            turns.append(frame)
+            turns.append(int(frame))
             low, high, direction = value, value, 1 if rises else -1
     return turns
 

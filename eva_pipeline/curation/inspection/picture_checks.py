@@ -13,6 +13,7 @@ from eva_pipeline.base.arrays import Array, runs
 from eva_pipeline.base.errors import DatasetError, FileError
 from eva_pipeline.curation.inspection.findings import NotChecked, Outcome, found, span
 from eva_pipeline.curation.inspection.motion import Motion
+from eva_pipeline.media.pictures import Preview
 from eva_pipeline.model.codes import Code
 from eva_pipeline.model.finding import Finding
 
@@ -26,6 +27,10 @@ MIN_FROZEN_FRAMES = 4
 CERTAIN_OVER_FROZEN = 3
 STUTTER_WINDOW_SEC = 2
 STEP_SEC = 0.05
+# In grey levels, of the whole picture.
+LEAST_BUSY = 0.3
+HELD_OF_BUSY = 0.2
+MIN_BUSY_FRAMES = 20
 # The slowest step of a steady movement, as a share of the fastest near it.
 STEADY = 0.2
 
@@ -41,13 +46,16 @@ class Trace:
     is_repeat: Array
     error: str | None
     """Why decoding stopped, if it did."""
+    ends: tuple[Array, Array] | None
+    """Its first and its last picture."""
 
     @classmethod
-    def of(cls, pictures: Iterable[Array]) -> Self:
+    def of(cls, previews: Iterable[Preview]) -> Self:
         rows, recent, error = [], deque[Array](maxlen=2), None
+        first = last = None
         try:
-            for grey in pictures:
-                picture = grey.astype(np.int16)
+            for last in previews:
+                picture, first = last.grey.astype(np.int16), last.picture() if first is None else first
                 if recent and recent[-1].shape != picture.shape:
                     raise DatasetError("the picture changes size")
                 changes = [np.abs(picture - earlier) for earlier in recent] or [np.ones(1)]
@@ -58,7 +66,17 @@ class Trace:
         except DatasetError as failure:
             error = failure.cause if isinstance(failure, FileError) else str(failure)
         brightest, change, mean_change, is_repeat = np.array(rows, float).reshape(-1, 4).T
-        return cls(brightest, change, mean_change, is_repeat > 0, error)
+        ends = None if first is None or last is None or error else (first, last.picture())
+        return cls(brightest, change, mean_change, is_repeat > 0, error, ends)
+
+    @property
+    def held_share(self) -> float | None:
+        """Of the frames amid movement, those that only repeat the one before. None if they are few."""
+        near = sliding_window_view(np.pad(self.mean_change, 3), 3).max(axis=1)
+        around = np.minimum(near[:-4], near[4:])
+        is_busy = around > max(LEAST_BUSY, np.quantile(around, 0.5))
+        is_held = self.mean_change < HELD_OF_BUSY * around
+        return float(is_held[is_busy].mean()) if is_busy.sum() >= MIN_BUSY_FRAMES else None
 
 
 def picture_outcomes(

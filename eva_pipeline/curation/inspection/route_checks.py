@@ -10,12 +10,10 @@ from eva_pipeline.base.arrays import Array
 from eva_pipeline.curation.inspection.course import POSES, Course, stacked
 from eva_pipeline.curation.inspection.findings import found
 from eva_pipeline.curation.inspection.grasp_checks import Grasps
-from eva_pipeline.curation.inspection.usual import MIN_PEERS, if_rare, spread
+from eva_pipeline.curation.inspection.usual import MIN_PEERS, SAMPLE, if_rare, spread
 from eva_pipeline.model.codes import Code
 from eva_pipeline.model.finding import Finding
 
-# So many episodes tell what is usual as well as thousands do.
-SAMPLE = 500
 SPREADS = 4
 LEAST_OF_REACH = 0.2
 MOST_ODD_ENDINGS = 1 / 4
@@ -69,7 +67,9 @@ class Routes:
         """It goes the usual way but not all of it, and the joints or the grippers show what is left."""
         is_unfinished = (self.end_deviation > 1) | grasps.has_too_few | if_rare(grasps.ends_otherwise)
         stops_early = (self.share_done < NEARLY_ALL) & (self.share_of_distance < 1)
-        return np.asarray(if_rare(is_unfinished & stops_early) | if_rare(self.is_far_too_short))
+        # One that grasps as often as the others, and ends where they do, has found a shorter way.
+        is_too_short = self.is_far_too_short & (is_unfinished | (not any(grasps.strokes)))
+        return np.asarray(if_rare(is_unfinished & stops_early) | if_rare(is_too_short))
 
     def findings(self, grasps: Grasps, lengths: list[int]) -> Iterator[tuple[int, Finding]]:
         """Each with its episode's place in the list."""

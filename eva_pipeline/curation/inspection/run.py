@@ -21,12 +21,20 @@ from eva_pipeline.catalog.summaries import Summaries, read_summaries, summary_ke
 from eva_pipeline.curation.inspection.activity import is_active, suggested_trim
 from eva_pipeline.curation.inspection.comparison import compare_courses, compare_digests, compare_lengths
 from eva_pipeline.curation.inspection.course import Course
+from eva_pipeline.curation.inspection.dataset_facts import drop_common_stutter
+from eva_pipeline.curation.inspection.demonstrations import compare_demonstrations
+from eva_pipeline.curation.inspection.execution import Execution
 from eva_pipeline.curation.inspection.findings import Inspected, NotChecked, Outcome, found, joined, to_json
+from eva_pipeline.curation.inspection.look import Look
 from eva_pipeline.curation.inspection.motion import Motion, unknown_names
 from eva_pipeline.curation.inspection.non_finite_checks import compare_missing_channels, non_finite_findings
 from eva_pipeline.curation.inspection.picture_checks import Trace, picture_outcomes
+from eva_pipeline.curation.inspection.resemblance import add_resemblances
+from eva_pipeline.curation.inspection.rig import RigSample, Timeline
+from eva_pipeline.curation.inspection.scene_checks import Scene
 from eva_pipeline.curation.inspection.score import scored
 from eva_pipeline.curation.inspection.signal_checks import signal_outcomes
+from eva_pipeline.curation.inspection.tracking import Tracking, measured_fps
 from eva_pipeline.curation.skipping import is_flagged_by_others
 from eva_pipeline.model import layout
 from eva_pipeline.model.codes import Code
@@ -49,6 +57,7 @@ def inspect_dataset(dataset: Source, rules: Inspection, workers: Workers) -> lis
     if unknown := unknown_names(dataset.info, rules):
         log.warning("[inspection] names %s, which %s does not have.", ", ".join(unknown), dataset.name)
     inspected = among_others(_each_alone(dataset, dataset.episodes, rules, workers), dataset.rows, rules)
+    add_resemblances(inspected, dataset.rows)
     summaries = summarize(zip(with_ids(dataset).episodes, inspected, strict=True))
     write_summaries(dataset.root, Inspector(dataset.info, rules).key, summaries)
     return inspected
@@ -88,8 +97,17 @@ def summarize(inspected: Iterable[tuple[Episode, Inspected]]) -> Summaries:
             "score_parts": each.score_parts,
             "findings": list(map(to_json, each.findings)),
         }
+        | ({"resemblance": each.resemblance.model_dump()} if each.resemblance else {})
         for episode, each in inspected
     }
+
+
+def rig_timeline(dataset: Source, inspected: Sequence[Inspected]) -> Timeline:
+    tasks = {row.index: tuple(row.tasks) for row in dataset.rows}
+    own = (each for each in inspected if each.length)
+    return Timeline(
+        [RigSample(e.episode_index, tasks[e.episode_index], e.tracking, e.looks, e.measured_fps) for e in own]
+    )
 
 
 def inspection_stamp(raw: Path) -> object:
@@ -127,7 +145,7 @@ class Inspector:
         try:
             length = len(episode.usable_table())
         except DatasetError as error:
-            length, motion, non_finite = 0, None, {}
+            length, motion, non_finite, traces = 0, None, {}, {}
             outcomes: list[Outcome] = [
                 found(Code.unreadable_table, None, str(Finding.of_error(episode.root, error, episode.file))),
                 NotChecked(code="all", reason="there is no table"),
@@ -135,10 +153,11 @@ class Inspector:
         else:
             numbers = numeric(episode.columns())
             motion, non_finite = Motion.of(numbers, self._info, self._rules), find_non_finite(numbers)
+            traces = _traces(episode)
             outcomes = [
                 *non_finite_findings(non_finite, self._rules),
                 *signal_outcomes(numbers, motion),
-                *_camera_outcomes(episode, length, motion),
+                *_camera_outcomes(episode, traces, length, motion),
             ]
         inspected = Inspected(
             episode_index=episode.index,
@@ -147,12 +166,16 @@ class Inspector:
             length=length,
             non_finite=non_finite,
             digest=_digest(motion) if motion else None,
+            looks={camera: look for camera, trace in traces.items() if (look := _look(trace))},
         )
         if motion and motion.state:
             active = is_active(motion)
             inspected.suggested_trim = suggested_trim(motion, active)
             inspected.idle_share = float(1 - active.mean())
-            inspected.course = Course.of(motion)
+            inspected.course, inspected.execution = Course.of(motion), Execution.of(motion)
+            inspected.scene, inspected.tracking = Scene.of(numbers, self._info, motion), Tracking.of(motion)
+        if motion:
+            inspected.measured_fps = measured_fps(numbers)
         return inspected
 
     def _cache(self, episode: Episode) -> Path | None:
@@ -164,12 +187,25 @@ class Inspector:
         return cache_path(episode.root, "inspection", key)
 
 
-def _camera_outcomes(episode: Episode, length: int, motion: Motion) -> Iterator[Outcome]:
-    traces = {}
+def _traces(episode: Episode) -> dict[str, Trace]:
+    """The one pass over its pictures."""
+    tracks = episode.cameras().items()
+    return {
+        key: Trace.of(own.previews(TRACE_WIDTH)) for key, own in tracks if (episode.root / own.file).is_file()
+    }
+
+
+def _look(trace: Trace) -> Look | None:
+    if trace.ends is None or trace.ends[0].shape[2:] != (3,) or trace.ends[0].dtype != np.uint8:
+        return None
+    return Look.of(*trace.ends, trace.held_share)
+
+
+def _camera_outcomes(
+    episode: Episode, traces: dict[str, Trace], length: int, motion: Motion
+) -> Iterator[Outcome]:
     for camera, track in episode.cameras().items():
-        if (episode.root / track.file).is_file():
-            traces[camera] = Trace.of(track.brightness(TRACE_WIDTH))
-        else:
+        if camera not in traces:
             yield found(Code.missing_video, None, f"{track.file} is missing")
     if not traces:
         for code in ("black_camera", "frozen_camera", "camera_stutter"):
@@ -191,6 +227,8 @@ def among_others(
     compare_digests(compared)
     compare_missing_channels(compared, rules)
     compare_courses(compared, tasks)
+    compare_demonstrations(compared, episodes)
+    drop_common_stutter(compared)
     flagged = {episode.index for episode in episodes if is_flagged_by_others(episode)}
     return [scored(each, is_flagged=each.episode_index in flagged) for each in compared]
 

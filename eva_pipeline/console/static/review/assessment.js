@@ -45,7 +45,10 @@ export function Score({ review, episode }) {
   return html`
     <div id="score" class="bar" title="The score is the product of its parts">
       <b class=${toneOf(episode.score)}>Score ${episode.score}</b>${Object.entries(episode.score_parts).map(part)}
-    </div>`;
+    </div>
+    ${!episode.verdict && episode.resemblance?.suspicion > 0.5 && html`
+      <div id="resemblance" class="dim">
+        Like the failed ${episode.resemblance.like.join(" and ")}, in ${episode.resemblance.why}.</div>`}`;
 }
 
 const toneOf = (score) => (score <= 20 ? "red" : score <= 80 ? "warn" : "good");

@@ -3,7 +3,7 @@
 import { update } from "../store.js";
 import { codesOf, episodesOf, severityOf } from "./episodes.js";
 
-// Inspection scores a red episode 20 at most, one with a warning 80 at most, and any other 81 at least.
+// Inspection scores a red episode 20 at most, one with a warning that matters 80 at most, and any other 81 at least.
 const RANK_OF_RED = 20;
 const RANK_OF_UNINSPECTED = 80.5;
 
@@ -91,6 +91,8 @@ function matching({ filter, facets, search }, episodes, keptKey) {
 }
 
 function rankOf(episode) {
-  const rank = episode.score ?? RANK_OF_UNINSPECTED;
+  // Once there are verdicts to learn from, they order all that is not red. The score is part of that.
+  const learnt = episode.resemblance && 100 - (100 - RANK_OF_RED) * episode.resemblance.suspicion;
+  const rank = learnt ?? episode.score ?? RANK_OF_UNINSPECTED;
   return severityOf(episode) === "red" || episode.subset === "blocked" ? Math.min(rank, RANK_OF_RED) : rank;
 }

@@ -1,0 +1,1 @@
+"""Whether inspection chooses takes that train a better policy. It needs Meta-World: `make bench-policy`."""
