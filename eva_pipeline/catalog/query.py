@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from eva_pipeline.base import wording
 from eva_pipeline.base.errors import SettingsError
-from eva_pipeline.catalog.editing import kept_length
+from eva_pipeline.catalog.editing import kept_length, outcome_of
 from eva_pipeline.catalog.matching import with_ids
 from eva_pipeline.catalog.mix import Mix
 from eva_pipeline.catalog.summaries import read_summaries, summary_key
@@ -34,7 +34,7 @@ COLUMNS: dict[str, Callable[[Episode], object]] = {
     "verdict": lambda episode: normal_word(episode.row.fields.get("qc_verdict")),
     "qc_verdict": lambda episode: normal_word(episode.row.fields.get("qc_verdict")),
     "qc_note": lambda episode: episode.row.note,
-    "outcome": lambda episode: episode.row.outcome,
+    "outcome": outcome_of,
     "split": lambda episode: episode.row.split,
     "subtask_confidence": lambda episode: episode.row.subtask_confidence,
     "source_dataset": lambda episode: episode.origin,

@@ -10,8 +10,8 @@ from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.base.tables import to_column
 from eva_pipeline.catalog.digests import read_table, stat_of, update_table
 from eva_pipeline.model.episode import Episode
-from eva_pipeline.model.labels import HAS_OUTCOME
 from eva_pipeline.model.meanings.ending import SUCCESS_FLAGS
+from eva_pipeline.model.meanings.known_outcome import HAS_OUTCOME
 from eva_pipeline.model.row import FAILURE, SUCCESS
 from eva_pipeline.model.source import Source
 

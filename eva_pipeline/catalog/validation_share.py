@@ -125,11 +125,21 @@ def _splits(
             _is_accepted(each) and (counted is None or each.index in counted),
             sides[each.index] != TRAIN if each.index in sides else None,
             each.index in fixed,
+            _cut_from(each.unedited),
         )
         for each, key in zip(episodes, keys_of(source, episodes), strict=True)
     ]
     held_out = choose_held_out(candidates, share)
     return {each.index: VAL if each.index in held_out else TRAIN for each in episodes} | fixed
+
+
+def _cut_from(stored: Episode) -> tuple[object, ...] | None:
+    row = stored.row.fields
+    for prefix in ("original_", "source_"):
+        if f"{prefix}frames" in row:
+            index = row.get(f"{prefix}episode_index", stored.index)
+            return stored.root, str(row.get(f"{prefix}dataset")), str(index)
+    return None
 
 
 def _found(finder: Finder, values: Iterable[tuple[EpisodeRef, Value]]) -> dict[int, Value]:

@@ -7,12 +7,15 @@ from eva_pipeline.base.batch import batch
 from eva_pipeline.model import layout
 from eva_pipeline.model.frame_map import FrameMap
 from eva_pipeline.model.labels import (
-    HAS_OUTCOME,
     OUTCOME_COLUMNS,
+    SUB_TASKS,
     LabelColumns,
+    fields_of,
     scalar_feature,
     with_subtasks,
 )
+from eva_pipeline.model.meanings import sarm
+from eva_pipeline.model.meanings.known_outcome import HAS_OUTCOME
 from eva_pipeline.model.meanings.subtask_index import SUBTASK_INDEX
 from eva_pipeline.model.plan import PlannedDataset, PlannedEpisode
 from eva_pipeline.model.row import SUBTASKS, EpisodeRow
@@ -24,13 +27,17 @@ from eva_pipeline.model.subtasks import Subtask, keeps_its_language, subtasks_of
 class Labelling:
     subtasks: bool
     outcomes: bool = False
-    as_columns: bool = True
-    """An import has them in its rows alone, so that episodes without any can be appended."""
+    adds_column: bool = True
+    """An import adds none for subtasks, so that episodes without any can be appended."""
 
 
 def has_subtasks(source: Source) -> bool:
-    """Whether someone has labelled any. Until then, a source's own stay in the form that they have."""
-    return any(SUBTASKS in row.edit for row in source.rows)
+    """Whether someone has labelled any, here or before an import or export.
+
+    Until then, a source's own stay in the form that they have.
+    """
+    as_we_write_them = fields_of([SUB_TASKS, sarm.DENSE])
+    return any(SUBTASKS in row.edit or as_we_write_them <= row.fields.keys() for row in source.rows)
 
 
 def with_labels(plan: PlannedDataset, source: Source, labelling: Labelling) -> PlannedDataset:
@@ -55,7 +62,7 @@ def with_labels(plan: PlannedDataset, source: Source, labelling: Labelling) -> P
             )
             for each in plan.episodes
         ]
-    has_column = labelling.subtasks and labelling.as_columns
+    has_column = labelling.subtasks and labelling.adds_column
     return replace(
         plan, info=info, episodes=episodes, has_subtasks=has_column, left_behind=plan.left_behind | replaced
     )
@@ -89,13 +96,7 @@ def _labelled(episode: PlannedEpisode, source: Source, labelling: Labelling) -> 
             elif start in frames.trimmed:
                 losses.append(f"no frame is left of the subtask {text!r}")
         row = with_subtasks(row, episode.source.unedited.row, subtasks, episode.info.fps)
-    has_columns = labelling.as_columns and (labelling.subtasks or labelling.outcomes)
     outcome = EpisodeRow(0, row).outcome if labelling.outcomes else None
-    labels = (
-        LabelColumns(
-            subtasks, labelling.outcomes, outcome, labelling.subtasks and keeps_its_language(episode.source)
-        )
-        if has_columns
-        else None
-    )
+    keeps_language = labelling.subtasks and keeps_its_language(episode.source, episode.source.edits)
+    labels = LabelColumns(subtasks, labelling.outcomes, outcome, keeps_language)
     return replace(episode, row=row, labels=labels, losses=losses)

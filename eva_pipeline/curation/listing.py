@@ -11,12 +11,12 @@ from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.catalog.decisions.changes import as_typed
 from eva_pipeline.catalog.decisions.frames import ranges_text
-from eva_pipeline.catalog.editing import kept_length
+from eva_pipeline.catalog.editing import kept_length, outcome_of
 from eva_pipeline.catalog.query import Inspection, matching
 from eva_pipeline.curation.inspection.findings import Inspected
 from eva_pipeline.curation.inspection.run import Inspector, among_others
 from eva_pipeline.model.codes import Severity
-from eva_pipeline.model.decisions import ISSUES, PAUSES, QUALITY
+from eva_pipeline.model.decisions import ISSUES, QUALITY
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.properties import properties_of
 from eva_pipeline.model.row import INSPECTION
@@ -108,8 +108,8 @@ def described(source: Source, episode: Episode, rule: SplitRule, inspected: Insp
         "trim": decisions["trim"] or None,
         "split": row.split,
         "subset": rule.subset(row).value,
-        "outcome": row.outcome,
-        "pauses": ranges_text(row.edit.get(PAUSES, [])) or None,
+        "outcome": outcome_of(episode),
+        "pauses": ranges_text([frame for pause in episode.edits.pauses for frame in pause]) or None,
         "subtasks": listed_subtasks(source, episode),
         "subtask_confidence": row.subtask_confidence,
         "is_proposed": row.is_proposed,

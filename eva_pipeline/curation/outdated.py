@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from eva_pipeline.curation.labelling import has_subtasks
 from eva_pipeline.model import layout
 from eva_pipeline.model.info import FIELD_KINDS, Info
 from eva_pipeline.model.meanings.sarm import PROPORTION_FILES
 from eva_pipeline.model.meanings.subtask_index import SUBTASK_INDEX
 from eva_pipeline.model.meanings.unknown import Moves, outdated_columns, outdated_fields
-from eva_pipeline.model.row import SUBTASKS
 from eva_pipeline.model.scan import Scan
 from eva_pipeline.model.side_tables import outdated_files
 from eva_pipeline.model.source import Source
@@ -32,7 +32,7 @@ class Outdated:
         if source.has_metadata and numbers != list(range(source.episode_count)):
             moves |= Moves.EPISODES
         info, files = source.info, outdated_files(source, moves)
-        if any(SUBTASKS in row.edit for row in source.rows):
+        if has_subtasks(source):
             files += (file for file in PROPORTION_FILES if file in source.side_files.whole)
         fields = outdated_fields(info.fields, info, moves, of_dataset=True)
         return cls(moves, outdated_columns(info, moves), fields, files)

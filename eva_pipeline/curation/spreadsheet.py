@@ -235,6 +235,9 @@ def _change(source: Source, episode: Episode, row: SheetRow, path: Path) -> Chan
     task: str | list[str] | None = typed.get("task")
     if task and typed["task"].count(" / ") == typed.get("trim", listed["trim"] or "").count(","):
         task = typed["task"].split(" / ")
+    elif task and " / " in task and episode.edits.range_tasks:
+        cause = "its task has another number of parts than it has ranges. Give them with edit --task."
+        raise FileError(path, cause, f"line {row.line}")
     return Change(
         episode.index,
         decision,

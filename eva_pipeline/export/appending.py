@@ -9,13 +9,16 @@ from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.editing import edited, kept_length
 from eva_pipeline.catalog.keys import keys_of, read_key, read_thorough_key
 from eva_pipeline.catalog.matching import Found, Matcher, find_ids, with_ids
+from eva_pipeline.catalog.mix_units import unit_differences
 from eva_pipeline.catalog.snapshot import locked_snapshot
 from eva_pipeline.curation.carrying import Carried, carry
 from eva_pipeline.formats.foreign.recording import Recording
 from eva_pipeline.model import forms
+from eva_pipeline.model.depth import DEPTH_UNIT, camera_info
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.info import Info
 from eva_pipeline.model.key import EpisodeKey, Match, match_keys
+from eva_pipeline.model.plan import PlannedDataset
 from eva_pipeline.model.roles import channel_names
 from eva_pipeline.model.row import CONTENT_SHA256
 from eva_pipeline.model.scan import Scan
@@ -105,11 +108,17 @@ def _possible_forms(scans: Sequence[Scan], raw: Source) -> list[list[Episode]]:
     return found
 
 
-def require_fit(new: Info, raw: Source) -> None:
-    if differences := list(_differences(new, raw.info)):
+def require_fit(new: PlannedDataset, raw: Source) -> None:
+    if differences := list(_differences(new.info, raw.info)):
         raise DatasetError(
             f"The new episodes do not fit {raw.root}:\n{wording.listing(differences)}\nNothing was added. "
             "Give the map and the options that it was imported with, or import into a new dataset."
+        )
+    sources = {raw.name: list(raw.episodes), "the new episodes": [each.source for each in new.episodes]}
+    if difference := next(unit_differences(sources, raw.info, {}), None):
+        raise DatasetError(
+            f"Nothing was added to {raw.root}. Import into a new dataset, and merge the two. "
+            f"The lines below are for that mix, since {difference}"
         )
 
 
@@ -135,6 +144,9 @@ def _described(info: Info, name: str) -> str:
         return "missing"
     shape = list(forms.declared_shape(feature) or ())
     if name in info.cameras:
-        return f"{feature['dtype']} {shape[1:] if forms.has_channels_first(feature) else shape[:2]}"
+        size = shape[1:] if forms.has_channels_first(feature) else shape[:2]
+        quantizer = info.quantizers.get(name)
+        unit = " in metres" if camera_info(feature).get(DEPTH_UNIT) == "m" else ""
+        return f"{feature['dtype']} {size}{unit} {quantizer.to_info() if quantizer else ''}".strip()
     names = channel_names(feature) if shape != [1] else None
     return f"{forms.declared_dtype(feature)} {shape} {', '.join(names or [])}".strip()

@@ -202,7 +202,7 @@ def _import(
         return done
     plan, folder = _plan(replace(validation, source=tidy), new), work / "dataset"
     if raw:
-        appending.require_fit(plan.info, raw)
+        appending.require_fit(plan, raw)
     report = _write_and_verify(tidy, plan, folder, workers)
     repairs, said = (
         [*repairs, *validation.repairs, *encodings(plan.episodes)],
@@ -249,7 +249,7 @@ def _plan(validation: Validation, scans: list[Scan]) -> PlannedDataset:
     runs = [name for name, _ in groupby(scan.episode.row.split for scan in scans)]
     ordered = scans if len(set(runs)) == len(runs) else in_splits(validation.source, scans)
     plan = plan_dataset(validation, ordered, Outdated.of(validation.source, ordered), keep_task_indices=True)
-    plan = with_labels(plan, validation.source, Labelling(has_subtasks(validation.source), as_columns=False))
+    plan = with_labels(plan, validation.source, Labelling(has_subtasks(validation.source), adds_column=False))
     plan = replace(plan, episodes=[replace(episode, row=_row(episode)) for episode in plan.episodes])
     plan = replace(plan, relative_actions=relative_actions(validation.source)[0])
     return plan.for_format(

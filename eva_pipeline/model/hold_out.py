@@ -3,7 +3,7 @@
 import heapq
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 from eva_pipeline.base.fingerprint import value_sha256
@@ -20,13 +20,17 @@ class Candidate:
     """Where it has been so far. None if nowhere yet."""
     is_fixed: bool = False
     """Whether it must stay there: a person has said so, or an export has had it."""
+    cut_from: Hashable = None
+    """The take that an import or export has cut it out of, if one has."""
 
 
-def duplicates(candidates: Iterable[Candidate]) -> list[list[Candidate]]:
-    """In groups that have one state and one action. Episodes in which nothing moves are each alone."""
+def duplicates(candidates: list[Candidate]) -> list[list[Candidate]]:
+    """In groups that have one state and one action, or are of one take. Still episodes are each alone."""
     groups: dict[object, list[Candidate]] = defaultdict(list)
+    takes = {each.key.digest: each.cut_from for each in candidates if each.cut_from}
     for each in candidates:
-        groups[each.key.digest if each.key.motion else each.index].append(each)
+        content = takes.get(each.key.digest, each.key.digest) if each.key.motion else each.index
+        groups[each.cut_from or content].append(each)
     return list(groups.values())
 
 

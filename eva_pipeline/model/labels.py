@@ -8,11 +8,12 @@ import pyarrow as pa
 from eva_pipeline.base.documents import Row
 from eva_pipeline.base.tables import one_number_a_row, to_column, with_lists, with_values
 from eva_pipeline.model.meanings import sarm
+from eva_pipeline.model.meanings.known_outcome import HAS_OUTCOME
 from eva_pipeline.model.meanings.persistent_language import LANGUAGE_PERSISTENT, SUBTASK
 from eva_pipeline.model.row import CONFIDENCE, SUBTASKS, SUCCESS, EpisodeRow
 from eva_pipeline.model.subtasks import SUBTASK_TEXT, Subtask
 
-DONE, SUCCEEDED, REWARD, HAS_OUTCOME = "next.done", "next.success", "next.reward", "has_outcome"
+DONE, SUCCEEDED, REWARD = "next.done", "next.success", "next.reward"
 OUTCOME_COLUMNS = {DONE: "bool", SUCCEEDED: "bool", REWARD: "float32", HAS_OUTCOME: "bool"}
 SUB_TASKS = "sub_tasks"
 TURN = pa.struct(

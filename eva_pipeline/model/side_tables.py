@@ -26,7 +26,7 @@ UNREADABLE_TABLES = (
     *(".xlsx", ".xls", ".ods", ".db", ".sqlite", ".feather", ".arrow"),
     *(".pkl", ".pickle", ".npy", ".npz", ".pt", ".h5", ".hdf5", ".gz", ".zip"),
 )
-NAMED_EPISODE = re.compile(r"episodes?[_ :#=]*(index|\d)", re.IGNORECASE)
+NAMED_EPISODE = re.compile(r"episodes?[_ :#=]*(index|id\b|\d)", re.IGNORECASE)
 KNOWN = re.compile(r"modality\.json|subtasks\.parquet|(README|LICEN[CS]E|NOTICE|CITATION).*", re.IGNORECASE)
 EVERYTHING = Moves.FRAMES | Moves.EPISODES
 
@@ -55,8 +55,8 @@ class SideFile:
             return cls(path, None, EVERYTHING)
         if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
             is_keyed_by_number = any(key.isdigit() for key in _keys(rows))
-            keys = [*number_keys(rows), *filter(NAMED_EPISODE.search, _keys(rows))]
-            return cls(path, None, EVERYTHING if is_keyed_by_number else by_name | depends_on(keys, info))
+            moves = by_name | depends_on(list(number_keys(rows)), info) | _naming_episodes(rows)
+            return cls(path, None, EVERYTHING if is_keyed_by_number else moves)
         is_text = suffix in DELIMITERS
         names = {name for row in rows for name in (row if is_text else number_keys(row))}
         for column in ("episode_index", *info.declared_as(FieldKind.EPISODE)):
@@ -65,7 +65,8 @@ class SideFile:
                 own = depends_on(names - {column}, info, of_dataset=False)
                 return cls(path, column, own)
         names |= {name for row in rows for name in row if "episode" in name}
-        return cls(path, None, by_name | depends_on(names, info))
+        undeclared = [{name: row[name] for name in row.keys() - kinds.keys()} for row in rows]
+        return cls(path, None, by_name | depends_on(names, info) | _naming_episodes(undeclared))
 
     def write_part(self, target: Path, numbers: dict[int, list[int]]) -> None:
         """The rows of those episodes, each with its new number. A take may have become several."""
@@ -128,6 +129,11 @@ def read_rows(path: Path) -> object:
 def episode_number(cell: object) -> int | None:
     is_typed = isinstance(cell, str) and re.fullmatch(r"\s*\d{1,9}(\.0*)?\s*", cell)
     return whole_number(float(str(cell)) if is_typed else cell)
+
+
+def _naming_episodes(document: object) -> Moves:
+    """By any key or value, as in `episode_id` or `episode_000003.parquet`."""
+    return Moves.EPISODES if NAMED_EPISODE.search(str(document)) else Moves.NOTHING
 
 
 def _keys(document: object) -> list[str]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from eva_pipeline.base.documents import Row
 from eva_pipeline.base.tables import to_column
+from eva_pipeline.model.edits import Edits
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.meanings import sarm, spans
 from eva_pipeline.model.meanings.persistent_language import LANGUAGE_PERSISTENT, subtask_of_each_frame
@@ -41,11 +42,15 @@ def subtasks_of(episode: Episode, numbered: dict[int, str]) -> list[Subtask]:
     return [each._replace(end=end) for each, end in zip(stated, ends, strict=True) if each.start < end]
 
 
-def keeps_its_language(episode: Episode) -> bool:
+def keeps_its_language(episode: Episode, edits: Edits) -> bool:
     """Whether its source's language column has subtasks, and nobody has given others."""
     stored = episode.unedited
     is_stated = LANGUAGE_PERSISTENT in stored.info.features and SUBTASKS not in stored.row.edit
-    return is_stated and any(_texts(stored, LANGUAGE_PERSISTENT, {}))
+    return (
+        is_stated
+        and LANGUAGE_PERSISTENT not in edits.dropped
+        and any(_texts(stored, LANGUAGE_PERSISTENT, {}))
+    )
 
 
 def runs_of(texts: Sequence[str | None]) -> list[Subtask]:

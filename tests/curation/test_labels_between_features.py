@@ -1,6 +1,10 @@
 """Labels and ranges where they meet tags, imports, mixes and what a source already has."""
 
+import shutil
+
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from eva_pipeline import (
@@ -129,3 +133,89 @@ def test_a_mix_opens_when_its_query_no_longer_works_but_is_not_exported(tmp_path
     edit_episodes(raw, 0, properties={"operator": None})
     done("status", mix)
     assert "names 'operator', which no episode has" in refusal("export", mix)
+
+
+def test_an_import_of_a_relabelled_export_has_one_set_of_subtasks(tmp_path):
+    edit_episodes(raw := tables(tmp_path / "raw"), "all", subtasks={0: "old"})
+    again = shutil.copytree(export(raw, "lerobot_v21").accepted, tmp_path / "again")
+    edit_episodes(again, 1, subtasks={0: "reach", 10: "lift"})
+    done("import", again, imported := tmp_path / "imported")
+    assert pq.read_table(table_of(imported, 1))["subtask"].to_pylist() == ["reach"] * 10 + ["lift"] * 20
+
+
+def test_subtasks_that_were_imported_are_exported_frame_by_frame(tmp_path):
+    edit_episodes(raw := tables(tmp_path / "raw"), "all", subtasks={0: "reach", 10: "lift"})
+    done("import", raw, imported := tmp_path / "imported")
+    again = shutil.copytree(export(imported).accepted, tmp_path / "again")
+    without_language = merge_datasets(tmp_path / "mix", [again], drop=["language_persistent"])
+    export(without_language)
+    for source in (imported, without_language):
+        written = pq.read_table(table_of(export(source, "lerobot_v21").accepted, 0))
+        assert written["subtask"].to_pylist() == ["reach"] * 10 + ["lift"] * 20
+
+
+def test_a_success_that_a_trim_withdrew_is_not_listed_and_not_chosen(tmp_path):
+    edit_episodes(raw := tables(tmp_path / "raw", outcome="success"), 1, trim=":10")
+    assert [row["outcome"] for row in list_episodes(raw)] == ["success", None, "success"]
+    assert [row["episode_index"] for row in list_episodes(raw, where="outcome IS NULL")] == [1]
+
+
+def test_has_outcome_follows_a_decision_about_an_export(tmp_path):
+    edit_episodes(raw := tables(tmp_path / "raw"), 1, outcome="success")
+    again = shutil.copytree(export(raw, "lerobot_v21", keep_failures=True).accepted, tmp_path / "again")
+    edit_episodes(again, 0, outcome="success")
+    edit_episodes(again, 1, trim=":10")
+    accepted = export(again, "lerobot_v21").accepted
+    known = [set(pq.read_table(table_of(accepted, n))["has_outcome"].to_pylist()) for n in range(3)]
+    assert known == [{True}, {False}, {False}]
+
+
+def test_the_ranges_of_an_imported_take_are_held_out_together(tmp_path):
+    edit_episodes(raw := tables(tmp_path / "raw", 2), "all", trim="0:8,8:16,16:24,24:30")
+    done("import", raw, imported := tmp_path / "imported")
+    done("edit", imported, "all", "--validation", "0.3")
+    splits = [row["split"] for row in list_episodes(imported)]
+    assert sorted([set(splits[:4]), set(splits[4:])], key=sorted) == [{"train"}, {"val"}]
+
+
+def test_append_refuses_another_unit(tmp_path):
+    degrees = pa.array((57.3 * (state(0, 30) + 1)).tolist(), pa.list_(pa.float32()))
+    done("import", tables(tmp_path / "radians"), raw := tmp_path / "raw")
+    other = tables(tmp_path / "degrees", 1, columns={"action": degrees})
+    assert "other units or zeros in action" in refusal("import", other, raw, "--append")
+    assert len(list_episodes(raw)) == 3
+
+
+@pytest.mark.parametrize(
+    "table", ["episode_id,note\n0,secret\n", "file,note\nepisode_000000.parquet,secret\n"]
+)
+def test_a_table_that_names_episodes_otherwise_does_not_ship_a_rejected_ones_row(tmp_path, table):
+    set_verdict(raw := tables(tmp_path / "raw"), 0, "fail")
+    (raw / "meta/notes.csv").write_text(table)
+    assert not (export(raw).accepted / "meta/notes.csv").exists()
+
+
+def test_a_pause_that_a_trim_left_out_is_cut_again_once_the_trim_is_wider(tmp_path):
+    values = np.r_[np.arange(20), np.full(30, 20), np.arange(21, 41)][:, None].repeat(3, axis=1) / 30
+    columns = dict.fromkeys(
+        ("observation.state", "action"), pa.array(values.tolist(), pa.list_(pa.float32()))
+    )
+    done("edit", raw := tables(tmp_path / "raw", 1, length=70, columns=columns), 0, "--cut-pauses")
+    cut = list_episodes(raw)[0]["pauses"]
+    assert cut
+    for trim, pauses in ((":15", None), (":69", cut)):
+        edit_episodes(raw, 0, trim=trim)
+        assert list_episodes(raw)[0]["pauses"] == pauses
+
+
+def test_a_property_of_two_types_is_plain_text_in_the_episode_table(tmp_path):
+    edit_episodes(raw := tables(tmp_path / "raw"), 0, properties={"n": "007"})
+    edit_episodes(raw, 1, properties={"n": 7})
+    rows = pq.read_table(export(raw).accepted / "meta/episodes/chunk-000/file-000.parquet")
+    assert rows["n"].to_pylist() == ["007", "7", None]
+
+
+def test_a_sheet_whose_tasks_cannot_be_told_apart_is_refused(tmp_path):
+    done("edit", raw := tables(tmp_path / "raw"), 0, "--trim", "0:9,20:30", "--task", "a / b", "--task", "c")
+    (sheet := tmp_path / "sheet.csv").write_text("episode_index,task\n0,a / b / d\n")
+    assert "another number of parts" in refusal("qc", raw, "--from", sheet)

@@ -10,7 +10,7 @@ import pytest
 
 from eva_pipeline import EvaError, edit_episodes, merge_datasets, open_export
 from eva_pipeline.media.depth import Quantizer
-from tests.support.commands import answer, refusal
+from tests.support.commands import answer, done, refusal
 from tests.support.datasets import (
     CAMERAS,
     edit_json,
@@ -19,10 +19,11 @@ from tests.support.datasets import (
     make_dataset,
     picture,
     read_json,
+    table_of,
     video_of,
     write_video,
 )
-from tests.support.v3 import VIDEO
+from tests.support.v3 import VIDEO, set_columns
 
 DEPTH = "observation.images.depth"
 WALL_MM = 1000
@@ -183,3 +184,16 @@ def test_a_shard_is_decoded_as_early_as_its_source(tmp_path):
 def test_lance_is_refused_by_name(raw):
     edit_json(raw / "meta/info.json", storage_format="lance")
     assert "storage_format is lance" in refusal("export", raw)
+
+
+def test_append_refuses_depth_whose_codes_stand_for_other_distances(tmp_path):
+    done("import", with_depth(tmp_path / "near", 3)[0], raw := tmp_path / "raw")
+    far, _ = with_depth(tmp_path / "far", 10)
+    set_columns(table_of(far, 0), action=list(np.ones((8, 3), np.float32)))
+    assert "'video.depth_max': 10" in refusal("import", far, raw, "--append")
+
+
+def test_more_depth_episodes_than_are_sampled_verify_as_v21(tmp_path):
+    sources = [with_depth(tmp_path / f"day{day}", 3)[0] for day in range(6)]
+    accepted = export(merge_datasets(tmp_path / "mix", sources, fps=15), "lerobot_v21").accepted
+    assert read_json(accepted / "meta/stats.json")[DEPTH]["count"] == [24]

@@ -115,10 +115,13 @@ def with_decided(stored: Episode, decided: Decided, splits: dict[str, range]) ->
 def edits_of(decided: Row) -> Row:
     """The fields of `Edits` that those of the log give. Labels are not among them."""
     trim = decided.get(TRIM, ())
+    pauses = pairs(decided.get(PAUSES, ()))
+    if trim:  # The others stay in the log, for a wider trim.
+        pauses = tuple(own for own in pauses if any(a < own[0] and own[1] < b for a, b in pairs(trim)))
     edits = {
         "trim": trim and (trim[0], trim[-1]),
         "ranges": pairs(trim) if len(trim) > 2 else (),
-        "pauses": pairs(decided.get(PAUSES, ())),
+        "pauses": pauses,
         "task": decided.get(TASK),
         "range_tasks": tuple(own) if 2 * len(own := decided.get(RANGE_TASKS, ())) == len(trim) else (),
         "outcome": decided.get(OUTCOME),

@@ -9,13 +9,11 @@ from eva_pipeline.catalog.decisions.frames import parse_subtasks, parse_trim, ra
 from eva_pipeline.model.decisions import (
     NOTE,
     OUTCOME_ENDS,
-    PAUSES,
     RANGE_TASKS,
     SPLIT,
     TASK,
     TRIM,
     VERDICT,
-    pairs,
 )
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.properties import Value, checked_property
@@ -82,9 +80,6 @@ class Change:
         for name, value in (self.properties or {}).items():
             fields[PROPERTY + name] = checked_property(name, value)
         trim = (episode.row.edit | fields).get(TRIM) or []
-        if fields.get(TRIM) and (pauses := pairs((episode.row.edit | fields).get(PAUSES) or [])):
-            inside = (own for own in pauses if any(a < own[0] and own[1] < b for a, b in pairs(trim)))
-            fields[PAUSES] = [frame for own in inside for frame in own] or None
         if self.outcome is not None:
             fields[OUTCOME] = self._one_of((SUCCESS, FAILURE), "outcome", self.outcome)
             fields[OUTCOME_ENDS] = trim[1::2] if trim and fields[OUTCOME] else None

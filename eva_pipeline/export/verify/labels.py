@@ -7,12 +7,12 @@ from eva_pipeline.base.tables import Column, one_number_a_row
 from eva_pipeline.export.verify.expectation import Original
 from eva_pipeline.model.labels import (
     DONE,
-    HAS_OUTCOME,
     OUTCOME_COLUMNS,
     SUB_TASKS,
     forms_to_write,
 )
 from eva_pipeline.model.meanings import sarm
+from eva_pipeline.model.meanings.known_outcome import HAS_OUTCOME
 from eva_pipeline.model.meanings.persistent_language import (
     LANGUAGE_PERSISTENT,
     SUBTASK,
@@ -32,11 +32,12 @@ class LabelCheck:
     def subtask_faults(self, fps: float, *, needs_column: bool) -> Iterator[str]:
         expected, row, columns = self._subtasks(), self.row.fields, self.columns
         found: dict[str, list[str | None]] = {}
-        if needs_column and LANGUAGE_PERSISTENT in columns and not keeps_its_language(self.original.episode):
+        keeps_language = keeps_its_language(self.original.episode, self.original.edits)
+        if LANGUAGE_PERSISTENT in columns and not keeps_language:
             found[LANGUAGE_PERSISTENT] = subtask_of_each_frame(
                 columns[LANGUAGE_PERSISTENT], columns["timestamp"]
             )
-        if needs_column and SUBTASK_TEXT in columns:
+        if SUBTASK_TEXT in columns:
             found[SUBTASK_TEXT] = [text or None for text in columns[SUBTASK_TEXT]]
         if needs_column and not columns.keys() & {LANGUAGE_PERSISTENT, SUBTASK_TEXT}:
             yield "it has no column of subtasks"

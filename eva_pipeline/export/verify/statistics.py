@@ -106,7 +106,7 @@ def statistics_faults(
             continue  # The layout says so.
         present = {name: own for name, own in stated.items() if own.get("count") is not None}
         for camera in (key for key in cameras if key not in each[index]):
-            if summary := Summary.of_stated(present.get(camera)):
+            if summary := _of_stated_camera(present.get(camera), written.info, camera):
                 each[index] = each[index] | {camera: summary}
         expected = {
             name: summary for name, summary in each[index].items() if name not in {*left_out, RELATIVE_ACTION}
@@ -126,7 +126,7 @@ def statistics_faults(
         for key in unsampled
         if not written.statistics_files
         or key not in pooled
-        or pooled[key].shape != np.shape(stated[key].get("mean"))
+        or np.shape(stated[key].get("mean")) not in (pooled[key].shape, (3, 1, 1))
     }
     expected = {name: summary for name, summary in pooled.items() if name not in left_out | unknown}
     yield from _faults({name: own for name, own in stated.items() if name not in unknown}, expected)
@@ -135,6 +135,14 @@ def statistics_faults(
         if ranks is None or not _has_true_quantiles(stated[name], expected[name], ranks, is_widened):
             yield f"the quantiles of {name} are not those of the tables"
     checklist.checked[Point.STATISTICS] += len(expected)
+
+
+def _of_stated_camera(stated: Row | None, info: Info, camera: str) -> Summary | None:
+    """A depth map's one channel is stated three times in v2.1."""
+    summary = Summary.of_stated(stated)
+    if summary and summary.shape == (3, 1, 1) and 1 in info.features[camera]["shape"]:
+        return Summary((1, 1, 1), summary.count, summary.weights[:1], summary.values[:, :1])
+    return summary
 
 
 def first_release_faults(written: Source, measured: Measurements, checklist: Checklist) -> Iterator[str]:

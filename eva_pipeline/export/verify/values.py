@@ -15,7 +15,8 @@ from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.format import Fidelity
 from eva_pipeline.model.forms import stored_form
 from eva_pipeline.model.info import FieldKind
-from eva_pipeline.model.labels import DONE, HAS_OUTCOME, REWARD, SUCCEEDED
+from eva_pipeline.model.labels import DONE, REWARD, SUCCEEDED
+from eva_pipeline.model.meanings.known_outcome import HAS_OUTCOME
 from eva_pipeline.model.meanings.meaning import Comparison
 from eva_pipeline.model.meanings.persistent_language import LANGUAGE_PERSISTENT
 from eva_pipeline.model.meanings.registry import known_columns
@@ -95,7 +96,7 @@ class ValueComparison:
         written = {name: self.columns[self.fidelity.name_of(name)] for name in names}
         if (
             LANGUAGE_PERSISTENT in source.keys() & written.keys() & self.rules.label_columns.keys()
-            and not keeps_its_language(original.episode)
+            and not keeps_its_language(original.episode, edits)
         ):
             for side in (source, written):
                 side[LANGUAGE_PERSISTENT] = without_subtasks(side[LANGUAGE_PERSISTENT])

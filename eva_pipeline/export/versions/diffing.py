@@ -68,7 +68,7 @@ def _diff(source: Source, old: Version, new: Version) -> Row:
             {"episode_index": episode.episode_index}
             | (origin if episode.state["source"] else {})
             | {
-                "why": _why(before, after, changes),
+                "why": _why(before, after, changes, has_query=bool((new.state["mix"] or {}).get("where"))),
                 "changes": changes,
                 "by": list(dict.fromkeys(filter(None, people))),
             }
@@ -121,9 +121,15 @@ def _values(episode: VersionEpisode) -> Row:
 
 
 def _why(
-    before: VersionEpisode | None, after: VersionEpisode | None, changes: dict[str, list[object]]
+    before: VersionEpisode | None,
+    after: VersionEpisode | None,
+    changes: dict[str, list[object]],
+    *,
+    has_query: bool,
 ) -> str:
     if before is None or after is None:
+        if has_query:
+            return "new to the mix's query" if after else "no longer in the mix's query, or broken"
         return "a new take" if after else "no longer in the dataset, or left out as broken"
     if before.subset is not after.subset:
         row = EpisodeRow(after.episode_index, after.state["row"], edit=after.decided)

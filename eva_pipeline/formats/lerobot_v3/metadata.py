@@ -146,7 +146,10 @@ def _column(values: list[Any]) -> pa.Array:
             return column
     except (pa.ArrowException, OverflowError):
         pass
-    return pa.array([None if value is None else _as_text(value) for value in values], pa.string())
+    # A property may be text in one episode and a number in another.
+    is_plain = not any(isinstance(value, list | dict) for value in values)
+    texts = [own if own is None or (is_plain and isinstance(own, str)) else _as_text(own) for own in values]
+    return pa.array(texts, pa.string())
 
 
 def _is_numeric(kind: pa.DataType) -> bool:

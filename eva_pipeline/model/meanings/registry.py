@@ -8,6 +8,7 @@ from eva_pipeline.base.documents import Row
 from eva_pipeline.model.info import Info
 from eva_pipeline.model.meanings.declared import DeclaredFrames
 from eva_pipeline.model.meanings.ending import Ending
+from eva_pipeline.model.meanings.known_outcome import KnownOutcome
 from eva_pipeline.model.meanings.language_events import LanguageEvents
 from eva_pipeline.model.meanings.meaning import EpisodeEdit, Meaning
 from eva_pipeline.model.meanings.persistent_language import PersistentLanguage
@@ -18,6 +19,7 @@ from eva_pipeline.model.meanings.subtask_index import SubtaskIndex
 MEANINGS: tuple[Meaning, ...] = (
     DeclaredFrames(),
     Ending(),
+    KnownOutcome(),
     LanguageEvents(),
     PersistentLanguage(),
     SarmSubtasks(),
