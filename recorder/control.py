@@ -25,6 +25,10 @@ class Selection(BaseModel, extra="forbid"):
     task: str | None = None
 
 
+class Operator(BaseModel, extra="forbid"):
+    operator: str
+
+
 def control_app(recorder: Recorder) -> Starlette:
     async def start(request: Request) -> Response:
         body = await read_body(request, Start)
@@ -33,6 +37,9 @@ def control_app(recorder: Recorder) -> Starlette:
     async def select(request: Request) -> Response:
         body = await read_body(request, Selection)
         return JSONResponse(await run_in_threadpool(recorder.select, body.dataset, body.task))
+
+    async def operator(request: Request) -> Response:
+        return JSONResponse(recorder.name_operator((await read_body(request, Operator)).operator))
 
     def preview(request: Request) -> Response:
         jpeg = recorder.preview(request.path_params["camera"])
@@ -44,6 +51,7 @@ def control_app(recorder: Recorder) -> Starlette:
     return local_app(
         [
             route("/status", "GET", recorder.status),
+            Route("/operator", operator, methods=["POST"]),
             Route("/select", select, methods=["POST"]),
             Route("/start", start, methods=["POST"]),
             route("/stop", "POST", lambda: recorder.caught_up().stop()),

@@ -12,6 +12,7 @@ from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import EvaError
 from eva_pipeline.model import layout
 from eva_pipeline.model.locks import Lock
+from eva_pipeline.model.properties import checked_properties
 from eva_pipeline.settings import Settings
 from recorder.admission import admit, choose_prompt
 from recorder.checks import Judgement, judge
@@ -43,6 +44,7 @@ class Recorder:
     ) -> None:
         self.settings, self.watch = settings, Watch(settings.collection.robot, clock)
         self.rig = RigWatch(settings.inspection)
+        self._operator: Row = {}
         self.queue = SaveQueue(self.rig.note_saved)
         self._source, self._targets = source, Targets(settings)
         self.selection, notice = load_selection(settings)
@@ -127,6 +129,11 @@ class Recorder:
             self._choose((dataset, task))
         return {"dataset": dataset, "task": task}
 
+    def name_operator(self, name: str) -> Row:
+        """It is a property of the takes from the next on, however they are started."""
+        self._operator = checked_properties({"operator": name.strip()})
+        return {"operator": name.strip()}
+
     def preview(self, camera: str) -> bytes:
         """In the colours that the selected dataset would get."""
         return self.watch.preview(camera, self._colors.order)
@@ -162,7 +169,7 @@ class Recorder:
                 dataset, task = self.selection[0], task or self.selection[1]
             raw = self.settings.raw(dataset)
             prompt = choose_prompt(self.settings, dataset, task)
-            header = admit(self.settings, self.watch, dataset, prompt, properties or {})
+            header = admit(self.settings, self.watch, dataset, prompt, self._operator | (properties or {}))
             self._claim(dataset)
             self._drop_cancelled()
             is_new = not raw.parent.exists()
@@ -227,6 +234,7 @@ class Recorder:
             "state": "recording" if recording else "idle",
             "recording": recording,
             "selection": self.selection and {"dataset": self.selection[0], "task": self.selection[1]},
+            "operator": self._operator.get("operator"),
             "robot": {
                 "silent": self.watch.is_silent,
                 "problems": [] if self.watch.is_silent else list(self.watch.problems(about_to_arm=arms)),

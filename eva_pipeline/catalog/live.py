@@ -27,7 +27,9 @@ class LiveDataset:
                 self._source = with_ids(read_raw(self._root))
             return self._source
 
-    def review(self, make: Callable[[Source], Sequence[Change]], reviewer: str | None) -> Source:
+    def review(
+        self, make: Callable[[Source], Sequence[Change]], reviewer: str | None, via: str | None = None
+    ) -> Source:
         """Make all of the changes or none. They are asked for once the dataset is locked."""
         with self._turn, locked_snapshot(self._root, changing=True, known=self._source) as source:
             source = source if source is self._source else with_ids(source)
@@ -36,6 +38,6 @@ class LiveDataset:
             if have_changed(source, [episode for episode in source.episodes if episode.row.index in wanted]):
                 source = with_ids(read_locked(self._root))
             self._source = source
-            saved = save_changes(source, make(source), reviewer)
+            saved = save_changes(source, make(source), reviewer, via)
             self._source = saved if saved.info is source.info else with_ids(saved)
             return self._source

@@ -28,10 +28,8 @@ def serve_all(settings: "Settings", *, browse: bool = False) -> None:
     with suppress(KeyboardInterrupt), serve(settings) as dagster:
         console = console_app(settings, Runs(dagster.url, dagster.instance))
         with web.serving(with_report_links(console, settings), listener):
-            for dataset in dagster.orphaned:
-                terminal.warn(
-                    f"A run on {dataset} was killed earlier. It is marked as failed, and will be redone."
-                )
+            for remark in dagster.orphaned:
+                terminal.warn(remark)
             terminal.say(f"Datasets  {settings.log_dir}")
             terminal.say(f"Log       {dagster.log}")
             _announce("Console", loopback.url(settings.pipeline.console_port), browse)

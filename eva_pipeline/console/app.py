@@ -14,6 +14,7 @@ from eva_pipeline.base.login import login_name
 from eva_pipeline.base.web import local_app
 from eva_pipeline.console.collect_routes import collect_routes
 from eva_pipeline.console.datasets import Datasets
+from eva_pipeline.console.labelling_routes import labelling_routes
 from eva_pipeline.console.review_routes import review_routes
 from eva_pipeline.console.routing import route
 from eva_pipeline.formats.registry import FORMATS
@@ -47,6 +48,7 @@ def _reviewing(datasets: Datasets, reviewer: str | None, offer: Row) -> list[Bas
         Mount("/static", _Modules(directory=STATIC)),
         route("/api/datasets", lambda: {"datasets": datasets.names()} | offer | people),
         *review_routes(datasets, reviewer),
+        *labelling_routes(datasets),
     ]
 
 

@@ -13,15 +13,18 @@ WATCHING_TIMEOUT_SEC = 2
 
 
 class Command(BaseModel, extra="forbid"):
-    name: Literal["select", "start", "stop", "cancel", "restore", "retry", "arm", "disarm"]
+    name: Literal["select", "start", "stop", "cancel", "restore", "retry", "arm", "disarm", "operator"]
     dataset: str | None = None
     task: str | None = None
+    operator: str = ""
 
 
 def collect_routes(port: int) -> list[Route]:
     watched, commanded = RecorderClient(port, WATCHING_TIMEOUT_SEC), RecorderClient(port)
 
     def command(body: Command) -> object:
+        if body.name == "operator":
+            return commanded.command(body.name, operator=body.operator)
         return commanded.command(body.name, dataset=body.dataset, task=body.task)
 
     return [

@@ -9,7 +9,9 @@ from starlette.routing import Route
 
 from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import DeliveryError, ExportError
-from eva_pipeline.console.delivering import delivery_page
+from eva_pipeline.console.delivering import delivery_page, tag_export, versions_page
+from eva_pipeline.console.obstacles import still_broken
+from eva_pipeline.console.remedies import for_operator
 from eva_pipeline.console.routing import DATASET, route
 from eva_pipeline.delivery.registry import choose
 from eva_pipeline.delivery.upload import current_delivery
@@ -34,11 +36,19 @@ class Launch(BaseModel, extra="forbid"):
     """Refuse to upload files that are the latest delivery there already."""
 
 
+class Tag(BaseModel, extra="forbid"):
+    tag: str
+    version: str
+
+
 def deliver_routes(settings: Settings, runs: "Runs") -> list[Route]:
     launching = threading.Lock()
 
     def standing(name: str, format: str) -> Row:
         recent = runs.recent(name)  # First, so that what a completed run has done is shown with it.
+        recent = [run | {"error": run["error"] and for_operator(run["error"])} for run in recent]
+        if last := next((run for run in recent if format_name(format) in run["exports"]), None):
+            last["broken_episodes"] = still_broken(settings.raw(name), last["broken_episodes"])
         return delivery_page(settings, settings.raw(name), format_name(format)) | {"runs": recent}
 
     def launch(body: Launch, name: str, format: str) -> Row:
@@ -63,4 +73,13 @@ def deliver_routes(settings: Settings, runs: "Runs") -> list[Route]:
             raise ExportError(f"{name} has no verified {format} export.")
         return FileResponse(path)
 
-    return [route(EXPORT, standing), route(EXPORT, launch, Launch), route(EXPORT + "/report", report)]
+    def tag(body: Tag, name: str, format: str) -> None:
+        tag_export(settings, settings.raw(name), format_name(format), body.tag, body.version)
+
+    return [
+        route(EXPORT, standing),
+        route(EXPORT, launch, Launch),
+        route(EXPORT + "/report", report),
+        route(EXPORT + "/tag", tag, Tag),
+        route(DATASET + "/versions", lambda name: versions_page(settings, settings.raw(name))),
+    ]

@@ -4,16 +4,27 @@ import posixpath
 from functools import lru_cache
 from pathlib import Path
 
+from eva_pipeline.base import wording
 from eva_pipeline.base.documents import Row
-from eva_pipeline.base.errors import EvaError
+from eva_pipeline.base.errors import EvaError, ExportError
 from eva_pipeline.base.fingerprint import file_sha256
+from eva_pipeline.base.progress import silent
+from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.snapshot import read_raw
+from eva_pipeline.console.remedies import for_operator
 from eva_pipeline.delivery import gate
+from eva_pipeline.delivery.ledger import Delivery, Ledger
 from eva_pipeline.delivery.registry import DESTINATIONS, configured, load_destination
 from eva_pipeline.delivery.status import DeliveryStatus, delivery_statuses
 from eva_pipeline.delivery.upload import current_delivery
+from eva_pipeline.delivery.versions import list_versions
+from eva_pipeline.export.exporting import Exporter
 from eva_pipeline.export.pair import Pair
-from eva_pipeline.export.status import export_status
+from eva_pipeline.export.reverifying import saved_report
+from eva_pipeline.export.status import ExportStatus, State, export_status
+from eva_pipeline.export.versions.diffing import diff_versions
+from eva_pipeline.export.versions.tagging import export_version
+from eva_pipeline.model.options import ExportRequest
 from eva_pipeline.model.split import SplitRule
 from eva_pipeline.settings import Settings
 
@@ -27,10 +38,13 @@ def delivery_page(settings: Settings, raw: Path, name: str) -> Row:
         status.pair.require()
         warnings = gate.authorize(status.pair, required, sha256=_remembered_sha256).warnings
     except (EvaError, OSError) as error:
-        refusal = str(error)
+        refusal = for_operator(str(error))
     subsets = status.record.subsets.items() if status.record else ()
     return {
-        "state": status.state,
+        "state": "damaged"
+        if len(status.reasons) > len(status.staleness) and status.state is State.STALE
+        else status.state,
+        "training_warnings": _training_warnings(status),
         "version": status.record and status.record.version_id,
         "reasons": status.reasons,
         "subsets": {subset: {"episodes": len(own.episodes), "frames": own.frames} for subset, own in subsets},
@@ -52,15 +66,63 @@ def delivery_page(settings: Settings, raw: Path, name: str) -> Row:
 
 def _destination(settings: Settings, pair: Pair, to: str, *, is_exported: bool) -> Row:
     where = delivered = refusal = None
+    has_delivery = False
     try:
         place = load_destination(pair, settings, to).place
-        where = f"{place.server} {posixpath.join(place.remote_dir, place.name)}"
+        there = [each for each in Ledger(pair.raw).delivered() if each.place == place]
+        path = _path_to_train_from(there[-1]) if there else posixpath.join(place.remote_dir, place.name)
+        where = f"{place.server} {path}"
+        has_delivery = bool(there)
         if is_exported and (earlier := current_delivery(pair, settings, to)):
             delivered = {"at": earlier.started_at.timestamp(), "path": earlier.remote_path}
     except (EvaError, OSError) as error:
-        refusal = str(error)
+        refusal = for_operator(str(error))
     title = DESTINATIONS[to].title
-    return {"name": to, "title": title, "where": where, "delivered": delivered, "refusal": refusal}
+    return {
+        "name": to,
+        "title": title,
+        "where": where,
+        "has_delivery": has_delivery,
+        "delivered": delivered,
+        "refusal": refusal,
+    }
+
+
+def _path_to_train_from(delivery: Delivery) -> str:
+    return (
+        delivery.latest_path if delivery.latest_path and not delivery.latest_is_text else delivery.remote_path
+    )
+
+
+def _training_warnings(status: ExportStatus) -> list[str]:
+    report = saved_report(status.pair) if status.record else None
+    return list(map(for_operator, report.training_obstacles)) if report else []
+
+
+def versions_page(settings: Settings, raw: Path) -> Row:
+    """The newest first, with what has changed since the last that was delivered."""
+    dataset = read_raw(raw)
+    versions = list_versions(dataset)
+    deliveries = sorted(
+        (each for own in versions for each in own["deliveries"]), key=lambda each: each["started_at"]
+    )
+    since = (
+        diff_versions(dataset, deliveries[-1]["version"], None, settings.export_options)
+        if deliveries
+        else None
+    )
+    return {"versions": versions[::-1], "since_delivery": since}
+
+
+def tag_export(settings: Settings, raw: Path, name: str, tag: str, version: str) -> None:
+    """`version` is the one that the person saw."""
+    status = export_status(read_raw(raw), name, settings.export_options)
+    if status.state is not State.CURRENT or status.record is None or status.record.version_id != version:
+        raise ExportError("The export is no longer the one that was shown, so it was not tagged.")
+    with Workers(1, silent) as workers:
+        export_version(
+            Exporter(status.pair.raw, workers), name, ExportRequest(), settings.export_options, tag
+        )
 
 
 def _delivery(standing: DeliveryStatus) -> Row:
@@ -70,7 +132,11 @@ def _delivery(standing: DeliveryStatus) -> Row:
         "at": delivery.started_at.timestamp(),
         "episodes": len(delivery.source_episode_indices),
         "to": f"{delivery.server} {delivery.remote_path}",
+        "version": delivery.version,
+        "sent": None if delivery.bytes_sent is None else wording.size(delivery.bytes_sent),
+        "reused": wording.size(delivery.bytes_reused),
         "is_latest": standing.is_latest,
+        "is_pointed_to": delivery.latest_path is not None,
         "rejected_since": standing.rejected_since,
         "standing": standing.summary,
     }

@@ -15,6 +15,7 @@ from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.digests import hash_files
 from eva_pipeline.catalog.live import LiveDataset
 from eva_pipeline.catalog.summaries import Summaries, read_summaries, summary_key, write_summaries
+from eva_pipeline.console.obstacles import Obstacle, has_overlong_trim, obstacles_of
 from eva_pipeline.curation.inspection.findings import Inspected
 from eva_pipeline.curation.inspection.flagging import apply_findings
 from eva_pipeline.curation.inspection.resemblance import MIN_VERDICTS, add_resemblances
@@ -25,6 +26,7 @@ from eva_pipeline.curation.inspection.run import (
     inspection_stamp,
     summarize,
 )
+from eva_pipeline.model.codes import Severity
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.layout import export_root
 from eva_pipeline.model.source import Source
@@ -49,6 +51,8 @@ class Inspecting:
         self._dataset, self._rules, self._apply = dataset, rules, apply
         source = dataset.current()
         self.summaries: Summaries = read_summaries(source.root, Inspector(source.info, rules).key)
+        self.obstacles: dict[str, Obstacle | None] = {}
+        """Of the episodes that have been opened, or that give cause to ask. It is replaced, never changed."""
         self.progress: str | None = None
         """Of the inspection of the whole dataset, while there is one."""
         self._compared: dict[str, Inspected] = {}
@@ -72,6 +76,9 @@ class Inspecting:
 
     def compared(self, episode: Episode) -> Inspected | None:
         return self._compared.get(summary_key(episode))
+
+    def known(self, source: Source) -> dict[int, Inspected]:
+        return {each.index: own for each in source.episodes if (own := self.compared(each))}
 
     def invalidate(self) -> None:
         """Have the next catching up look at every episode's files again."""
@@ -132,6 +139,7 @@ class Inspecting:
                 self._sweeps += any(each.resemblance for each in self._compared.values())
             while wanted := self._wanted or self._trimmed:
                 episode = wanted.popleft()
+                self._ask_planner([episode])
                 hash_files([episode])
                 inspected = inspector.recall(episode) or inspector.inspect(episode)
                 self._seen_cache = inspection_stamp(source.root)
@@ -156,8 +164,19 @@ class Inspecting:
             }
         before = self.summaries
         self._compare(source, inspector)
+        self._ask_planner([each for each in source.episodes if self._may_block(each)])
         if is_sweep and self.summaries.keys() - before.keys():
             self._sweeps += 1
+
+    def _may_block(self, episode: Episode) -> bool:
+        inspected = self.compared(episode)
+        is_red = inspected is not None and any(each.severity is Severity.ERROR for each in inspected.findings)
+        return is_red or has_overlong_trim(episode) or bool(self.obstacles.get(summary_key(episode)))
+
+    def _ask_planner(self, episodes: list[Episode]) -> None:
+        found = dict(zip(map(summary_key, episodes), obstacles_of(episodes), strict=True))
+        if any(self.obstacles.get(key) != own for key, own in found.items()):
+            self.obstacles = self.obstacles | found
 
     def _compare(self, source: Source, inspector: Inspector) -> None:
         episodes, alone = [], []

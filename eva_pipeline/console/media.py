@@ -68,6 +68,15 @@ def last_frame(episode: Episode) -> bytes:
     return cached(cache, lambda: to_jpeg(_track(episode, camera).frame(-1), THUMBNAIL_SIDE))
 
 
+def picture(episode: Episode, frame: int) -> bytes:
+    """One of its stored frames."""
+    stored = episode.unedited
+    camera = overview_camera([key for key in stored.info.cameras if key not in episode.edits.dropped])
+    if camera is None or frame >= len(stored.table()):
+        raise DatasetError(f"Episode {episode.index} has no picture at frame {frame}.")
+    return to_jpeg(_track(stored, camera).frame(frame), THUMBNAIL_SIDE)
+
+
 def _copy_path(episode: Episode, camera: str, content: object) -> Path:
     return cache_path(episode.root, "videos", [camera, episode.info.fps, content])
 

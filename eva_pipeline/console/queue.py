@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from eva_pipeline.base.documents import Row
 from eva_pipeline.catalog.summaries import Summaries, summary_key
+from eva_pipeline.console.obstacles import Obstacle
 from eva_pipeline.console.queue_row import queue_row
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.source import Source
@@ -13,7 +14,7 @@ from eva_pipeline.model.split import SplitRule
 
 class Listed(NamedTuple):
     episode: Episode
-    summary: Row | None
+    findings: tuple[Row | None, Obstacle | None]
     row: Row
 
 
@@ -24,26 +25,27 @@ class Queue:
         self._rule = rule
         self._listed: dict[int, Listed] = {}
         self._source: Source | None = None
-        self._summaries: Summaries | None = None
+        self._summaries: Summaries = {}
+        self._obstacles: dict[str, Obstacle | None] = {}
         self._revision = 0
         self._whole_before = time.time_ns() // 1000
         """A page that is older than this may list episodes that are gone."""
 
-    def update(self, source: Source, summaries: Summaries) -> None:
-        if source is self._source and summaries is self._summaries:
+    def update(self, source: Source, summaries: Summaries, obstacles: dict[str, Obstacle | None]) -> None:
+        has_same_findings = summaries is self._summaries and obstacles is self._obstacles
+        if source is self._source and has_same_findings:
             return
         self._revision = max(self._revision + 1, time.time_ns() // 1000)
-        earlier, has_same_summaries = self._listed, summaries is self._summaries
-        self._listed = {}
+        earlier, self._listed = self._listed, {}
+        self._source, self._summaries, self._obstacles = source, summaries, obstacles
         for episode in source.episodes:
             before = earlier.get(episode.index)
-            is_untouched = before and before.episode is episode and has_same_summaries
+            is_untouched = before and before.episode is episode and has_same_findings
             self._listed[episode.index] = (
-                before if before and is_untouched else self._list(episode, summaries, before)
+                before if before and is_untouched else self._list(source, episode, before)
             )
         if _keys(earlier) - _keys(self._listed):
             self._whole_before = self._revision
-        self._source, self._summaries = source, summaries
 
     def find(self, index: int) -> Listed | None:
         return self._listed.get(index)
@@ -53,16 +55,17 @@ class Queue:
         rows = [each.row for each in self._listed.values() if is_whole or each.row["revision"] > revision]
         return {"revision": self._revision, "whole": is_whole, "episodes": rows}
 
-    def _list(self, episode: Episode, summaries: Summaries, before: Listed | None) -> Listed:
-        summary = summaries.get(summary_key(episode))
-        if before and before.episode is episode and before.summary == summary:
+    def _list(self, source: Source, episode: Episode, before: Listed | None) -> Listed:
+        key = summary_key(episode)
+        findings = self._summaries.get(key), self._obstacles.get(key)
+        if before and before.episode is episode and before.findings == findings:
             return before
-        row = queue_row(episode, summary, self._rule)
+        row = queue_row(source, episode, *findings, self._rule)
         row["key"] = episode.row.id
         row["revision"] = before.row["revision"] if before else None
         if before is None or row != before.row:
             row["revision"] = self._revision
-        return Listed(episode, summary, row)
+        return Listed(episode, findings, row)
 
 
 def _keys(listed: dict[int, Listed]) -> set[str]:

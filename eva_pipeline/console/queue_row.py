@@ -3,18 +3,24 @@
 from eva_pipeline.base.documents import Row, whole_number
 from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.catalog.decisions.changes import as_typed
-from eva_pipeline.catalog.decisions.frames import ranges_text
 from eva_pipeline.catalog.editing import kept_length
-from eva_pipeline.model.decisions import PAUSES
+from eva_pipeline.console.obstacles import Obstacle
+from eva_pipeline.curation.listing import tasks_of
 from eva_pipeline.model.episode import Episode
-from eva_pipeline.model.row import INSPECTION, normal_word
+from eva_pipeline.model.properties import as_text
+from eva_pipeline.model.row import INSPECTION, PROPERTY, normal_word
+from eva_pipeline.model.source import Source
 from eva_pipeline.model.split import SplitRule
 
 
-def queue_row(episode: Episode, summary: Row | None, rule: SplitRule) -> Row:
+def queue_row(
+    source: Source, episode: Episode, summary: Row | None, obstacle: Obstacle | None, rule: SplitRule
+) -> Row:
     row, decisions = episode.row, as_typed(episode.row)
     try:
         subset, why = rule.subset(row).value, ", ".join(rule.reasons(row))
+        if cause := obstacle and obstacle.why_blocked(rule.planned_row(row)):
+            subset, why = "blocked", cause
     except DatasetError as error:
         subset, why = "blocked", str(error)
     return {
@@ -22,13 +28,14 @@ def queue_row(episode: Episode, summary: Row | None, rule: SplitRule) -> Row:
         "origin": episode.origin and f"{episode.source_index} of {episode.origin}",
         "length": row.length or 0,
         "seconds": round(kept_length(episode) / episode.info.fps, 2),
-        "task": " / ".join(row.tasks),
+        "task": " / ".join(tasks_of(source, episode)),
+        "operator": as_text(row.edit.get(f"{PROPERTY}operator", row.fields.get("operator"))),
+        "day": as_text(row.fields.get("started_at"))[:10],
         "split": row.split,
         "quality": normal_word(row.fields.get("quality")),
         "verdict": decisions["qc_verdict"] or None,
         "note": row.note,
         "decided": decisions,
-        "pauses": ranges_text(row.edit.get(PAUSES, [])),
         "is_proposed": row.is_proposed,
         "is_doubtful": row.is_doubtful,
         "subset": subset,

@@ -27,6 +27,7 @@ def recording(episode: Episode, rules: Inspection) -> Row:
         "fps": info.fps,
         "frames": frames,
         "cameras": cameras,
+        "renamed": episode.edits.renamed,
         "needs_copying": copied,
         "joints": joints,
     }

@@ -1,5 +1,7 @@
 """The routes of QUALITY CHECK."""
 
+from dataclasses import replace
+
 from pydantic import BaseModel
 from starlette.responses import FileResponse, JSONResponse, Response
 from starlette.routing import Route
@@ -9,6 +11,8 @@ from eva_pipeline.console import media
 from eva_pipeline.console.datasets import Datasets
 from eva_pipeline.console.reviewing import KeyedChange
 from eva_pipeline.console.routing import DATASET, jpeg, route
+from eva_pipeline.model.decisions import VIA_UNDO
+from eva_pipeline.model.properties import as_text, parse_value
 
 EPISODE = DATASET + "/episodes/{index:int}"
 
@@ -16,6 +20,7 @@ EPISODE = DATASET + "/episodes/{index:int}"
 class Verdicts(BaseModel, extra="forbid"):
     changes: list[KeyedChange]
     reviewer: str | None = None
+    is_undo: bool = False
 
 
 class Wanted(BaseModel):
@@ -31,10 +36,17 @@ def review_routes(datasets: Datasets, reviewer: str | None) -> list[Route]:
     def last_frame(name: str, index: int) -> Response:
         return jpeg(media.last_frame(datasets.open(name).episode(index)))
 
+    def picture(name: str, index: int, frame: int) -> Response:
+        return jpeg(media.picture(datasets.open(name).episode(index), frame))
+
     def save(body: Verdicts, name: str) -> object:
         reviewing = datasets.open(name)
         try:
-            return reviewing.save(body.changes, body.reviewer or reviewer)
+            return reviewing.save(
+                list(map(_with_values, body.changes)),
+                body.reviewer or reviewer,
+                VIA_UNDO if body.is_undo else None,
+            )
         except ConflictError as error:
             return JSONResponse({"error": str(error), "conflicts": reviewing.conflicts(body.changes)}, 409)
 
@@ -43,7 +55,14 @@ def review_routes(datasets: Datasets, reviewer: str | None) -> list[Route]:
         route(EPISODE + "/recording", lambda name, index: datasets.open(name).recording(index)),
         route(EPISODE + "/remarks", lambda name, index: datasets.open(name).remarks(index)),
         route(EPISODE + "/last.jpg", last_frame),
+        route(EPISODE + "/frames/{frame:int}", picture),
         route(EPISODE + "/video/{camera:path}", video),
         route(DATASET + "/verdicts", save, Verdicts),
         route(DATASET + "/inspection", lambda body, name: datasets.open(name).inspect(body.episodes), Wanted),
     ]
+
+
+def _with_values(change: KeyedChange) -> KeyedChange:
+    """The page sends properties as they were typed."""
+    typed = (change.properties or {}).items()
+    return replace(change, properties={name: parse_value(as_text(text)) for name, text in typed})

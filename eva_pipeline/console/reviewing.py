@@ -9,6 +9,7 @@ from pathlib import Path
 from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.catalog.decisions.changes import Change
+from eva_pipeline.catalog.editing import outcome_of
 from eva_pipeline.catalog.live import LiveDataset
 from eva_pipeline.catalog.matching import find_ids
 from eva_pipeline.console.inspecting import Inspecting
@@ -18,6 +19,7 @@ from eva_pipeline.console.recording import recording
 from eva_pipeline.curation.derived_edits import stored_trim
 from eva_pipeline.curation.listing import history_of, listed_subtasks
 from eva_pipeline.model.episode import Episode
+from eva_pipeline.model.properties import properties_of
 from eva_pipeline.model.source import Source
 from eva_pipeline.model.split import SplitRule
 from eva_pipeline.settings import Settings
@@ -36,7 +38,7 @@ class KeyedChange(Change):
 
 class Reviewing:
     def __init__(self, raw: Path, settings: Settings) -> None:
-        self.dataset, self._rules = LiveDataset(raw), settings.inspection
+        self.dataset, self.settings, self._rules = LiveDataset(raw), settings, settings.inspection
         self.inspecting = Inspecting(self.dataset, self._rules, apply=settings.pipeline.apply_inspection)
         self._queue = Queue(SplitRule(settings.export_options))
         self._listing = threading.RLock()
@@ -84,6 +86,9 @@ class Reviewing:
             "suggested_trim": stored_trim(episode, suggested) if suggested else None,
             "not_checked": [gap.model_dump() for gap in inspected.not_checked] if inspected else [],
             "subtasks": listed_subtasks(self.dataset.current(), episode),
+            "ratios": inspected.ratios if inspected else {},
+            "outcome": outcome_of(episode),
+            "properties": properties_of(episode.row),
             "history": history_of(self.dataset.current(), episode),
         }
 
@@ -97,8 +102,8 @@ class Reviewing:
                 episodes.append(self.episode(index))
         self.inspecting.want(episodes)
 
-    def save(self, changes: Sequence[KeyedChange], reviewer: str | None) -> list[Row]:
-        self.dataset.review(lambda source: _placed(changes, source), reviewer)
+    def save(self, changes: Sequence[KeyedChange], reviewer: str | None, via: str | None = None) -> list[Row]:
+        self.dataset.review(lambda source: _placed(changes, source), reviewer, via)
         changed = self._changed_by(changes)
         if trimmed := [
             each.episode for each, own in zip(changed, changes, strict=True) if own.trim is not None
@@ -111,7 +116,9 @@ class Reviewing:
         found: dict[str, Row] = {}
         for change, (episode, _, row) in zip(changes, self._changed_by(changes), strict=True):
             now = row["decided"]
-            if differing := {name for name, seen in (change.expected or {}).items() if now.get(name) != seen}:
+            if differing := {
+                name for name, seen in (change.expected or {}).items() if now.get(name, "") != seen
+            }:
                 entries = history_of(self.dataset.current(), episode) if len(found) < NAMED_CONFLICTS else []
                 by = next((each.get("reviewer") for each in entries[::-1] if differing & each.keys()), None)
                 found[row["key"]] = row | {"by": by}
@@ -134,7 +141,7 @@ class Reviewing:
             return found
 
     def _updated(self) -> Queue:
-        self._queue.update(self.dataset.current(), self.inspecting.summaries)
+        self._queue.update(self.dataset.current(), self.inspecting.summaries, self.inspecting.obstacles)
         return self._queue
 
 

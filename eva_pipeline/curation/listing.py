@@ -5,10 +5,13 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 
+import numpy as np
+
 from eva_pipeline.base import wording
 from eva_pipeline.base.batch import batch
 from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import DatasetError
+from eva_pipeline.base.tables import to_column
 from eva_pipeline.catalog.decisions.changes import as_typed
 from eva_pipeline.catalog.decisions.frames import ranges_text
 from eva_pipeline.catalog.editing import kept_length, outcome_of
@@ -83,6 +86,18 @@ def _codes(episode: Episode, rule: SplitRule, inspected: Inspected | None) -> li
     return list(dict.fromkeys([*flagged, *found]))
 
 
+def tasks_of(source: Source, episode: Episode) -> list[str]:
+    """Some writers leave them out of the rows."""
+    if not episode.row.tasks:
+        with suppress(DatasetError, KeyError):  # `check` says what is wrong with its table.
+            texts, indices = (
+                source.dataset_of(episode).tasks,
+                np.ravel(to_column(episode.table()["task_index"])),
+            )
+            return [texts[index] for index in dict.fromkeys(indices.tolist())]
+    return episode.row.tasks
+
+
 def listed_subtasks(source: Source, episode: Episode) -> list[Row]:
     with suppress(DatasetError):  # `check` says what is wrong with its table.
         own = subtasks_of(episode, source.dataset_of(episode).side_files.subtasks)
@@ -99,7 +114,7 @@ def described(source: Source, episode: Episode, rule: SplitRule, inspected: Insp
     )
     return {
         "episode_index": episode.index,
-        "task": " / ".join(row.tasks),
+        "task": " / ".join(tasks_of(source, episode)),
         "seconds": round(kept_length(episode) / episode.info.fps, 2),
         "score": inspected.score if inspected else None,
         "findings": _codes(episode, rule, inspected),

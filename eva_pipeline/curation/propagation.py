@@ -104,6 +104,9 @@ class Propagator:
             list(zip(starts.tolist(), texts, strict=True)), max(0.01, round(float(confidence), 2))
         )
 
+    def path_to(self, take: Trajectory) -> Array:
+        return _aligned(self._features[0], self._features_of(take))[0]
+
     def _features_of(self, take: Trajectory) -> Array:
         """Positions and speeds. All grippers together count as much as all joints."""
         spreads = np.maximum(take.spreads, self._spreads / 2) * np.sqrt(len(self._groups))
@@ -118,6 +121,16 @@ class Propagator:
         samples = np.minimum(np.searchsorted(labelled.frames, [each.start for each in subtasks]), path[-1, 0])
         starts = take.frames[path[np.searchsorted(path[:, 0], samples), 1]]
         return [0 if each.start == 0 else int(start) for each, start in zip(subtasks, starts, strict=True)]
+
+
+def matching_frames(episode: Episode, other: Episode, rules: Inspection) -> Array:
+    """For each of an episode's frames, the other's that shows the same stage of the task."""
+    first, second = Trajectory.of(episode, rules), Trajectory.of(other, rules)
+    path = Propagator([(first, [])], rules).path_to(second)
+    own, places = np.unique(first.frames[path[:, 0]], return_index=True)
+    return np.asarray(
+        np.interp(range(len(episode.table())), own, second.frames[path[places, 1]]).round(), int
+    )
 
 
 def _aligned(first: Array, second: Array) -> tuple[Array, float]:

@@ -19,6 +19,7 @@ REJECTIONS = {VERDICT: Verdict.FAIL, QUALITY: Quality.RED, OUTCOME: FAILURE}
 VIA_ROWS = "the dataset's rows"
 VIA_SHARE = "the share for validation"
 VIA_INSPECTION = "inspection"
+VIA_UNDO = "an undo"
 
 
 def is_edit(name: str) -> bool:

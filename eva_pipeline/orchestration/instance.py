@@ -58,15 +58,20 @@ def workspace_file(settings: Settings) -> Path:
 
 
 def fail_orphans(instance: dg.DagsterInstance, settings: Settings) -> list[str]:
-    """End the runs whose process is gone. Left STARTED, each would block its dataset for good."""
+    """End the runs whose process is gone. Left STARTED, each would block its dataset for good.
+
+    Returns what to say of each.
+    """
     orphaned = []
     for run in instance.get_runs(dg.RunsFilter(statuses=IN_FLIGHT)):
         origin, dataset = run.remote_job_origin, run.tags.get(names.PARTITION_TAG, "")
         is_ours = origin.location_name == names.LOCATION if origin else run.job_name == names.JOB
         if is_ours and not (dataset in settings.datasets() and run_lock(settings.raw(dataset)).is_held()):
             instance.add_run_tags(run.run_id, {names.ORPHANED_TAG: "true"})
-            instance.report_run_failed(run, "Its process was killed. The sensor will ask for the work again.")
-            orphaned.append(dataset)
+            is_automatic = names.AUTOMATIC_TAG in run.tags
+            again = "It will be done again." if is_automatic else "Start it again, with the same button."
+            instance.report_run_failed(run, f"Its process was killed. {again}")
+            orphaned.append(f"A run on {dataset} was killed earlier, and is marked as failed. {again}")
     return orphaned
 
 

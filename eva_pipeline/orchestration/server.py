@@ -37,7 +37,7 @@ class Server:
     url: str
     log: Path
     orphaned: list[str]
-    """The datasets whose runs were found dead at the start."""
+    """What to say of the runs that were found dead at the start."""
     process: subprocess.Popen[bytes]
     instance: dg.DagsterInstance
 

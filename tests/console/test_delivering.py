@@ -4,10 +4,11 @@ import time
 
 import pytest
 
-from eva_pipeline import upload_accepted
+from eva_pipeline import set_verdict, upload_accepted
 from eva_pipeline.model.row import Decision
+from tests.support.commands import cli
 from tests.support.console import serving_console
-from tests.support.datasets import export, video_of
+from tests.support.datasets import export, flip_byte, video_of
 from tests.support.decisions import review
 from tests.support.processes import eventually
 
@@ -34,6 +35,7 @@ class Runs:
                 "id": str(len(self.started)),
                 "at": time.time(),
                 "state": "running",
+                "error": None,
                 "broken_episodes": [],
             }
             | fields
@@ -129,3 +131,47 @@ def test_without_a_dataset_nothing_can_be_started(browser, console):
     console.open(browser, "deliver")
     browser.sees("There is no dataset yet")
     assert browser.each("button") == []
+
+
+def test_the_page_names_the_path_to_train_from_what_has_changed_since_and_tags(raw, browser, console, server):
+    export(raw)
+    upload_accepted(raw, "lerobot_v3")
+    set_verdict(raw, 0, "fail", reviewer="bo")
+    console.open(browser, "deliver")
+    browser.sees("Episode 0 removed")
+    assert "Since the last delivery: 0 added, 1 removed" in browser.text and "by bo" in browser.text
+    export(raw)
+    upload_accepted(raw, "lerobot_v3")
+    browser.sees("superseded")
+    [gate, *_] = browser.each("#gate li")
+    assert gate.startswith("Train from") and gate.endswith(f"{server.remote_dir}/cups_lerobot_v3.latest")
+    assert "sent" in browser.text and "reused" in browser.text
+    browser.sees("0 added, 0 removed")
+    browser.element("//input[@id='tag']").send_keys("v1")
+    browser.click("//button[.='Tag this export']")
+    eventually(lambda: "v1" in browser.each("#versions b"))
+    assert browser.out_of_reach(390) == []
+
+
+def test_nothing_is_green_beside_a_failed_upload_or_a_damaged_export(raw, browser, console, runs):
+    done = export(raw)
+    runs.upload("cups", "lerobot_v3", "sftp")
+    runs.started[0] |= {"state": "failed", "error": "The disk is full."}
+    console.open(browser, "deliver")
+    browser.sees("The last upload failed. The disk is full.")
+    assert browser.each("#gate .good") == []
+    flip_byte(done.accepted / "meta/stats.json")
+    cli("verify", raw, "--workers", "1")
+    browser.sees("damaged")
+    assert browser.each("#export-state :is(.good, .current, .accepted)") == []
+
+
+def test_broken_episodes_are_no_longer_named_once_they_are_restored(raw, browser, console, runs):
+    content = video_of(raw, 0).read_bytes()
+    video_of(raw, 0).unlink()
+    runs.export("cups", "lerobot_v3", [])
+    runs.started[0] |= {"state": "failed", "broken_episodes": [0]}
+    console.open(browser, "deliver")
+    browser.sees("Broken episodes stopped the last export")
+    video_of(raw, 0).write_bytes(content)
+    browser.loses("Broken episodes stopped the last export")

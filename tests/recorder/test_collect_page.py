@@ -101,3 +101,18 @@ def test_a_hung_recorder_does_not_look_as_if_it_records(bench, browser, monkeypa
             browser.sees("It may not be recording")
             assert "● Recording" not in browser.text
             assert browser.element("//button[.='STOP']").is_enabled()
+
+
+def test_the_operators_name_goes_with_a_take_that_the_robots_button_starts(bench, browser):
+    with collecting(bench, browser) as recorder:
+        browser.sees("No picture")
+        browser.element("//input[@id='operator']").send_keys("ana", Keys.ENTER)
+        eventually(lambda: recorder.status()["operator"] == "ana")
+        bench.play(1)
+        bench.play(12, press_button(1))
+        browser.sees("Recording")
+        browser.click("//button[.='CANCEL']")
+        browser.element("//button[@id='restore']").send_keys(" ")
+        browser.sees("saved as episode 0")
+        assert recorder.status()["state"] == "idle"
+        assert read_rows(recorder.settings.raw("cups") / "meta/episodes.jsonl")[0]["operator"] == "ana"

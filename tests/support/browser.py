@@ -1,4 +1,4 @@
-"""A real headless Chromium. One serves all tests."""
+"""A real headless Chromium, or with TEST_BROWSER=firefox a Firefox. One serves all tests."""
 
 import os
 from contextlib import suppress
@@ -35,7 +35,7 @@ return [...document.querySelectorAll("video")].map((video) => {
 """
 
 
-class Browser(webdriver.Chrome):
+class Browser:
     @property
     def text(self):
         return self.find_element(By.TAG_NAME, "body").text
@@ -69,10 +69,6 @@ class Browser(webdriver.Chrome):
     def choose(self, menu, value):
         self.click(f"//select[@id='{menu}' and not(@disabled)]/option[@value='{value}' or .='{value}']")
 
-    def resize(self, width, height=900):
-        metrics = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
-        self.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
-
     def out_of_reach(self, width):
         """At that width, the controls that lie beyond the screen's sides or are squeezed to nothing."""
         self.resize(width)
@@ -101,14 +97,59 @@ class Browser(webdriver.Chrome):
         self.actions().send_keys(*keys).perform()
 
 
+class Chromium(Browser, webdriver.Chrome):
+    def __init__(self):
+        options = webdriver.ChromeOptions()
+        options.binary_location = require("chromium")
+        options.timeouts = {"script": 90_000}
+        options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
+        for flag in (*FLAGS, *(["--no-sandbox"] if os.geteuid() == 0 else [])):
+            options.add_argument(flag)
+        super().__init__(options, webdriver.ChromeService(require("chromedriver"), port=free_port()))
+
+    def resize(self, width, height=900):
+        metrics = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
+        self.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
+
+    def reset(self):
+        """Returns the page's errors."""
+        origin = self.execute_script("return location.origin")
+        self.execute_script("try { sessionStorage.clear() } catch {}")
+        self.get("about:blank")
+        self.execute_cdp_cmd(
+            "Storage.clearDataForOrigin", {"origin": origin, "storageTypes": "local_storage"}
+        )
+        self.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+        return [entry for entry in self.get_log("browser") if entry["source"] != "network"]
+
+
+class Firefox(Browser, webdriver.Firefox):
+    def __init__(self):
+        options = webdriver.FirefoxOptions()
+        options.binary_location, options.enable_bidi = require("firefox"), True
+        options.timeouts, options.unhandled_prompt_behavior = {"script": 90_000}, "accept"
+        options.add_argument("--headless")
+        options.set_preference("network.dns.disabled", True)
+        options.set_preference("network.proxy.type", 0)
+        super().__init__(options, webdriver.FirefoxService(require("geckodriver"), port=free_port()))
+        self._errors = []
+        self.script.add_javascript_error_handler(lambda error: self._errors.append(error.text))
+        self.resize(1280)
+
+    def resize(self, width, height=900):
+        viewport = {"width": width, "height": height}
+        self.browsing_context.set_viewport(context=self.current_window_handle, viewport=viewport)
+
+    def reset(self):
+        self.execute_script("try { localStorage.clear(); sessionStorage.clear() } catch {}")
+        self.get("about:blank")
+        self.resize(1280)
+        errors, self._errors = self._errors, []
+        return errors
+
+
 def open_browser():
-    options = webdriver.ChromeOptions()
-    options.binary_location = require("chromium")
-    options.timeouts = {"script": 90_000}
-    options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
-    for flag in (*FLAGS, *(["--no-sandbox"] if os.geteuid() == 0 else [])):
-        options.add_argument(flag)
-    return Browser(options, webdriver.ChromeService(require("chromedriver"), port=free_port()))
+    return {"chromium": Chromium, "firefox": Firefox}[os.environ.get("TEST_BROWSER", "chromium")]()
 
 
 @pytest.fixture(scope="session")
@@ -121,10 +162,4 @@ def shared_browser():
 def browser(shared_browser):
     """Each test leaves it as new, and fails if the page threw an error or broke its own policy."""
     yield shared_browser
-    origin = shared_browser.execute_script("return location.origin")
-    shared_browser.get("about:blank")
-    shared_browser.execute_cdp_cmd(
-        "Storage.clearDataForOrigin", {"origin": origin, "storageTypes": "local_storage"}
-    )
-    shared_browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
-    assert [entry for entry in shared_browser.get_log("browser") if entry["source"] != "network"] == []
+    assert shared_browser.reset() == []

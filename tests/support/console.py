@@ -74,7 +74,7 @@ class Console(Line):
     def open(self, browser, page="review", reviewer="ana"):
         """As someone who has given their name before."""
         browser.get(f"{self.url}/static/style.css")
-        browser.execute_script("localStorage.reviewer = arguments[0]", reviewer)
+        browser.execute_script("sessionStorage.reviewer = arguments[0]", reviewer)
         browser.get(f"{self.url}/#{page}")
 
 

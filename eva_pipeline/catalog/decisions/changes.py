@@ -1,5 +1,7 @@
 """What a person asks to change about an episode, as they type it."""
 
+import json
+import re
 from dataclasses import dataclass
 
 from eva_pipeline.base import wording
@@ -9,6 +11,7 @@ from eva_pipeline.catalog.decisions.frames import parse_subtasks, parse_trim, ra
 from eva_pipeline.model.decisions import (
     NOTE,
     OUTCOME_ENDS,
+    PAUSES,
     RANGE_TASKS,
     SPLIT,
     TASK,
@@ -16,7 +19,7 @@ from eva_pipeline.model.decisions import (
     VERDICT,
 )
 from eva_pipeline.model.episode import Episode
-from eva_pipeline.model.properties import Value, checked_property
+from eva_pipeline.model.properties import Value, as_text, checked_property, parse_value
 from eva_pipeline.model.row import (
     CONFIDENCE,
     FAILURE,
@@ -52,13 +55,17 @@ class Change:
     properties: dict[str, Value | None] | None = None
     clear: bool = False
     """First take all of its edits and labels away."""
+    pauses: str | None = None
+    subtask_confidence: str | None = None
+    """It makes the subtasks a proposal."""
     expected: dict[str, str] | None = None
     """Some of `as_typed(row)` as its author saw them. If they differ now, nothing is changed."""
 
     @property
     def is_empty(self) -> bool:
         given = (self.decision, self.note, self.trim, self.task, self.split, self.outcome, self.subtasks)
-        return not (self.properties or self.clear) and all(value is None for value in given)
+        derived = (self.pauses, self.subtask_confidence)
+        return not (self.properties or self.clear) and all(value is None for value in (*given, *derived))
 
     def fields(self, episode: Episode) -> Row:
         """As the log holds them."""
@@ -77,6 +84,10 @@ class Change:
         if self.subtasks is not None:
             subtasks = [checked_text("subtask", text) for text in self.subtasks]
             fields |= {SUBTASKS: parse_subtasks(subtasks, episode), CONFIDENCE: None}
+        if self.subtask_confidence is not None:
+            fields[CONFIDENCE] = self._confidence(self.subtask_confidence)
+        if self.pauses is not None:
+            fields[PAUSES] = parse_trim(self.pauses, episode) if self.pauses else None
         for name, value in (self.properties or {}).items():
             fields[PROPERTY + name] = checked_property(name, value)
         trim = (episode.row.edit | fields).get(TRIM) or []
@@ -107,6 +118,13 @@ class Change:
             )
         return {TASK: None, RANGE_TASKS: texts}
 
+    def _confidence(self, text: str) -> float | None:
+        if text and not re.fullmatch(r"0\.\d{1,9}|1(\.0)?", text):
+            raise SettingsError(
+                f"episode {self.index}: the confidence is {text!r}, not a number from 0 to 1."
+            )
+        return float(text) if text else None
+
     def _one_of(self, words: tuple[str, ...], name: str, text: str) -> str | None:
         if (word := normal_word(text)) not in (None, *words):
             raise SettingsError(f"episode {self.index}: the {name} is {text!r}, not {' or '.join(words)}.")
@@ -114,7 +132,7 @@ class Change:
 
     def _require_expected(self, row: EpisodeRow) -> None:
         for name, expected in (self.expected or {}).items():
-            if (now := as_typed(row).get(name)) != expected:
+            if (now := as_typed(row).get(name, "")) != expected:
                 raise ConflictError(
                     f"episode {row.index}: its {name} has been changed to {now or 'nothing'!r} "
                     "meanwhile. Nothing was saved."
@@ -130,7 +148,21 @@ def as_typed(row: EpisodeRow) -> dict[str, str]:
         "task": " / ".join(row.edit.get(RANGE_TASKS, [])) or row.edit.get(TASK, ""),
         "split": row.edit.get("split", ""),
         OUTCOME: row.edit.get(OUTCOME, ""),
+    } | _labels_as_typed(row)
+
+
+def _labels_as_typed(row: EpisodeRow) -> dict[str, str]:
+    """Only those that it has. Subtasks are a list in JSON, as a browser writes it."""
+    labels = {
+        PAUSES: ranges_text(row.edit.get(PAUSES, [])),
+        SUBTASKS: json.dumps(row.edit[SUBTASKS], ensure_ascii=False, separators=(",", ":"))
+        if SUBTASKS in row.edit
+        else "",
+        CONFIDENCE: as_text(row.edit.get(CONFIDENCE)),
     }
+    for name, value in row.decided_properties.items():
+        labels[PROPERTY + name] = as_text(value) if parse_value(as_text(value)) == value else f'"{value}"'
+    return {name: text for name, text in labels.items() if text}
 
 
 def checked_text(kind: str, text: str) -> str:

@@ -34,7 +34,9 @@ class Update(NamedTuple):
     """Whether it is in doubt that this is the episode that was meant."""
 
 
-def save_changes(source: Source, changes: Sequence[Change], reviewer: str | None = None) -> Source:
+def save_changes(
+    source: Source, changes: Sequence[Change], reviewer: str | None = None, via: str | None = None
+) -> Source:
     """Hold the source's lock. Returns it as it then stands."""
     wanted = {change.index for change in changes}
     episodes = {episode.index: episode for episode in source.episodes if episode.index in wanted}
@@ -45,7 +47,7 @@ def save_changes(source: Source, changes: Sequence[Change], reviewer: str | None
     with batch():
         for change in changes:
             fields[change.index] |= change.fields(episodes[change.index])
-    return save(source, [Update(episodes[index], own, reviewer) for index, own in fields.items() if own])
+    return save(source, [Update(episodes[index], own, reviewer) for index, own in fields.items() if own], via)
 
 
 def save(source: Source, updates: Sequence[Update], via: str | None = None) -> Source:

@@ -36,3 +36,6 @@ export function useKeys(handler) {
     return () => removeEventListener("keydown", onKey);
   }, [handler]);
 }
+
+// A box that was ticked with the pointer hands the keyboard back, or Space would untick it.
+addEventListener("click", ({ target, detail }) => detail > 0 && target.matches?.("[type=checkbox]") && target.blur());

@@ -44,24 +44,23 @@ const NoDataset = () => html`
 
 function choose(dataset) {
   localStorage.dataset = dataset;
-  update(state, { dataset });
+  update(state, { dataset, recorded: null });
 }
 
-async function refreshOffer({ isArriving = false } = {}) {
+async function refreshOffer() {
   try {
     const offer = await ask(path("datasets"));
-    const wanted = isArriving || !state.dataset ? [localStorage.dataset, state.dataset, offer.datasets[0]] : [];
-    const dataset = wanted.find((name) => offer.datasets.includes(name)) ?? state.dataset;
-    update(state, { offer, dataset, unreachable: null });
+    const known = [localStorage.dataset, offer.datasets[0]].find((name) => offer.datasets.includes(name));
+    update(state, { offer, dataset: state.dataset ?? known ?? null, unreachable: null });
   } catch (error) {
     update(state, { unreachable: error.message });
   }
 }
 
 addEventListener("hashchange", () => {
-  const hasRecorded = state.page === "collect";
+  if (state.recorded) choose(state.recorded);
   update(state, { page: location.hash.slice(1) });
-  refreshOffer({ isArriving: hasRecorded });
+  refreshOffer();
 });
 state.page = location.hash.slice(1);
 document.body.replaceChildren();

@@ -11,6 +11,9 @@ export class Refusal extends Error {
   }
 }
 
+/** The server has not answered, or not for itself. */
+export class Silence extends Error {}
+
 /** A GET, or with a body a POST. */
 export async function ask(url, { body, signal } = {}) {
   let response, text;
@@ -18,11 +21,11 @@ export async function ask(url, { body, signal } = {}) {
     response = await fetch(url, body ? { method: "POST", body: JSON.stringify(body), signal } : { signal });
     text = await response.text();
   } catch {
-    throw new Error("The console's server does not answer.");
+    throw new Silence("The console's server does not answer.");
   }
   if (response.ok) return JSON.parse(text);
   const error = `The server answered ${response.status}.`;
-  if (response.status > 500) throw new Error(error);
+  if (response.status > 500) throw new Silence(error);
   throw new Refusal(response.headers.get("content-type") === "application/json" ? JSON.parse(text) : { error });
 }
 

@@ -4,8 +4,10 @@ export const state = {
   page: "review",
   offer: null, // The server's datasets, formats and pages.
   dataset: null,
+  recorded: null, // The dataset of the last take, until another page opens on it.
   unreachable: null,
-  reviewer: localStorage.reviewer ?? null,
+  reviewer: sessionStorage.reviewer ?? null, // Each tab has its own.
+  isLabelling: false,
   format: localStorage.format,
   destination: localStorage.destination,
   dialog: null,

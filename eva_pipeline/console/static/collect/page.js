@@ -1,11 +1,11 @@
 // COLLECT: a remote control for the recorder.
 
 import { Menu, useKeys } from "../controls.js";
-import { html, useLayoutEffect, useMemo, useRef } from "../html.js";
+import { html, useLayoutEffect, useMemo, useRef, useState } from "../html.js";
 import { path, pause, repeat } from "../server.js";
 import { state, update } from "../store.js";
 import { count } from "../wording.js";
-import { newCollect, selectionOf, send, toggle, watch } from "./remote.js";
+import { nameOperator, newCollect, selectionOf, send, toggle, watch } from "./remote.js";
 
 const PREVIEW_MS = 80;
 const PREVIEW_RETRY_MS = 1000;
@@ -32,6 +32,7 @@ export function CollectPage() {
     ${refusal && html`<div class="banner text" role="alert">${refusal.why}</div>`}
     <main id="collect" class="stack">
       <div class="bar"><${Selection} collect=${collect} /><${Buttons} collect=${collect} /></div>
+      <${Prompt} status=${status} />
       <${Condition} status=${status} />
       ${status.cancelled && html`
         <div id="cancelled" class="bar panel">
@@ -39,7 +40,7 @@ export function CollectPage() {
             Cancelled a take of ${count(status.cancelled.frames, "frame")}: ${status.cancelled.task}.${" "}
             <span class="dim">It is kept until the next START.</span>
           </span>
-          <button onClick=${() => send(collect, "restore")}>Undo, and save it <kbd>U</kbd></button>
+          <button id="restore" onClick=${() => send(collect, "restore")}>Undo, and save it <kbd>U</kbd></button>
         </div>`}
       <div id="previews" class="cameras">
         ${status.robot.cameras.map((camera) => html`<${Preview} key=${camera} camera=${camera} />`)}
@@ -57,13 +58,13 @@ export function CollectPage() {
     </main>`;
 }
 
-/** Space is the take's, whichever button has the focus: it must never press ARM or CANCEL. */
+/** Space is the take's, whichever button has the focus but Undo: it must never press ARM or CANCEL. */
 function onKey(collect, event) {
   const key = event.key.toLowerCase();
   if (key !== " " && !(key === "u" && collect.status?.cancelled)) return;
   event.preventDefault();
   if (event.repeat) return;
-  if (key === " ") toggle(collect);
+  if (key === " " && event.target.id !== "restore") toggle(collect);
   else send(collect, "restore");
 }
 
@@ -89,7 +90,23 @@ function Selection({ collect }) {
       Prompt
       <${Menu} id="take-prompt" disabled=${disabled} options=${[...own].map(prompt)} value=${selection.task}
         choose=${(task) => send(collect, "select", { dataset: selection.dataset, task })} />
+    </label>
+    <label>
+      Operator
+      <input id="operator" size="10" maxlength="100" autocomplete="off" disabled=${disabled}
+        key=${collect.status.operator} defaultValue=${collect.status.operator ?? ""}
+        onKeyDown=${({ key, target }) => key === "Enter" && target.blur()}
+        onChange=${({ target }) => nameOperator(collect, target.value)} />
     </label>`;
+}
+
+/** A menu cuts a long prompt off. */
+function Prompt({ status: { selection, targets } }) {
+  const own = targets.find(({ dataset, task }) => dataset === selection?.dataset && task === selection.task);
+  return selection && html`
+    <p id="prompt" class="text">
+      ${selection.task}${own && html`<span class="dim">${"  "}${own.accepted} of ${own.target ?? "any"}</span>`}
+    </p>`;
 }
 
 function Buttons({ collect }) {
@@ -128,16 +145,25 @@ function Condition({ status: { recording, robot, behind, notice } }) {
 
 function Preview({ camera }) {
   const image = useRef();
+  const [isShown, setShown] = useState(false);
   useLayoutEffect(() => {
     const element = image.current;
     const show = async () => {
       element.src = `${path("recorder", "preview", camera)}?${Date.now()}`;
-      await element.decode().catch(() => pause(PREVIEW_RETRY_MS));
+      const isShown = await element.decode().then(() => true, () => false);
+      setShown(isShown);
+      if (!isShown) await pause(PREVIEW_RETRY_MS);
     };
     return repeat(show, () => PREVIEW_MS);
   }, []);
   return html`
-    <figure><div class="picture"><img ref=${image} alt="" /></div><figcaption>${camera}</figcaption></figure>`;
+    <figure>
+      <div class="picture">
+        <img ref=${image} alt="" style=${{ visibility: isShown ? "visible" : "hidden" }} />
+        ${!isShown && html`<span class="sign">No picture</span>`}
+      </div>
+      <figcaption>${camera}</figcaption>
+    </figure>`;
 }
 
 /** A take is headed by its colour only once it is safe. */

@@ -1,7 +1,7 @@
 // Watches and commands the recorder. It holds the selection and the take, and the page only shows them.
 
 import { ask, path, repeat } from "../server.js";
-import { update } from "../store.js";
+import { state, update } from "../store.js";
 
 const POLL_MS = 400;
 const PATIENCE_MS = 3000;
@@ -24,11 +24,16 @@ export const selectionOf = ({ status, command }) => (command?.name === "select" 
 export async function send(collect, name, { dataset, task } = {}) {
   if (collect.command) return;
   update(collect, { command: { name, dataset, task }, refusal: null });
+  await collect.naming; // The click that starts a take may be the one that ends the typing of a name.
   const why = await ask(path("recorder"), { body: collect.command }).then(() => null, (error) => error.message);
   update(collect, { answered: collect.answered + 1 });
   await refresh(collect);
   update(collect, { command: null, refusal: why && { why, condition: conditionOf(collect.status) } });
-  if (name === "start" && !why) localStorage.dataset = dataset;
+}
+
+export function nameOperator(collect, operator) {
+  const refused = (error) => update(collect, { refusal: { why: error.message, condition: conditionOf(collect.status) } });
+  collect.naming = ask(path("recorder"), { body: { name: "operator", operator } }).catch(refused);
 }
 
 export function toggle(collect) {
@@ -43,6 +48,8 @@ async function refresh(collect) {
     (error) => ({ status: null, absence: error.message }),
   );
   if (answered !== collect.answered) return;
+  // However the take was started, the other pages open on its dataset.
+  if (news.status?.recording) state.recorded = news.status.selection.dataset;
   const isRefusalPast = collect.refusal?.condition !== conditionOf(news.status);
   update(collect, isRefusalPast ? { ...news, refusal: null } : news);
 }

@@ -13,12 +13,23 @@ export const newDeliver = (dataset, format) => ({
   format,
   standing: null,
   error: null,
+  take: null, // One of this dataset that is being recorded or saved.
   launch: null, // From the click until its run is listed.
   refusal: null,
 });
 
 /** Returns the function that stops it. */
-export const follow = (deliver) => repeat(() => refresh(deliver), () => POLL_MS);
+export function follow(deliver) {
+  const stops = [refresh, askRecorder].map((work) => repeat(() => work(deliver), () => POLL_MS));
+  return () => stops.forEach((stop) => stop());
+}
+
+async function askRecorder(deliver) {
+  const status = await ask(path("recorder")).catch(() => null);
+  const isSaving = ({ dataset, state }) => dataset === deliver.dataset && !["saved", "failed", "empty"].includes(state);
+  const isRecording = status?.recording && status.selection.dataset === deliver.dataset;
+  update(deliver, { take: isRecording ? "recorded" : status?.takes.some(isSaving) && "saved" });
+}
 
 export async function launch(deliver, body) {
   if (deliver.launch) return;

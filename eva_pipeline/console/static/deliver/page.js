@@ -6,6 +6,7 @@ import { unsavedIn } from "../review/saving.js";
 import { state, update } from "../store.js";
 import { count, nameEpisodes, when } from "../wording.js";
 import { address, follow, isActive, launch, newDeliver } from "./launching.js";
+import { Versions } from "./versions.js";
 
 export function DeliverPage({ dataset }) {
   const { formats } = state.offer;
@@ -29,11 +30,13 @@ export function DeliverPage({ dataset }) {
         </label>
         ${deliver.launch && html`<span class="warn" role="status">Starting the ${deliver.launch.action}…</span>`}
         ${unsaved > 0 && html`<span class="warn">Waiting for ${count(unsaved, "unsaved change")}.</span>`}
+        ${deliver.take && html`<span class="warn">A take is being ${deliver.take}. An export now will not have it.</span>`}
       </div>
       ${standing
         ? html`
           <${Export} deliver=${deliver} isHeld=${isHeld} />
           <${Upload} deliver=${deliver} isHeld=${isHeld} />
+          <${Versions} deliver=${deliver} isHeld=${isHeld} />
           <section class="panel">
             <h3>Runs</h3>
             <ul id="runs">
@@ -53,11 +56,12 @@ const remember = (name) => (value) => {
 };
 
 function Export({ deliver, isHeld }) {
-  const { state: freshness, reasons, subsets, skipped, has_report, runs } = deliver.standing;
+  const { state: freshness, reasons, subsets, skipped, has_report, runs, training_warnings } = deliver.standing;
   const last = runs.find((run) => run.exports.includes(deliver.format));
+  const hasTrouble = training_warnings.length > 0 || skipped.length > 0;
   const size = ([subset, own]) => html`
     <li key=${subset}>
-      <span class=${subset}>${subset}</span> ${count(own.episodes, "episode")}, ${count(own.frames, "frame")}
+      <span class="dim">${subset}</span> ${count(own.episodes, "episode")}, ${count(own.frames, "frame")}
     </li>`;
   return html`
     <section class="panel stack">
@@ -69,9 +73,10 @@ function Export({ deliver, isHeld }) {
       </div>
       <ul id="export-state">
         <li class="text">
-          <span class=${freshness}>${freshness}</span>${"  "}${reasons.join("; ")}${"  "}
+          <span class=${freshness === "current" && hasTrouble ? "warn" : freshness}>${freshness}</span>${"  "}${reasons.join("; ")}${"  "}
           ${has_report && html`<a href="${address(deliver)}/report" target="_blank">QA report</a>`}
         </li>
+        ${training_warnings.map((warning) => html`<li class="warn text">${warning}</li>`)}
         ${Object.entries(subsets).map(size)}
         ${skipped.length > 0 && html`<li class="warn">Left out as broken: ${nameEpisodes(skipped)}</li>`}
       </ul>
@@ -90,9 +95,11 @@ function Upload({ deliver, isHeld }) {
   const { destinations, deliveries, warnings, runs } = deliver.standing;
   const to = destinations.find(({ name }) => name === state.destination) ?? destinations[0];
   const refusal = to?.refusal ?? deliver.standing.refusal;
-  const isUploading = runs.some(
-    (run) => isActive(run) && run.uploads.some((own) => own.format === deliver.format && own.to === to?.name),
-  );
+  const uploads = runs.filter((run) => run.uploads.some((own) => own.format === deliver.format && own.to === to?.name));
+  const isUploading = uploads.some(isActive);
+  const failure = !refusal && uploads[0]?.error;
+  const isSound = !failure && !warnings.length && !deliver.standing.training_warnings.length;
+  const tone = isSound && (!to?.delivered || deliveries.every((each) => !each.is_latest || each.is_pointed_to)) ? "good" : "dim";
   const isOffered = Boolean(to) && !refusal && !isHeld && !isUploading;
   const upload = (once) => () => launch(deliver, { action: "upload", to: to.name, once });
   return html`
@@ -110,30 +117,33 @@ function Upload({ deliver, isHeld }) {
         </button>
       </div>
       <ul id="gate">
-        ${to?.where && html`<li class="text"><span class="dim">To</span> ${to.where}</li>`}
+        ${to?.where && html`
+          <li class="text"><span class="dim">${to.has_delivery ? "Train from" : "To"}</span> ${to.where}</li>`}
+        ${failure && html`<li class="red text" role="alert">The last upload failed. ${failure}</li>`}
         ${refusal
           ? html`<li class="warn text">${refusal}</li>`
           : to.delivered
             ? html`
               <li class="text">
-                <span class="good">Already delivered</span> on ${when(to.delivered.at * 1000)},${" "}
+                <span class=${tone}>Already delivered</span> on ${when(to.delivered.at * 1000)},${" "}
                 as ${to.delivered.path}.${"  "}
                 <button class="link" disabled=${!isOffered} onClick=${upload(false)}>Upload it again</button>
               </li>`
-            : html`<li class="good">The gate lets this export through.</li>`}
+            : html`<li class=${tone}>The gate lets this export through.</li>`}
         ${warnings.map((warning) => html`<li class="warn text">${warning}.</li>`)}
       </ul>
       <ul id="deliveries">${deliveries.map((each) => html`<${Delivery} key=${each.id} delivery=${each} />`)}</ul>
     </section>`;
 }
 
-function Delivery({ delivery: { at, episodes, to, standing, is_latest, rejected_since } }) {
-  const tone = is_latest ? (rejected_since.length ? "red" : "good") : "dim";
+function Delivery({ delivery: { at, episodes, to, sent, reused, standing, is_latest, is_pointed_to, rejected_since } }) {
+  const tone = !is_latest ? "dim" : rejected_since.length ? "red" : is_pointed_to ? "good" : "warn";
   const holds = !is_latest && rejected_since.length > 0 && `; it holds ${nameEpisodes(rejected_since)}, since rejected`;
   return html`
     <li class="text">
       <span class="dim">${when(at * 1000)}</span>${"  "}Delivered ${count(episodes, "episode")} to ${to}${"  "}
       <span class=${tone}>${standing}${holds}</span>
+      ${sent && html`<span class="dim">${"  "}${sent} sent, ${reused} reused</span>`}
     </li>`;
 }
 

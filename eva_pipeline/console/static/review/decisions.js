@@ -2,9 +2,9 @@
 
 import { state, update } from "../store.js";
 import { nameEpisodes } from "../wording.js";
-import { currentOf, episodesOf } from "./episodes.js";
+import { currentOf, episodesOf, seenOf } from "./episodes.js";
 import { moveOn, open } from "./order.js";
-import { dismiss, post, recall } from "./outbox.js";
+import { dismiss, post, PROPERTY, recall } from "./outbox.js";
 
 const VERDICTS = ["pass", "fail", ""];
 const rangesText = (frames) => frames.join(",").replace(/(\d+),(\d+)/g, "$1:$2");
@@ -17,30 +17,38 @@ const WORDS = {
   outcome: (outcome) => outcome || "no outcome",
   pauses: (pauses) => (pauses ? "pauses cut" : "pauses kept"),
   subtasks: (subtasks) => (subtasks ? "subtasks" : "no subtasks"),
+  subtask_confidence: (confidence) => confidence && "only proposed",
 };
 
 export const reviewerName = () => state.offer.reviewer ?? state.reviewer;
 
 /** Those of the values that `names` has, in words. */
-export const said = (values, names = values) =>
-  Object.keys(WORDS).filter((name) => name in names).map((name) => WORDS[name](values[name])).join(", ");
+export function said(values, names = values) {
+  const known = Object.keys(WORDS).filter((name) => name in names).map((name) => WORDS[name](values[name]));
+  const properties = Object.keys(names).filter((name) => name.startsWith(PROPERTY));
+  const property = (name) => `${name.slice(PROPERTY.length)} = ${String(values[name] ?? "") || "nothing"}`;
+  return [...known, ...properties.map(property)].filter(Boolean).join(", ") || "confirmed subtasks";
+}
 
 export function describe({ changes, undoes }) {
   const which = nameEpisodes(changes.map((change) => change.index));
   return undoes ? `the undo of ${which}` : `${said(changes[0].values)} for ${which}`;
 }
 
-/** Each change expects to replace what the given episode has, which is what the reviewer saw. */
+/** Each change expects to replace what the reviewer saw. The values may be a function of the episode. */
 export function decide(review, episodes, values) {
-  const names = Object.keys(values);
-  const changes = episodes
-    .filter(({ decided, is_doubtful }) => is_doubtful || names.some((name) => decided[name] !== values[name]))
-    .map(({ key, index, decided }) => {
-      const expected = Object.fromEntries(names.map((name) => [name, decided[name]]));
-      return { key, index, values, expected };
-    });
-  const keys = new Set(episodes.map(({ key }) => key));
-  dismiss((refused) => keys.has(refused.key) && names.some((name) => name in refused.values));
+  const all = episodes.map((episode) => [episode, values instanceof Function ? values(episode) : values]);
+  const isNew = ([{ decided, is_doubtful }, own]) =>
+    is_doubtful || Object.keys(own).some((name) => (decided[name] ?? "") !== own[name]);
+  const changes = all.filter(isNew).map(([episode, given]) => {
+    // A pass confirms proposed subtasks, so its undo must make them a proposal again.
+    const confirms = given.qc_verdict === "pass" && episode.decided.subtask_confidence;
+    const own = confirms ? { ...given, subtask_confidence: "" } : given;
+    const expected = Object.fromEntries(Object.keys(own).map((name) => [name, seenOf(episode)[name] ?? ""]));
+    return { key: episode.key, index: episode.index, values: own, expected };
+  });
+  const names = new Map(all.map(([{ key }, own]) => [key, Object.keys(own)]));
+  dismiss((refused) => names.get(refused.key)?.some((name) => name in refused.values));
   submit({ dataset: review.dataset, changes });
   update(review, { notice: null });
 }
@@ -49,20 +57,22 @@ export function judge(review, verdict) {
   const episode = currentOf(review);
   if (!episode) return;
   decide(review, [episode], { qc_verdict: verdict });
-  if (verdict) moveOn(review);
+  if (verdict) moveOn(review, { skipsJudged: !seenOf(episode).qc_verdict });
 }
 
 /** Sends a refused batch again. Where it was in conflict, it now replaces what the other person decided. */
 export function insist(refused) {
   const changes = refused.changes.map(({ theirs, ...change }) => {
-    const expected = Object.keys(change.values).map((name) => [name, (theirs?.values ?? change.expected)[name]]);
+    const known = theirs?.values ?? change.expected;
+    const expected = Object.keys(change.values).map((name) => [name, known[name] ?? ""]);
     return { ...change, expected: Object.fromEntries(expected) };
   });
   dismiss((_, batch) => batch.id === refused.id);
   submit({ dataset: refused.dataset, changes });
 }
 
-export const lastUndoable = (review) => state.undoable.findLast((batch) => batch.dataset === review.dataset);
+export const lastUndoable = (review) =>
+  state.undoable.findLast((batch) => batch.dataset === review.dataset && batch.reviewer === reviewerName());
 
 /** Takes back the last act, and only that: if it was never saved, nothing on the server changes. */
 export function undo(review) {

@@ -1,15 +1,19 @@
 // One episode under review.
 
 import { Menu } from "../controls.js";
-import { html, once, useEffect, useLayoutEffect, useRef } from "../html.js";
+import { classes, html, once, useEffect, useLayoutEffect, useRef } from "../html.js";
+import { state } from "../store.js";
 import { percent } from "../wording.js";
-import { Findings, Landing, Remarks, Score } from "./assessment.js";
+import { Findings, Landing, Meanwhile, Remarks, Score } from "./assessment.js";
 import { Cameras } from "./cameras.js";
+import { Comparison } from "./comparison.js";
 import { decide, judge } from "./decisions.js";
 import { Field } from "./field.js";
 import { inspect, load } from "./following.js";
+import { Labelling } from "./labelling.js";
 import * as player from "./player.js";
 import { Plots } from "./plots.js";
+import { Subtasks } from "./subtasks.js";
 import { Transport, Trimming } from "./timeline.js";
 import { keptOf } from "./trimming.js";
 
@@ -25,7 +29,7 @@ export function Episode({ review, episode }) {
   useLayoutEffect(() => player.watch(moveCursors), [frames]);
   const playing = { review, episode, recording, kept };
   return html`
-    <section id="episode" class="stack" ref=${section}>
+    <section id="episode" class=${classes("stack", review.compared && "comparing")} ref=${section}>
       <div class="bar">
         <h2 class="wide">
           Episode ${episode.index} · ${episode.task}
@@ -33,10 +37,14 @@ export function Episode({ review, episode }) {
         </h2>
         <${Landing} review=${review} episode=${episode} />
       </div>
+      <${Meanwhile} review=${review} episode=${episode} />
       ${isPlayable
         ? html`
           <${Cameras} key=${recording.index} ...${playing} />
+          ${review.compared && html`<${Comparison} key=${review.compared} ...${playing} />`}
           <${Transport} ...${playing} />
+          <${Subtasks} ...${playing} />
+          ${state.isLabelling && html`<${Labelling} ...${playing} />`}
           <${Trimming} ...${playing} />`
         : html`<p class="panel waiting text ${recording ? "red" : "dim"}">${recording?.error ?? "Loading…"}</p>`}
       <${Decisions} review=${review} episode=${episode} />

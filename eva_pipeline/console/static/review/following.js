@@ -13,6 +13,7 @@ export const address = (review, ...parts) => path("datasets", review.dataset, ..
 export const newReview = (dataset) => ({
   dataset,
   rows: new Map(),
+  seen: new Map(), // Of the rows that have changed since they were opened, what they had decided then.
   revision: 0, // Nothing has been listed yet.
   hasCameras: false,
   inspection: {},
@@ -30,6 +31,8 @@ export const newReview = (dataset) => ({
   opened: null,
   enlarged: null,
   grid: null,
+  compared: null, // The key of the take that plays beside the open one.
+  texts: Object.create(null), // Of subtasks, by task.
   drafts: {},
   notice: null,
 });
@@ -80,3 +83,7 @@ async function refresh(review) {
   if (news.whole || review.rows.size !== rows.size) extend(review, rows);
   if (news.inspection.sweeps > inspection.sweeps) reorder(review);
 }
+
+/** Asks something of the dataset. If that fails, the notice says why, and the answer is undefined. */
+export const consult = (review, parts, body) =>
+  ask(address(review, ...parts), { body }).catch((error) => update(review, { notice: error.message }));

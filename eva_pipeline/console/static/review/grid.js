@@ -2,7 +2,7 @@
 //
 // A page stays as it was dealt until the reviewer turns it, and a tile is never ticked behind their back.
 
-import { html, useLayoutEffect } from "../html.js";
+import { html, once, useLayoutEffect } from "../html.js";
 import { update } from "../store.js";
 import { count } from "../wording.js";
 import { decide } from "./decisions.js";
@@ -26,6 +26,10 @@ export function Grid({ review }) {
     const unseen = others.filter(({ key }) => !grid.passedOver.has(key));
     deal(review, (unseen.length ? unseen : others).slice(0, TILES), unseen.length ? grid.passedOver : new Set());
   };
+  const pass = () => {
+    decide(review, ticked, { qc_verdict: "pass" });
+    update(grid, { trusted: new Set() }); // A picture that comes late was not among those that were looked at.
+  };
   const tickClean = () => update(grid, { trusted: cleanKeys(waitingOn(review)), choices: new Map() });
   const tile = (key) => episodes.has(key) && html`<${Tile} key=${key} review=${review} episode=${episodes.get(key)} />`;
   return html`
@@ -33,8 +37,8 @@ export function Grid({ review }) {
       <span class="wide dim">Last frames of the unreviewed. Only those that inspection found clean start ticked.</span>
       <button onClick=${tickClean}>Tick the clean</button>
       <button id="pass-all" class="good" disabled=${!ticked.length}
-        onClick=${() => decide(review, ticked, { qc_verdict: "pass" })}>Pass ${count(ticked.length, "episode")}</button>
-      <button id="next-page" disabled=${!others.length} onClick=${turn}>Next page</button>
+        onClick=${once(pass)}>Pass ${count(ticked.length, "episode")}</button>
+      <button id="next-page" disabled=${!others.length} onClick=${once(turn)}>Next page</button>
     </div>
     <section id="tiles">${grid.keys.length ? grid.keys.map(tile) : "Every listed episode has a verdict."}</section>`;
 }
@@ -48,6 +52,7 @@ function Tile({ review, episode }) {
     open(review, key);
     update(review, { view: "episode" });
   };
+  const { trim } = review.rows.get(key).decided;
   const hasPicture = review.hasCameras && grid.pictures.get(key) !== "missing";
   return html`
     <figure>
@@ -55,7 +60,7 @@ function Tile({ review, episode }) {
         disabled=${Boolean(verdict)}
         onClick=${() => update(grid, { choices: new Map(grid.choices).set(key, !ticked) })}>
         ${hasPicture
-          ? html`<img alt="" src="${address(review, "episodes", index, "last.jpg")}?of=${key}"
+          ? html`<img alt="" src="${address(review, "episodes", index, "last.jpg")}?of=${key}&trim=${trim}"
               onLoad=${seen("shown")} onError=${seen("missing")} />`
           : html`<span class="sign">No picture</span>`}
         ${(verdict || ticked) && html`<span class="badge ${verdict ? episode.subset : ""}">${verdict ?? "✓"}</span>`}

@@ -4,11 +4,14 @@ import { Dialog } from "../controls.js";
 import { html } from "../html.js";
 import { state, update } from "../store.js";
 import { enlarge } from "./cameras.js";
+import { toggleComparison } from "./comparison.js";
 import { decide, judge, undo } from "./decisions.js";
 import { currentOf } from "./episodes.js";
+import { confirm, labelTheRest, nameSubtask, nextOutcome, targetsOf, togglePauses } from "./labelling.js";
 import { move, toggleSelected } from "./order.js";
 import * as player from "./player.js";
-import { endHere, keepAll, startHere, takeSuggested } from "./trimming.js";
+import { moveNearestBoundary, removeSubtask, startSubtask, textsOf } from "./subtasks.js";
+import { cutOut, endHere, keepAll, startHere, takeSuggested } from "./trimming.js";
 
 const toggleView = (view) => (review) => update(review, { view: review.view === view ? "episode" : view });
 
@@ -24,13 +27,15 @@ const ON_AN_EPISODE = [
   ["c", "Clear the verdict", (review) => judge(review, "")],
   ["n", "Write a note. Enter saves it, Escape does not", () => document.getElementById("note").focus()],
   ["e", "Edit the task, or the selection's", editTask],
-  ["v", "Train or val", toggleSplit],
+  ["v", "Train or val, for the selection if there is one", toggleSplit],
   ["x", "Select the episode", (review) => toggleSelected(review, review.opened.key)],
   ["i", "Keep from this frame", startHere],
   ["o", "Keep up to this frame", endHere],
   ["t", "Take the suggested trim", takeSuggested],
   ["r", "Remove the trim", keepAll],
   ["k", "Play only what is kept, or all", () => update(state.playback, { isKeptOnly: !state.playback.isKeptOnly })],
+  ["l", "Labels: subtasks, outcome and cuts", () => update(state, { isLabelling: !state.isLabelling })],
+  ["j", "Another take side by side", toggleComparison],
   ["ArrowDown", "Next episode", (review) => move(review, 1)],
   ["ArrowUp", "Previous episode", (review) => move(review, -1)],
   [" ", "Play or pause", () => player.play()],
@@ -41,9 +46,23 @@ const ON_AN_EPISODE = [
   ["1…9", "Enlarge a camera", (review, digit) => enlarge(review, review.opened.recording?.cameras?.[digit - 1])],
 ];
 
+const WHILE_LABELLING = [
+  ["1…9", "That subtask begins here", (review, digit) => startSubtask(review, textsOf(review)[digit - 1])],
+  ["b", "A new subtask begins here", nameSubtask],
+  ["m", "Move the nearest boundary here", moveNearestBoundary],
+  ["Delete", "Remove this subtask", removeSubtask],
+  ["a", "Label the rest like these", labelTheRest],
+  ["y", "Confirm, and go to the next proposal", confirm],
+  ["w", "Success, failure or no outcome", nextOutcome],
+  ["d", "Cut out from here, and then up to here", cutOut],
+  ["q", "Cut the pauses, or keep them", (review) => togglePauses(review)],
+];
+
 export function onKey(review, event) {
-  const keys = review.view === "episode" && currentOf(review) ? [...ON_AN_EPISODE, ...ANYWHERE] : ANYWHERE;
-  const pressed = /^[1-9]$/.test(event.key) ? "1…9" : event.key;
+  const labelling = state.isLabelling && review.opened?.recording?.frames ? WHILE_LABELLING : [];
+  const isOnEpisode = review.view === "episode" && currentOf(review);
+  const keys = isOnEpisode ? [...labelling, ...ON_AN_EPISODE, ...ANYWHERE] : ANYWHERE;
+  const pressed = /^[1-9]$/.test(event.key) ? "1…9" : event.key.replace("Backspace", "Delete");
   const [key, , action] = keys.find(([own]) => own.toLowerCase() === pressed.toLowerCase()) ?? [];
   const isArrow = pressed.startsWith("Arrow");
   const isForControl = event.target.matches?.(pressed === " " ? "select, input" : "select") && (isArrow || key === " ");
@@ -58,7 +77,8 @@ export function KeyList() {
   const row = ([key, meaning]) => html`<div><kbd>${nameOf(key)}</kbd>${meaning}</div>`;
   return html`
     <${Dialog} title="Keys" onClose=${() => update(state, { dialog: null })}>
-      <div id="keys">${[...ON_AN_EPISODE, ...ANYWHERE].map(row)}</div>
+      <div id="keys" class="keys">${[...ON_AN_EPISODE, ...ANYWHERE].map(row)}</div>
+      ${state.isLabelling && html`<h3>While labelling</h3><div class="keys">${WHILE_LABELLING.map(row)}</div>`}
       <button>Close</button>
     <//>`;
 }
@@ -70,6 +90,6 @@ function editTask(review) {
 }
 
 function toggleSplit(review) {
-  const episode = currentOf(review);
-  decide(review, [episode], { split: episode.split === "val" ? "train" : "val" });
+  const episodes = targetsOf(review);
+  decide(review, episodes, { split: episodes.every(({ split }) => split === "val") ? "train" : "val" });
 }

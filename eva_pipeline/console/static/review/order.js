@@ -1,7 +1,7 @@
 // Which episodes the queue lists, in what order, and which one is open.
 
 import { update } from "../store.js";
-import { codesOf, episodesOf, severityOf } from "./episodes.js";
+import { acknowledge, codesOf, episodesOf, severityOf } from "./episodes.js";
 
 // Inspection scores a red episode 20 at most, one with a warning that matters 80 at most, and any other 81 at least.
 const RANK_OF_RED = 20;
@@ -15,21 +15,28 @@ export const FILTERS = {
   accepted: ["Accepted", (episode) => episode.subset === "accepted"],
   rejected: ["Rejected", (episode) => episode.subset === "rejected"],
   edited: ["Edited", ({ decided }) => Boolean(decided.trim || decided.task || decided.split)],
+  proposed: ["Proposed subtasks", (episode) => episode.is_proposed],
   val: ["Validation", (episode) => episode.split === "val"],
 };
 
 const FACETS = {
   task: (episode, task) => episode.task === task,
+  operator: (episode, operator) => episode.operator === operator,
+  day: (episode, day) => episode.day === day,
+  query: ({ key }, { keys }) => keys.has(key),
+  around: ({ key }, { keys }) => keys.has(key),
   finding: (episode, code) => codesOf(episode, "red", "warn").includes(code),
   length: ({ seconds }, [least, beyond]) => least <= seconds && seconds < beyond,
 };
+
+export const isQuery = (text) => /[<>=]| (IS|LIKE|IN|BETWEEN) /.test(text);
 
 /** Lists the episodes anew. The order then stays put while one works through it. */
 export function arrange(review, changes = {}) {
   update(review, changes);
   const order = matching(review, [...episodesOf(review).values()]);
   const listed = new Set(order);
-  update(review, { order, arranged: review.arranged + 1, selection: review.selection.intersection(listed) });
+  update(review, { order, arranged: review.arranged + 1 });
   if (!listed.has(review.opened?.key)) open(review, order[0]);
 }
 
@@ -37,7 +44,7 @@ export function arrange(review, changes = {}) {
 export function reorder(review) {
   const episodes = episodesOf(review);
   const order = matching(review, [...episodes.values()], review.opened?.key);
-  update(review, { order, resumesAtTop: true, selection: review.selection.intersection(new Set(order)) });
+  update(review, { order, resumesAtTop: true });
   if (!review.opened) open(review, order[0]);
 }
 
@@ -52,7 +59,9 @@ export function extend(review, knownBefore) {
 
 export function open(review, key) {
   if (key === review.opened?.key) return;
-  update(review, { opened: key ? { key, recording: null, remarks: null } : null, resumesAtTop: false, notice: null });
+  acknowledge(review, [key]);
+  const opened = key ? { key, recording: null, remarks: null, cutFrom: null } : null;
+  update(review, { opened, compared: null, resumesAtTop: false, notice: null });
 }
 
 export function move(review, step) {
@@ -61,11 +70,13 @@ export function move(review, step) {
   return Boolean(key);
 }
 
-export function moveOn(review) {
+/** Whoever goes over earlier verdicts gets the next in the list. Anyone else gets the next that has none. */
+export function moveOn(review, { skipsJudged }) {
   const episodes = episodesOf(review);
-  const worst = review.resumesAtTop && review.order.find((key) => !episodes.get(key).verdict);
-  if (worst) open(review, worst);
-  else if (!move(review, 1)) update(review, { notice: "That was the last in the queue." });
+  const from = review.resumesAtTop && skipsJudged ? 0 : review.order.indexOf(review.opened.key) + 1;
+  const next = review.order.slice(from).find((key) => !skipsJudged || !episodes.get(key).verdict);
+  if (next) open(review, next);
+  else update(review, { notice: "That was the last in the queue." });
 }
 
 export function toggleSelected(review, key, { isRange = false } = {}) {
@@ -77,7 +88,7 @@ export function toggleSelected(review, key, { isRange = false } = {}) {
 
 /** The keys of those that pass the filters: the unreviewed first, and of those the lowest score. */
 function matching({ filter, facets, search }, episodes, keptKey) {
-  const words = search.trim().toLowerCase();
+  const words = isQuery(search) ? "" : search.trim().toLowerCase();
   const text = (episode) => [episode.task, episode.note, ...episode.findings.map(({ code }) => code)].join(" ");
   const passes = (episode) =>
     FILTERS[filter][1](episode) &&
@@ -85,9 +96,15 @@ function matching({ filter, facets, search }, episodes, keptKey) {
     (!words || String(episode.index) === words || text(episode).toLowerCase().includes(words));
   return episodes
     .filter((episode) => episode.key === keptKey || passes(episode))
-    .map((episode) => ({ episode, isJudged: Boolean(episode.verdict), rank: rankOf(episode) }))
+    .map((episode) => ({ episode, ...placeOf(episode, filter, facets) }))
     .sort((a, b) => a.isJudged - b.isJudged || a.rank - b.rank || a.episode.index - b.episode.index)
     .map(({ episode }) => episode.key);
+}
+
+function placeOf(episode, filter, facets) {
+  if (facets.around) return { isJudged: false, rank: 0 };
+  if (filter === "proposed") return { isJudged: false, rank: Number(episode.decided.subtask_confidence ?? 1) };
+  return { isJudged: Boolean(episode.verdict), rank: rankOf(episode) };
 }
 
 function rankOf(episode) {

@@ -5,9 +5,10 @@
 
 import { ask, path, pause, Refusal } from "../server.js";
 import { state, update } from "../store.js";
-import { takeIn } from "./episodes.js";
+import { acknowledge, takeIn } from "./episodes.js";
 
 const RETRY_MS = 1000;
+export const PROPERTY = "property.";
 const STORED = "outbox:";
 const ownName = STORED + crypto.randomUUID();
 
@@ -79,7 +80,7 @@ async function sendAll() {
 async function send(batch) {
   batch.tries += 1;
   store();
-  const body = { reviewer: batch.reviewer, changes: batch.changes.map(forServer) };
+  const body = { reviewer: batch.reviewer, is_undo: Boolean(batch.undoes), changes: batch.changes.map(forServer) };
   try {
     show(batch, await ask(path("datasets", batch.dataset, "verdicts"), { body }));
     keep({ outbox: state.outbox.slice(1) });
@@ -91,12 +92,23 @@ async function send(batch) {
   return null;
 }
 
-function forServer({ key, index, expected, values: { qc_verdict, qc_note, ...edits } }) {
-  return { key, index, expected, decision: qc_verdict === "" ? "clear" : qc_verdict, note: qc_note, ...edits };
+function forServer({ key, index, expected, values: { qc_verdict, qc_note, subtasks, ...others } }) {
+  const change = { key, index, expected, decision: qc_verdict === "" ? "clear" : qc_verdict, note: qc_note };
+  if (subtasks !== undefined) change.subtasks = JSON.parse(subtasks || "[]").map((subtask) => subtask.join("="));
+  for (const [name, value] of Object.entries(others)) {
+    if (name.startsWith(PROPERTY)) change.properties = { ...change.properties, [name.slice(PROPERTY.length)]: value };
+    else change[name] = value;
+  }
+  return change;
 }
 
+/** The reviewer knows what these rows have under the batch's names: their own values, or a banner's. */
 function show(batch, rows) {
-  if (state.review?.dataset === batch.dataset) takeIn(state.review, rows);
+  if (state.review?.dataset !== batch.dataset) return;
+  takeIn(state.review, rows);
+  const names = new Map(batch.changes.map(({ key, values }) => [key, Object.keys(values)]));
+  const answered = rows.filter(({ key, revision }) => state.review.rows.get(key).revision === revision);
+  acknowledge(state.review, answered.map(({ key }) => key), (key) => names.get(key) ?? []);
 }
 
 /** What is not in conflict stays in the batch, and is sent again. */
@@ -104,7 +116,8 @@ function settleConflicts(batch, rows) {
   show(batch, rows);
   const theirs = new Map(rows.map((row) => [row.key, { by: row.by, values: row.decided }]));
   const met = batch.changes.map((own) => ({ ...own, theirs: theirs.get(own.key) })).filter((own) => own.theirs);
-  const agrees = (change) => Object.entries(change.values).every(([name, own]) => change.theirs.values[name] === own);
+  const agrees = (change) =>
+    Object.entries(change.values).every(([name, own]) => (change.theirs.values[name] ?? "") === own);
   const isAllThere = met.length === batch.changes.length && met.every(agrees);
   if (batch.tries > 1 && isAllThere && rows[0].by === (batch.reviewer || null)) {
     keep({ outbox: state.outbox.slice(1) }); // An earlier try arrived, and only its answer was lost.

@@ -4,6 +4,7 @@ import { html, useMemo } from "../html.js";
 import { count, duration, number, percent } from "../wording.js";
 import { codesOf, episodesOf } from "./episodes.js";
 import { arrange, FILTERS } from "./order.js";
+import { Rig } from "./rig.js";
 
 const TOTALS = ["all", "accepted", "rejected", "unreviewed", "overlooked"];
 const MOST_BINS = 12;
@@ -15,18 +16,18 @@ const largestFirst = (groups) => [...groups].sort(([, a], [, b]) => b.length - a
 
 export function Overview({ review }) {
   const all = episodesOf(review);
-  const { totals, tasks, lengths, findings, uninspected } = useMemo(() => figuresOf([...all.values()]), [all]);
+  const { totals, tasks, operators, days, lengths, findings, uninspected } = useMemo(() => figuresOf([...all.values()]), [all]);
   const total = ([filter, own]) => html`
     <button key=${filter} class="total" aria-pressed=${review.filter === filter}
       onClick=${() => arrange(review, { filter })}>
       <span class="dim">${FILTERS[filter][0]}</span><b>${duration(secondsOf(own))}</b>${count(own.length, "episode")}
     </button>`;
-  const task = ([name, own]) => {
+  const yieldOf = ([name, own]) => {
     const accepted = own.filter(FILTERS.accepted[1]);
     const share = accepted.length / own.length;
     const kept = `${accepted.length} of ${own.length} · ${duration(secondsOf(accepted))}`;
     const figure = `${Math.floor(100 * share)}% · ${kept}`;
-    return { value: name, label: name || "No task", share, figure, tone: "good" };
+    return { value: name, label: name || "None", share, figure, tone: "good" };
   };
   const counted = (groups, tone, label = (value) => value) => {
     const most = Math.max(1, ...groups.map(([, own]) => own.length));
@@ -37,13 +38,18 @@ export function Overview({ review }) {
   return html`
     <section id="overview" class="stack">
       <div class="totals">${totals.map(total)}</div>
-      <${Chart} review=${review} facet="task" title="Yield by task" bars=${tasks.map(task)} />
+      <${Chart} review=${review} facet="task" title="Yield by task" bars=${tasks.map(yieldOf)} />
       <div class="charts">
+        ${operators.some(([name]) => name) && html`
+          <${Chart} review=${review} facet="operator" title="Yield by operator" bars=${operators.map(yieldOf)} />`}
+        ${days.some(([name]) => name) && html`
+          <${Chart} review=${review} facet="day" title="Yield by day" bars=${days.map(yieldOf)} />`}
         <${Chart} review=${review} facet="length" title="Lengths"
           bars=${counted(lengths, "state", (bin) => `${bin.join(" to ")} s`)} />
         <${Chart} review=${review} facet="finding" title="Commonest findings" bars=${counted(findings, "warn")}
           footnote=${uninspected > 0 && `${count(uninspected, "episode")} not inspected.`} />
       </div>
+      <${Rig} review=${review} inspected=${all.size - uninspected} />
     </section>`;
 }
 
@@ -73,6 +79,8 @@ function figuresOf(episodes) {
   return {
     totals: TOTALS.map((filter) => [filter, episodes.filter(FILTERS[filter][1])]),
     tasks: largestFirst(Map.groupBy(episodes, (episode) => episode.task)),
+    operators: largestFirst(Map.groupBy(episodes, (episode) => episode.operator)),
+    days: [...Map.groupBy(episodes, (episode) => episode.day)].sort(([a], [b]) => b.localeCompare(a)),
     lengths: episodes.length ? binned(episodes) : [],
     findings: largestFirst(Map.groupBy(codes, (code) => code)),
     uninspected: episodes.filter((episode) => !episode.inspected).length,

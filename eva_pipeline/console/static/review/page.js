@@ -57,6 +57,8 @@ function Toolbar({ review }) {
       <span id="notice" class="wide clipped dim" role="status">${review.notice}</span>
       <button id="undo" disabled=${!last} title=${last?.changes.length ? `Undo ${describe(last)}` : ""}
         onClick=${() => undo(review)}>Undo <kbd>U</kbd></button>
+      <button id="labels" aria-pressed=${state.isLabelling}
+        onClick=${() => update(state, { isLabelling: !state.isLabelling })}>Labels <kbd>L</kbd></button>
       <button onClick=${() => update(state, { dialog: "keys" })}>Keys <kbd>?</kbd></button>
       <button id="reviewer" class="clipped" title="The name in the history" disabled=${Boolean(state.offer.reviewer)}
         onClick=${() => update(state, { dialog: "reviewer" })}>${reviewerName() || "No name"}</button>

@@ -40,6 +40,11 @@ export function attach(elements, recording) {
   };
 }
 
+/** For a video that has been loaded late, or again. */
+export function catchUp(video) {
+  if (Math.abs(video.currentTime - time) > 1 / fps) video.currentTime = time;
+}
+
 export function keep(range) {
   kept = range;
 }

@@ -5,8 +5,8 @@ import { classes, html, useLayoutEffect, useMemo, useRef, useState } from "../ht
 import { update } from "../store.js";
 import { count, duration, number } from "../wording.js";
 import { episodesOf, severityOf, troubleOf } from "./episodes.js";
-import { inspect } from "./following.js";
-import { arrange, FILTERS, open, toggleSelected } from "./order.js";
+import { consult, inspect } from "./following.js";
+import { arrange, FILTERS, isQuery, open, toggleSelected } from "./order.js";
 
 const ROW_PX = 46;
 const ROWS_DRAWN = 64;
@@ -16,15 +16,16 @@ export function Queue({ review }) {
   const episodes = episodesOf(review);
   const tally = useMemo(() => tallyOf([...episodes.values()]), [episodes]);
   const filters = Object.entries(FILTERS).map(([name, [label]]) => [name, label]);
-  const isAllSelected = review.order.length > 0 && review.selection.size === review.order.length;
+  const isAllSelected = review.order.length > 0 && review.order.every((key) => review.selection.has(key));
   return html`
     <aside>
       <div class="bar tight">
         <${Menu} id="filter" aria-label="Filter" options=${filters} value=${review.filter}
           choose=${(filter) => arrange(review, { filter })} />
         <input id="search" class="wide" type="search" placeholder="Search" aria-label="Search" value=${review.search}
-          title="A number, task, code or note" onInput=${({ target }) => arrange(review, { search: target.value })}
-          onKeyDown=${(event) => event.key === "Enter" && !event.isComposing && event.target.blur()} />
+          title="A number, task, code or note. Or a query, such as score < 80, and Enter"
+          onInput=${({ target }) => arrange(review, { search: target.value })}
+          onKeyDown=${(event) => event.key === "Enter" && !event.isComposing && submitSearch(review, event.target)} />
       </div>
       ${Object.entries(review.facets).map(([name]) => html`<${Facet} key=${name} review=${review} name=${name} />`)}
       <div id="tally" class="dim">
@@ -38,6 +39,14 @@ export function Queue({ review }) {
       </label>
       <${Rows} review=${review} episodes=${episodes} />
     </aside>`;
+}
+
+async function submitSearch(review, field) {
+  const where = review.search;
+  field.blur();
+  const keys = isQuery(where) && (await consult(review, ["query"], { where }));
+  if (!keys) return;
+  arrange(review, { search: "", notice: null, facets: { ...review.facets, query: { label: where, keys: new Set(keys) } } });
 }
 
 function tallyOf(episodes) {
@@ -54,7 +63,7 @@ function Facet({ review, name }) {
   const { [name]: value, ...facets } = review.facets;
   return html`
     <button class="facet clipped" title="Remove this filter" onClick=${() => arrange(review, { facets })}>
-      ✕ ${name}: ${name === "length" ? `${value.join(" to ")} s` : value}
+      ✕ ${name}: ${name === "length" ? `${value.join(" to ")} s` : value.label ?? value}
     </button>`;
 }
 

@@ -1,14 +1,14 @@
-// Asks once who is reviewing. A team behind one tunnel shares the server's login name, so that cannot tell.
+// Asks once in each tab who is reviewing. A team behind one tunnel shares the server's login name, so that cannot tell.
 
 import { Dialog } from "../controls.js";
 import { html, useRef } from "../html.js";
 import { state, update } from "../store.js";
 
 export function ReviewerQuestion() {
-  const name = useRef(state.reviewer ?? state.offer.login ?? "");
+  const name = useRef(state.reviewer ?? localStorage.reviewer ?? state.offer.login ?? "");
   const onClose = () => {
-    localStorage.reviewer = name.current.trim();
-    update(state, { reviewer: localStorage.reviewer, dialog: null });
+    localStorage.reviewer = sessionStorage.reviewer = name.current.trim();
+    update(state, { reviewer: sessionStorage.reviewer, dialog: null });
   };
   return html`
     <${Dialog} title="Who is reviewing?" onClose=${onClose}>

@@ -8,7 +8,10 @@ import * as player from "./player.js";
 import { currentOf } from "./episodes.js";
 import { endHere, keepAll, parseRanges, parseTrim, startHere, takeSuggested, trim } from "./trimming.js";
 
-const clamp = (value, least, most) => Math.max(least, Math.min(most, value));
+const LEAST_DRAG_PX = 3;
+const drag = { from: 0, hasMoved: false };
+
+export const clamp = (value, least, most) => Math.max(least, Math.min(most, value));
 
 /** Where the frames from `start` to before `end` lie across an element. */
 export const across = (start, end, frames) => ({
@@ -32,6 +35,25 @@ export function scrubbing(frames) {
   };
 }
 
+/** The handlers of a handle. It moves by as many frames as the pointer does, so a click leaves it in place. */
+export function dragHandlers(track, frames, { show, drop }) {
+  const moving = (action) => (event) => {
+    if (!event.target.hasPointerCapture(event.pointerId)) return;
+    drag.hasMoved ||= Math.abs(event.clientX - drag.from) >= LEAST_DRAG_PX;
+    if (drag.hasMoved) action(Math.round(((event.clientX - drag.from) / track.current.clientWidth) * frames));
+  };
+  return {
+    onPointerDown: (event) => {
+      event.preventDefault(); // Without the focus, the arrow keys go on stepping through frames.
+      event.target.setPointerCapture(event.pointerId);
+      Object.assign(drag, { from: event.clientX, hasMoved: false });
+    },
+    onPointerMove: moving(show),
+    onPointerUp: moving(drop),
+    onLostPointerCapture: () => show(null),
+  };
+}
+
 export const Cuts = ({ kept: [start, end], frames }) => html`
   <span class="cut" style=${{ left: 0, width: percent(start / frames) }} />
   <span class="cut" style=${{ right: 0, width: percent(1 - end / frames) }} />`;
@@ -48,7 +70,8 @@ export function Transport({ review, episode, recording, kept }) {
     </div>`;
 }
 
-export function Trimming({ review, episode, recording: { fps, frames }, kept: [start, end] }) {
+export function Trimming({ review, episode, recording: { fps, frames } }) {
+  const length = parseRanges(episode.decided.trim).reduce((sum, [start, end]) => sum + end - start, 0);
   const suggested = parseTrim(review.opened.remarks?.suggested_trim);
   const isTrimmed = Boolean(episode.decided.trim);
   const { isKeptOnly } = state.playback;
@@ -62,7 +85,7 @@ export function Trimming({ review, episode, recording: { fps, frames }, kept: [s
         </button>`}
       <button disabled=${!isTrimmed} onClick=${() => keepAll(review)}>Keep all <kbd>R</kbd></button>
       <span id="kept" class="wide dim">
-        ${isTrimmed && `Keeps ${start}:${end}, ${((end - start) / fps).toFixed(1)} of ${(frames / fps).toFixed(1)} s`}
+        ${isTrimmed && `Keeps ${episode.decided.trim}, ${(length / fps).toFixed(1)} of ${(frames / fps).toFixed(1)} s`}
       </span>
       <label>
         <input type="checkbox" checked=${isKeptOnly}
@@ -78,35 +101,29 @@ function Timeline({ review, findings, frames, kept }) {
   const shown = dragged ?? kept;
   const suggested = parseTrim(review.opened.remarks?.suggested_trim);
   const episode = currentOf(review);
+  const { cutFrom } = review.opened;
   const ranges = parseRanges(episode.decided.trim);
   const gaps = ranges.slice(1).map(([start], n) => [ranges[n][1], start]);
-  const subtasks = review.opened.remarks?.subtasks ?? [];
   const moved = (side, to) => {
     const range = side === 0 ? [clamp(to, 0, kept[1] - 1), kept[1]] : [kept[0], clamp(to, kept[0] + 1, frames)];
     player.jump(range[side] - side);
     return range;
   };
   const handle = (name, side) => {
-    const dragTo = (event) => moved(side, Math.round(framesBefore(event, track.current, frames)));
-    const drop = (event) => {
-      if (dragged) trim(review, dragTo(event));
-      setDragged(null);
-    };
+    const dragging = dragHandlers(track, frames, {
+      show: (by) => setDragged(by === null ? null : moved(side, kept[side] + by)),
+      drop: (by) => trim(review, moved(side, kept[side] + by)),
+    });
     const nudge = (event) => {
       const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
       if (!step) return;
       event.stopPropagation();
       trim(review, moved(side, kept[side] + step));
     };
-    const grab = (event) => {
-      event.preventDefault(); // Without the focus, the arrow keys go on stepping through frames.
-      event.target.setPointerCapture(event.pointerId);
-    };
     return html`
       <span class="handle ${name}" role="slider" tabindex="0" aria-label="The trim's ${name}" aria-valuemin="0"
         aria-valuemax=${frames} aria-valuenow=${shown[side]} style=${{ left: percent(shown[side] / frames) }}
-        onPointerDown=${grab} onPointerUp=${drop} onPointerCancel=${() => setDragged(null)} onKeyDown=${nudge}
-        onPointerMove=${(event) => event.target.hasPointerCapture(event.pointerId) && setDragged(dragTo(event))} />`;
+        onKeyDown=${nudge} ...${dragging} />`;
   };
   const mark = ({ code, severity, detail, frames: [first, last] }) => html`
     <span class="mark ${severity}" title="${code}: ${detail}" style=${across(first, last + 1, frames)} />`;
@@ -115,20 +132,15 @@ function Timeline({ review, findings, frames, kept }) {
       <div class="track" ref=${track} ...${scrubbing(frames)}>
         ${findings.filter((found) => found.frames).map(mark)}
         <${Cuts} kept=${shown} frames=${frames} />
-        ${[...gaps, ...parseRanges(episode.pauses)].map(([start, end]) => html`
+        ${[...gaps, ...parseRanges(episode.decided.pauses)].map(([start, end]) => html`
           <span class="cut" style=${across(start, end, frames)} />`)}
         ${suggested && html`
           <span class="suggested" title="The suggested trim" style=${across(...suggested, frames)} />`}
+        ${cutFrom !== null && html`<span class="mark red" style=${across(cutFrom, cutFrom + 1, frames)} />`}
         <span class="cursor" />
       </div>
       ${["start", "end"].map(handle)}
-    </div>
-    ${subtasks.length > 0 && html`
-      <div id="subtasks" class="wide">
-        ${subtasks.map(({ start, end, text }) => html`
-          <span title=${text} style=${across(start, Math.min(end, frames), frames)}>
-            ${text}${episode.is_proposed && " (proposed)"}</span>`)}
-      </div>`}`;
+    </div>`;
 }
 
 function Position({ fps, frames }) {

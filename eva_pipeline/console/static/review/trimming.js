@@ -1,5 +1,6 @@
 // The open episode's trim: [first frame kept, first frame left out], counted in the stored episode.
 
+import { update } from "../store.js";
 import { decide } from "./decisions.js";
 import { currentOf } from "./episodes.js";
 import * as player from "./player.js";
@@ -37,4 +38,18 @@ export const takeSuggested = trimming(({ review }) => parseTrim(review.opened.re
 export function keepAll(review) {
   const episode = currentOf(review);
   if (review.opened?.recording && episode.decided.trim) decide(review, [episode], { trim: "" });
+}
+
+/** The first press marks a frame. The second cuts out from there to this one, which leaves a range on each side. */
+export function cutOut(review) {
+  const { recording, cutFrom } = review.opened;
+  if (!recording?.frames) return;
+  update(review.opened, { cutFrom: cutFrom === null ? player.frame() : null });
+  if (cutFrom === null) return update(review, { notice: "Go to the first frame to keep again, and press D." });
+  const [from, to] = [cutFrom, player.frame()].sort((a, b) => a - b);
+  const episode = currentOf(review);
+  const ranges = parseRanges(episode.decided.trim || `0:${recording.frames}`)
+    .flatMap(([start, end]) => [[start, Math.min(end, from)], [Math.max(start, to), end]])
+    .filter(([start, end]) => start < end);
+  if (ranges.length) decide(review, [episode], { trim: ranges.map((range) => range.join(":")).join(",") });
 }
