@@ -1,4 +1,4 @@
-"""How soon the console shows 5,000 episodes, and saves a verdict: python -m benchmarks.console [FOLDER]
+"""How soon the console shows 20,000 episodes, and saves a verdict: python -m benchmarks.console [FOLDER]
 
 The datasets are made in FOLDER, and used again if they are there.
 """
@@ -25,7 +25,7 @@ from tests.support.browser import open_browser
 from tests.support.decisions import decide
 from tests.support.processes import command, eventually, free_port, running
 
-EPISODES, REVIEWED = 5_000, 4_000
+EPISODES, REVIEWED = 20_000, 16_000
 OPENINGS, VERDICTS, EDITS = 3, 20, 5
 # Notes the time from the start of the navigation to the first picture drawn with the queue in it.
 STOPWATCH = """

@@ -1,6 +1,6 @@
 """The list of formats, and the only place that names one. Their modules load on first use."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from importlib import import_module
 from types import ModuleType
@@ -101,3 +101,10 @@ def _load(module: str, extra: str, subject: str) -> ModuleType:
         raise SettingsError(
             f"{subject} needs the {extra} extra: pip install '.[{extra}]' in the checkout."
         ) from error
+
+
+def require_format_for_jpeg(names: Collection[str]) -> None:
+    if "aloha" not in names:
+        raise SettingsError(
+            f"Only aloha has JPEGs, and {', '.join(names)} has none. Choose another compression."
+        )

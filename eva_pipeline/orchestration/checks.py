@@ -42,8 +42,7 @@ def checklist(name: str) -> dg.AssetChecksDefinition:
     )
     def checks(context: dg.AssetCheckExecutionContext, lab: Datasets) -> Iterator[Any]:
         if not context.has_partition_key:  # The Execute buttons of the Checks page name no dataset.
-            for dataset in context.instance.get_dynamic_partitions(names.PARTITIONS):
-                yield from _check_one_of_all(context, lab, dataset, name)
+            yield from _check_all(context, lab, name)
             return
         with lab.step(context) as run:
             pair = Pair(run.raw, name)
@@ -64,9 +63,9 @@ def shown_as_stale(instance: dg.DagsterInstance, dataset: str) -> list[str]:
     return [names_of[each.check_key] for each in latest if each.latest_execution_status.value == "FAILED"]
 
 
-def evaluations(context: dg.AssetExecutionContext, report: Report) -> Evaluations:
-    """For the asset's own step, after whose failure the checks' step does not run."""
-    return _evaluations(context, context.asset_key, context.partition_key, _results(report))
+def evaluations(context: dg.AssetExecutionContext, key: dg.AssetKey, report: Report) -> Evaluations:
+    """For an asset's step, where the checks' own does not follow it."""
+    return _evaluations(context, key, context.partition_key, _results(report))
 
 
 def damage(pair: Pair, report: Report) -> ExportError:
@@ -74,19 +73,25 @@ def damage(pair: Pair, report: Report) -> ExportError:
     return ExportError(f"Verification of {pair.label} failed:\n{wording.listing(report.faults)}\n{again}")
 
 
-def _check_one_of_all(
-    context: dg.AssetCheckExecutionContext, lab: Datasets, dataset: str, name: str
-) -> Evaluations:
-    try:
-        with lab.visit(context, dataset) as run:
-            report = _report(context, run, Pair(run.raw, name))
-    except EvaError as error:
-        context.log.warning(f"{dataset} cannot be checked: {for_dagster(error)}")
-        return
-    if report:
-        yield from _evaluations(
-            context, names.verified_key(name), dataset, _selected(context, _results(report))
-        )
+def _check_all(context: dg.AssetCheckExecutionContext, lab: Datasets, name: str) -> Evaluations:
+    found, faults = list[dg.AssetCheckEvaluation](), []
+    for dataset in context.instance.get_dynamic_partitions(names.PARTITIONS):
+        try:
+            with lab.visit(context, dataset) as run:
+                report = _report(context, run, pair := Pair(run.raw, name))
+        except EvaError as error:
+            context.log.warning(f"{dataset} cannot be checked: {for_dagster(error)}")
+            continue
+        if report:
+            found += _evaluations(
+                context, names.verified_key(name), dataset, _selected(context, _results(report))
+            )
+            if not report.is_intact and not _only_restates(context):
+                faults.append(str(damage(pair, report)))
+    # A check's overview shows its latest result, whichever dataset's that is.
+    yield from sorted(found, key=lambda each: not each.passed)
+    if faults:
+        raise dg.Failure("\n".join(faults))
 
 
 def _report(context: dg.AssetCheckExecutionContext, run: DatasetRun, pair: Pair) -> Report | None:

@@ -5,7 +5,7 @@ import os
 from dataclasses import asdict, dataclass
 from typing import Self
 
-from eva_pipeline.delivery.registry import DEFAULT, configured
+from eva_pipeline.delivery.registry import configured
 from eva_pipeline.settings import Settings
 
 STARTED_WITH_VARIABLE = "EVA_STARTED_WITH"
@@ -18,7 +18,9 @@ class DefinitionSettings:
     cron: str
     poll_sec: int
     destinations: list[str]
-    """Those that have assets. The default one always has."""
+    """Those that have assets. A backfill would count the others' as failed."""
+    formats: list[str]
+    auto_upload: bool
 
     @classmethod
     def of(cls, settings: Settings) -> Self:
@@ -26,7 +28,9 @@ class DefinitionSettings:
             str(settings.file) if settings.file.exists() else "",
             settings.pipeline.schedule,
             settings.pipeline.poll_sec,
-            list(dict.fromkeys([DEFAULT, *configured(settings)])),
+            configured(settings),
+            list(settings.pipeline.formats),
+            settings.pipeline.auto_upload,
         )
 
     @classmethod

@@ -31,7 +31,9 @@ def load_definitions() -> dg.Definitions:
     try:
         now = DefinitionSettings.of(load_settings())
         destinations = list(dict.fromkeys(started_with.destinations + now.destinations))
-        return _definitions(replace(now, destinations=destinations))
+        formats = list(dict.fromkeys(started_with.formats + now.formats))
+        auto_upload = started_with.auto_upload or now.auto_upload
+        return _definitions(replace(now, destinations=destinations, formats=formats, auto_upload=auto_upload))
     except SettingsError:
         return _definitions(started_with)
 
@@ -55,8 +57,11 @@ def _definitions(defined: DefinitionSettings) -> dg.Definitions:
     # The assets are named, so that a user's own, merged with these, do not join the job.
     jobs = [
         dg.define_asset_job(
-            names.JOB, assets, description="From raw episodes to verified, delivered exports."
+            names.USUAL_JOB,
+            dg.AssetSelection.assets(*_usual_assets(defined)),
+            description="From raw episodes to verified exports of pipeline.formats.",
         ),
+        dg.define_asset_job(names.JOB, assets, description="Any of the formats, to any of the destinations."),
         dg.define_asset_job(
             names.RESTATING_JOB,
             dg.AssetSelection.checks(*checks),
@@ -80,3 +85,11 @@ def _definitions(defined: DefinitionSettings) -> dg.Definitions:
         # A process for each step would cost 2.7 s a step. Episodes are what runs in parallel.
         executor=dg.in_process_executor,
     )
+
+
+def _usual_assets(defined: DefinitionSettings) -> list[dg.AssetKey]:
+    """A job's page calls a dataset missing until it has all of the job's assets."""
+    uploads = names.uploads(defined.destinations) if defined.auto_upload else []
+    return names.selection(export=defined.formats) + [
+        names.upload_key(name, to) for name, to in uploads if name in defined.formats
+    ]

@@ -65,7 +65,9 @@ def fail_orphans(instance: dg.DagsterInstance, settings: Settings) -> list[str]:
     orphaned = []
     for run in instance.get_runs(dg.RunsFilter(statuses=IN_FLIGHT)):
         origin, dataset = run.remote_job_origin, run.tags.get(names.PARTITION_TAG, "")
-        is_ours = origin.location_name == names.LOCATION if origin else run.job_name == names.JOB
+        is_ours = (
+            origin.location_name == names.LOCATION if origin else run.job_name in (names.JOB, names.USUAL_JOB)
+        )
         if is_ours and not (dataset in settings.datasets() and run_lock(settings.raw(dataset)).is_held()):
             instance.add_run_tags(run.run_id, {names.ORPHANED_TAG: "true"})
             is_automatic = names.AUTOMATIC_TAG in run.tags

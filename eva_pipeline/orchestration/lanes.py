@@ -8,11 +8,13 @@ import dagster as dg
 from eva_pipeline.export.exporting import Export
 from eva_pipeline.export.pair import Pair
 from eva_pipeline.export.record import RECORD, Record
-from eva_pipeline.export.verify.report import VerificationError
-from eva_pipeline.formats.registry import ALL, FORMATS
+from eva_pipeline.export.reverifying import saved_report
+from eva_pipeline.export.verify.report import REPORT, VerificationError
+from eva_pipeline.formats.registry import ALL, FORMATS, require_format_for_jpeg
 from eva_pipeline.model.plan import Plan
 from eva_pipeline.orchestration import checks, metadata, names, versions
 from eva_pipeline.orchestration.names import DATASETS
+from eva_pipeline.orchestration.options import Options
 from eva_pipeline.orchestration.report_links import report_url
 from eva_pipeline.orchestration.resources import Datasets, say_skipped
 from eva_pipeline.orchestration.shown_plan import departures, usable_plan
@@ -48,6 +50,9 @@ def export_asset(name: str) -> dg.AssetsDefinition:
                 # A check is an output that the step must give. This one has no result, and reads "skipped".
                 yield dg.Output(None, check.get_python_identifier())
                 return
+            _require_format_for_jpeg(context.run, run.options)
+            if damage := _damage_of(pair):
+                context.log.warning(f"It replaces a damaged export: {damage}")
             kept = pair.kept_options() or (shown.options if shown else None)
             options = run.options.over(kept, run.settings)
             plan, said = usable_plan(shown, run.raw, options)
@@ -60,12 +65,16 @@ def export_asset(name: str) -> dg.AssetsDefinition:
                 context.log.warning(f"The plan: {' '.join(said)}")
             about = {"plan": " ".join(said) or "As quality_split shows."} | metadata.of_record(done.record)
             about["uninspected_episodes"] = len(done.uninspected)
+            about |= {"replaced_damage": damage} if damage else {}
             yield dg.MaterializeResult(
                 value=done,
                 metadata=about | metadata.of_time_since(started),
                 data_version=versions.of_record(done.record),
             )
             yield dg.AssetCheckResult(passed=True)
+            selected = context.run.asset_selection
+            if damage and selected and names.verified_key(name) not in selected:
+                yield from _as_verified(context, done)
 
     return export
 
@@ -87,7 +96,7 @@ def verified_asset(name: str) -> dg.AssetsDefinition:
         with lab.step(context) as run:
             report = run.verification(pair)
             if not report.is_intact:
-                yield from checks.evaluations(context, report)
+                yield from checks.evaluations(context, key, report)
                 raise checks.damage(pair, report)
             record = Record.read(pair.path / RECORD)
             links = {
@@ -104,9 +113,38 @@ def verified_asset(name: str) -> dg.AssetsDefinition:
     return verified
 
 
+def _damage_of(pair: Pair) -> str | None:
+    if not pair.path.exists():
+        return None
+    if pair.record() is None or (report := saved_report(pair)) is None:
+        return f"its {RECORD} or its {REPORT} could not be read"
+    return None if report.is_intact else report.faults[0]
+
+
+def _as_verified(context: dg.AssetExecutionContext, done: Export) -> Iterator[object]:
+    """It has just passed the whole checklist, so the damage must not stay on show."""
+    key = names.verified_key(done.pair.format)
+    context.log_event(
+        dg.AssetMaterialization(
+            key, metadata=metadata.of_report(done.report), partition=context.partition_key
+        )
+    )
+    return checks.evaluations(context, key, done.report)
+
+
+def _require_format_for_jpeg(run: dg.DagsterRun, options: Options) -> None:
+    if options.compression.startswith("jpeg"):
+        exported = [name for name in FORMATS if names.export_key(name) in (run.asset_selection or ())]
+        require_format_for_jpeg(exported or FORMATS)
+
+
 def _is_wanted(pair: Pair, run: dg.DagsterRun, settings: Settings) -> bool:
-    """A run of every format means what `--format all` means, and those others that are in use."""
+    """A run of every format means what `--format all` means, and those others that are in use.
+
+    A backfill means every asset that it names, and fails for any that it does not get.
+    """
     is_everything = not run.asset_selection or all(
         names.export_key(name) in run.asset_selection for name in FORMATS
     )
-    return not is_everything or pair.format in (*ALL, *settings.pipeline.formats) or pair.path.exists()
+    is_in_use = pair.format in (*ALL, *settings.pipeline.formats) or pair.path.exists()
+    return not is_everything or is_in_use or names.BACKFILL_TAG in run.tags

@@ -8,12 +8,14 @@ from eva_pipeline.delivery.registry import DEFAULT, DESTINATIONS
 from eva_pipeline.formats.registry import FORMATS
 
 LOCATION = "eva_pipeline"
-JOB = "export"
+USUAL_JOB = "export"
+JOB = "every_format"
 RESTATING_JOB = "restate_checks"
 PARTITIONS = "datasets"
 DATASETS = dg.DynamicPartitionsDefinition(name=PARTITIONS)
 
 PARTITION_TAG = "dagster/partition"
+BACKFILL_TAG = "dagster/backfill"
 AUTOMATIC_TAG = "eva/automatic"
 HEALING_TAG = "eva/healing"
 ORPHANED_TAG = "eva/orphaned"

@@ -94,12 +94,12 @@ class PendingWork:
             job_name=names.JOB,
             partition_key=dataset,
             asset_selection=names.selection(export=self.export, verify=self.verify) + uploads,
-            asset_check_keys=self._checks() if self.restate else None,
+            asset_check_keys=self._checks(),
             tags={names.AUTOMATIC_TAG: "true"} | (tags or {}),
         )
 
     def _checks(self) -> list[dg.AssetCheckKey]:
-        """A run that names one check gets no other, so those of its assets are named too."""
+        """All are named: a launch from a tick's preview takes no names for no checks, and is refused."""
         by_asset = {
             names.VALIDATED: list(source_assets.CHECKS) if self.export else [],
             **{names.export_key(name): [lanes.STAGED_CHECK] for name in self.export},

@@ -97,12 +97,13 @@ def test_the_suggested_trim_the_task_and_the_split_are_edited_and_undone(takes, 
 
 def test_each_figure_of_the_overview_filters_the_queue(takes, browser, console):
     edit_row(takes, 1, qc_verdict="fail")
-    edit_row(takes, WITH_NAN, qc_verdict="pass")
+    edit_row(takes, WITH_NAN, qc_verdict="pass")  # That blocks the export, so it is not accepted.
+    edit_row(takes, 0, qc_verdict="pass", quality="red")
     seconds = sum(each.length for each in inspect(takes)) / ARM.fps
     console.open(browser)
     browser.click("//button[starts-with(., 'Overview')]")
     browser.sees(f"All\n{seconds:.1f} s\n8 episodes")
-    browser.sees("85% · 6 of 7")
+    browser.sees("71% · 5 of 7")
     for figure, episodes in (
         ("button[span='pour']", [7]),
         ("button[span='regrasp']", [REGRASPING]),
@@ -112,7 +113,7 @@ def test_each_figure_of_the_overview_filters_the_queue(takes, browser, console):
         eventually(lambda episodes=episodes: listed(browser) == episodes)
         browser.click("//button[@title='Remove this filter']")
     browser.click("//*[@id='overview']//button[span='Red, yet accepted']")
-    eventually(lambda: listed(browser) == [WITH_NAN])
+    eventually(lambda: listed(browser) == [0])
 
 
 def test_a_double_click_passes_one_page_of_the_grid_and_undo_takes_it_back(tmp_path, browser, console):

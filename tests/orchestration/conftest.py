@@ -32,12 +32,14 @@ class Deployment:
             "options": {"config": options},
         }
         definition = self.definitions.resolve_job_def(job)
-        if checks:  # execute_in_process takes no selection of them.
+        # execute_in_process takes no selection of checks. It runs those of the assets that it is given.
+        has_other_checks = any(check.asset_key not in assets for check in checks or ())
+        if has_other_checks:
             definition = definition.get_subset(asset_selection=set(assets), asset_check_selection=set(checks))
         return definition.execute_in_process(
             {"resources": resources, "loggers": {"console": {"config": {"log_level": "ERROR"}}}},
             self.instance,
-            asset_selection=None if checks else assets,
+            asset_selection=None if has_other_checks else assets,
             tags=tags,
             raise_on_error=False,
         )

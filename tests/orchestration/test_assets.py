@@ -17,7 +17,8 @@ from tests.support.decisions import review
 LANES = ("v21", "v3", "hdf5", "mcap")
 
 
-def test_the_definitions_load_with_every_asset_described():
+def test_the_definitions_load_with_every_asset_described(tmp_path, server):
+    (tmp_path / "eva.toml").write_text(server.section())
     defs = runpy.run_module("eva_pipeline.definitions")["defs"]
     dg.Definitions.validate_loadable(defs)
     described = {spec.key.to_user_string() for spec in defs.resolve_all_asset_specs() if spec.description}
@@ -32,7 +33,7 @@ def test_the_definitions_load_with_every_asset_described():
     assert len({(*spec.kinds, spec.key.path[-1]) for spec in specs}) == len(specs)
 
 
-def test_materialize_all_without_sftp_ends_green_and_says_why_nothing_was_sent(raw, deployment):
+def test_materialize_all_without_sftp_ends_green_and_says_which_formats_it_skipped(raw, deployment):
     result = deployment.run()
     assert result.success and not failed_checks(result)
     assert len(materialized(result)) == 10
@@ -41,7 +42,7 @@ def test_materialize_all_without_sftp_ends_green_and_says_why_nothing_was_sent(r
         event.event_specific_data.asset_observation for event in result.get_asset_observation_events()
     ]
     reasons = [each.metadata["skipped"].value for each in observations]
-    assert len(reasons) == len(FORMATS) and sum("no SFTP settings" in each for each in reasons) == 4
+    assert {each.split()[0] for each in reasons} == FORMATS.keys() - set(lanes.ALL)
     shown = result.asset_materializations_for_node("quality_split")[0].metadata
     assert (shown["accepted_episodes"].value, shown["rejected_frames"].value) == (3, 9)
     assert shown["manual_overrides"].records[0].data == {"episode": 2, "now": "accepted", "note": "fine"}

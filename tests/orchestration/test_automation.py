@@ -231,7 +231,8 @@ def test_an_orphaned_run_is_failed_and_asked_for_again_but_a_live_one_is_left(ra
     )
     with run_lock(raw).held():
         assert fail_orphans(instance, settings) == []
-    assert fail_orphans(instance, settings) == ["cups"]
+    [said] = fail_orphans(instance, settings)
+    assert "cups" in said and "Start it again" in said
     assert instance.get_run_by_id(run.run_id).is_failure
     assert len(deployment.tick().run_requests) == 1
 

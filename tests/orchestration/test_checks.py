@@ -109,3 +109,44 @@ def test_the_morning_page_says_that_a_joint_moved(deployment, raw):
     result = deployment.run(assets=names.selection(export=["lerobot_v3"]))
     [rig] = [each for each in result.get_asset_check_evaluations() if each.check_name == "rig"]
     assert result.success and not rig.passed and "From episode 4 on, joint_1" in str(rig)
+
+
+def test_checking_every_dataset_ends_red_on_damage_and_shows_that_last(deployment, raw, tmp_path):
+    shutil.copytree(raw, tmp_path / "data/plates/raw")
+    for dataset in ("cups", "plates"):
+        deployment.run(dataset, assets=names.selection(export=["lerobot_v3"]))
+    flip_byte(raw.parent / "export/lerobot_v3/accepted/meta/stats.json")
+    result = deployment.run(None, assets=[], checks=ONLY_CHECKS)
+    last = [each for each in result.get_asset_check_evaluations() if each.check_name == "checksums"][-1]
+    assert not result.success and (last.partition, last.passed) == ("cups", False)
+
+    healed = deployment.run(assets=[names.export_key("lerobot_v3")])
+    shown = {
+        event.asset_key: event.materialization.metadata for event in healed.get_asset_materialization_events()
+    }
+    assert "stats.json" in shown[names.export_key("lerobot_v3")]["replaced_damage"].value
+    assert names.verified_key("lerobot_v3") in shown and not failed_checks(healed)
+    assert "checksums" in {each.check_name for each in healed.get_asset_check_evaluations()}
+
+
+def test_a_request_names_its_checks_as_a_launch_from_a_preview_needs(deployment, raw):
+    [request] = deployment.tick().run_requests
+    assert dg.AssetCheckKey(names.VALIDATED, "videos") in request.asset_check_keys
+    assert deployment.serve(request).success
+
+
+def test_a_backfill_of_everything_gets_every_asset_that_it_names(deployment, raw):
+    result = deployment.run(tags={names.BACKFILL_TAG: "a"})
+    made = {event.asset_key for event in result.get_asset_materialization_events()}
+    assert result.success and made == set(deployment.definitions.resolve_all_asset_keys())
+
+
+def test_jpeg_is_refused_where_no_format_has_it(deployment, raw):
+    result = deployment.run(assets=names.selection(export=["hdf5"]), compression="jpeg")
+    assert not result.success and "Only aloha has JPEGs" in str(result.all_events)
+
+
+def test_the_export_job_has_only_what_the_sensor_gives_a_dataset(deployment, raw):
+    [request] = deployment.tick().run_requests
+    usual = deployment.definitions.resolve_job_def(names.USUAL_JOB)
+    assert usual.asset_layer.executable_asset_keys == set(request.asset_selection)
