@@ -137,23 +137,29 @@ def progress_bars() -> Iterator[Progress]:
         "{task.fields[amount]}",
         progress.TimeRemainingColumn(),
     )
-    with progress.Progress(
-        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
-    ) as bars:
-        stages: dict[str, progress.TaskID] = {}
+    bars = progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+    stages: dict[str, progress.TaskID] = {}
 
-        def show(stage: str, done: int, total: int) -> None:
-            if stage not in stages:
-                stages[stage] = bars.add_task(stage, amount="")
-            bars.update(
-                stages[stage],
-                completed=done,
-                total=total,
-                visible=done < total,
-                amount=amount(stage, done, total),
-            )
+    def show(stage: str, done: int, total: int) -> None:
+        if stage not in stages:
+            stages[stage] = bars.add_task(stage, amount="")
+        bars.update(
+            stages[stage],
+            completed=done,
+            total=total,
+            visible=done < total,
+            amount=amount(stage, done, total),
+        )
+        # Between stages nothing is drawn, since that would wipe out a question of ssh's.
+        if any(task.visible for task in bars.tasks):
+            bars.start()
+        else:
+            bars.stop()
 
+    try:
         yield show
+    finally:
+        bars.stop()
 
 
 def _progress_line(stage: str, done: int, total: int) -> None:

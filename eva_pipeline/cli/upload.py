@@ -77,5 +77,8 @@ def _show(delivery: "Delivery") -> None:
         terminal.say(f"{delivery.name} was there already, and is untouched.")
     if delivery.latest_is_text:
         terminal.say(f"Train from the folder named in {delivery.latest_path}")
+    elif delivery.destination == "hub":
+        commit = delivery.remote_path.rpartition("@")[2]
+        terminal.say(f"Train with --dataset.repo_id={delivery.name} --dataset.revision={commit}")
     else:
-        terminal.say(f"Train from {delivery.latest_path or delivery.remote_path}")
+        terminal.say(f"Train from {delivery.train_from}")

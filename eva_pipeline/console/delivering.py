@@ -13,7 +13,7 @@ from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.snapshot import read_raw
 from eva_pipeline.console.remedies import for_operator
 from eva_pipeline.delivery import gate
-from eva_pipeline.delivery.ledger import Delivery, Ledger
+from eva_pipeline.delivery.ledger import Ledger
 from eva_pipeline.delivery.registry import DESTINATIONS, configured, load_destination
 from eva_pipeline.delivery.status import DeliveryStatus, delivery_statuses
 from eva_pipeline.delivery.upload import current_delivery
@@ -70,7 +70,7 @@ def _destination(settings: Settings, pair: Pair, to: str, *, is_exported: bool) 
     try:
         place = load_destination(pair, settings, to).place
         there = [each for each in Ledger(pair.raw).delivered() if each.place == place]
-        path = _path_to_train_from(there[-1]) if there else posixpath.join(place.remote_dir, place.name)
+        path = there[-1].train_from if there else posixpath.join(place.remote_dir, place.name)
         where = f"{place.server} {path}"
         has_delivery = bool(there)
         if is_exported and (earlier := current_delivery(pair, settings, to)):
@@ -86,12 +86,6 @@ def _destination(settings: Settings, pair: Pair, to: str, *, is_exported: bool) 
         "delivered": delivered,
         "refusal": refusal,
     }
-
-
-def _path_to_train_from(delivery: Delivery) -> str:
-    return (
-        delivery.latest_path if delivery.latest_path and not delivery.latest_is_text else delivery.remote_path
-    )
 
 
 def _training_warnings(status: ExportStatus) -> list[str]:

@@ -81,6 +81,13 @@ class Delivery(Sealed):
     def remote_path(self) -> str:
         return posixpath.join(self.remote_dir, self.target or self.name)
 
+    @property
+    def train_from(self) -> str:
+        """On the Hub that is the commit: a machine that has the dataset does not see the tag move."""
+        if self.latest_path is None or self.latest_is_text or self.destination == "hub":
+            return self.remote_path
+        return self.latest_path
+
     def has_files_of(self, accepted: SubsetRecord) -> bool:
         """The marker aside, which names another version even if only rejected episodes have changed."""
         is_alike = accepted.content_sha256 is not None and self.content_sha256 == accepted.content_sha256

@@ -11,7 +11,7 @@ from eva_pipeline.base.errors import DeliveryError, EvaError
 from eva_pipeline.base.progress import Progress, silent
 from eva_pipeline.delivery import gate
 from eva_pipeline.delivery.destination import Destination, Remote
-from eva_pipeline.delivery.errors import LinkLost
+from eva_pipeline.delivery.errors import LinkLost, RateLimited
 from eva_pipeline.delivery.ledger import Delivery, Ledger
 from eva_pipeline.delivery.registry import load_destination
 from eva_pipeline.delivery.transfer import Transfer
@@ -27,6 +27,8 @@ log = logging.getLogger(__name__)
 
 FIRST_PAUSE_SEC = 0.5
 MAX_PAUSE_SEC = 30
+# The Hub counts commits by the hour.
+MAX_RATE_LIMITED_SEC = 2 * 3600
 
 
 def upload(
@@ -102,11 +104,16 @@ class _Upload:
             raise
 
     def _with_retries(self, once: bool) -> Delivery:
-        attempt, attempts = 1, self._destination.attempts
+        attempt, attempts, waited_sec = 1, self._destination.attempts, 0
         while True:
             try:
                 with self._destination.connect() as remote:
                     return self._attempt(remote, once)
+            except RateLimited as error:
+                if (waited_sec := waited_sec + error.wait_sec) > MAX_RATE_LIMITED_SEC:
+                    raise
+                log.warning("%s Waiting %d s, as it asks.", error, error.wait_sec)
+                time.sleep(error.wait_sec)
             except LinkLost as error:
                 if attempt == attempts or not self._has_begun:
                     raise

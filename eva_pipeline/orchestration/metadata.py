@@ -148,6 +148,7 @@ def of_delivery(delivery: Delivery) -> Metadata:
             "version": delivery.version,
             "server": delivery.server,
             "remote_path": delivery.remote_path,
+            "train_from": delivery.train_from,
             "episodes": len(delivery.source_episode_indices),
             "files": delivery.files,
             "bytes": delivery.size_bytes,

@@ -1,9 +1,12 @@
 """The real client against a stand-in for the Hub."""
 
 import json
+import os
 import subprocess
 import traceback
+from itertools import pairwise
 from pathlib import Path
+from types import SimpleNamespace
 
 import pyarrow.parquet as pq
 import pytest
@@ -11,6 +14,7 @@ from huggingface_hub import DatasetCard, snapshot_download
 
 from eva_pipeline import EvaError, open_export, upload_accepted
 from eva_pipeline.delivery import upload
+from eva_pipeline.delivery.destinations.hub import repository
 from eva_pipeline.delivery.ledger import Ledger
 from eva_pipeline.export.pair import Pair
 from eva_pipeline.model.row import Decision
@@ -245,3 +249,49 @@ def test_names_notes_and_paths_stay_at_home(tmp_path, hub, name, tag, private):
         (None, None),
     }
     assert [row.get("qc_verdict") for row in published].count("pass") == 1
+
+
+def test_more_files_than_a_commit_takes_go_in_several_and_a_cut_between_them_is_mended(raw, hub, monkeypatch):
+    deliver(raw, hub)
+    monkeypatch.setattr(repository, "COMMIT_FILES", 4)
+    before = hub.steps.count("commit")
+
+    def refuse_the_third():
+        if hub.steps.count("commit") == before + 2:
+            raise Refusal(400, "No")
+
+    hub.before["commit"] = refuse_the_third
+    with pytest.raises(EvaError, match="tag was not moved"):
+        deliver(raw, hub, without=0)
+    assert tagged_sources(hub) == [0, 2, 4]
+    hub.before.clear()
+    deliver(raw, hub)
+    assert tagged_sources(hub) == [2, 4]
+    commits = list(hub.repositories[REPO].commits.values())[1:]
+    assert max(len({path for path, _ in old.items() ^ new.items()}) for old, new in pairwise(commits)) == 4
+
+
+@pytest.mark.parametrize(
+    ("message", "headers", "wait_sec"),
+    [
+        ("Slow down", {"RateLimit": '"api";r=0;t=240'}, 241),
+        ("Slow down", {"Retry-After": "90"}, 91),
+        ("You can retry this action in 43 minutes.", {"RateLimit": '"api";r=9;t=5'}, 43 * 60 + 1),
+    ],
+)
+def test_a_rate_limit_is_waited_out_and_costs_no_attempt(raw, hub, monkeypatch, message, headers, wait_sec):
+    waits = []
+
+    def limit():
+        if not waits:
+            raise Refusal(429, message, headers=headers)
+
+    hub.before["commit"] = limit
+    monkeypatch.setattr(upload, "time", SimpleNamespace(sleep=waits.append))
+    assert deliver(raw, hub, attempts=1).delivered_at and waits == [wait_sec]
+
+
+def test_the_command_prints_the_commit_to_train_from(raw, hub):
+    export(raw, "v21")
+    said = run("upload", raw, "--format", "v21", "--config", hub.config(), check=True, env=os.environ).stdout
+    assert f"--dataset.revision={hub.repositories[REPO].tags['v2.1']}" in said

@@ -152,3 +152,16 @@ def test_the_command_delivers_any_name_and_no_secret_is_shown_or_recorded(bucket
         said += traceback.format_exception(failure.value)
     assert "Set AWS_ACCESS_KEY_ID" in str(failure.value)
     assert [text for text in said if ACCESS_KEY in text or SECRET_KEY in text] == []
+
+
+def test_every_write_has_an_md5_and_no_other_checksum(raw, accepted, bucket):
+    heard = []
+
+    def listen(block):
+        heard.extend(re.findall(rb"(?s)PUT /.*?\r\n\r\n", block))
+        return block
+
+    with Relay(bucket.port, [], alter=listen) as relay:
+        deliver(raw, bucket, port=relay.port)
+    assert any(b"partNumber" in request for request in heard)
+    assert all(b"Content-MD5" in request and b"checksum" not in request.lower() for request in heard)

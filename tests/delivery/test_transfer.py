@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import asyncssh
 import pytest
-from paramiko.packet import Packetizer
 
 from eva_pipeline import EvaError, upload_accepted
 from eva_pipeline.delivery import upload
@@ -181,7 +180,7 @@ def refuse(file, offset, data):
             "right size on the server:\n  meta/calibration.bin",
         ),
         (
-            lambda offset: LARGE // 2 <= offset < LARGE // 2 + 40_000,
+            lambda offset: LARGE // 2 <= offset < LARGE // 2 + 2**18,
             refuse,
             "refused to write .*calibration.bin",
         ),
@@ -229,16 +228,6 @@ def test_a_write_that_was_never_confirmed_is_sent_again(raw, accepted, tmp_path)
         upload_accepted(raw, "v3", config=server.config())
     assert has_dropped.is_set()
     assert snapshot(server.remote_dir / NAME) == snapshot(accepted)
-
-
-def test_a_transfer_goes_on_through_changes_of_the_session_key(
-    raw, accepted, any_server, monkeypatch, caplog
-):
-    monkeypatch.setattr(Packetizer, "REKEY_BYTES", LARGE // 10)
-    caplog.set_level("DEBUG", "paramiko")
-    upload_accepted(raw, "v3", config=any_server.config(attempts=1))
-    assert caplog.text.count("Switch to new keys") > 1
-    assert snapshot(any_server.remote_dir / NAME) == snapshot(accepted)
 
 
 @pytest.mark.parametrize("file", ["meta/tasks.jsonl", "data/chunk-000/file-000.parquet"])

@@ -21,8 +21,8 @@ PAGE = 7
 
 
 class Refusal(Exception):
-    def __init__(self, status, message, code=""):
-        self.response = JSONResponse({"error": message}, status, {"X-Error-Code": code})
+    def __init__(self, status, message, code="", headers=None):
+        self.response = JSONResponse({"error": message}, status, {"X-Error-Code": code} | (headers or {}))
 
 
 @dataclass

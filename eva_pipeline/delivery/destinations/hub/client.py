@@ -1,6 +1,7 @@
 """huggingface_hub with its own login, and the telling of a lost link from a refusal."""
 
 import logging
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,11 +10,12 @@ from tempfile import TemporaryDirectory
 import httpx
 from huggingface_hub import HfApi, RepoFile, constants, get_session, get_token
 from huggingface_hub.errors import HfHubHTTPError, OfflineModeIsEnabled
+from huggingface_hub.utils import parse_ratelimit_headers  # type: ignore[attr-defined]
 from huggingface_hub.utils.tqdm import disable_progress_bars
 
 from eva_pipeline.base.errors import DeliveryError
 from eva_pipeline.delivery.destinations.secrets import without_secrets
-from eva_pipeline.delivery.errors import LinkLost
+from eva_pipeline.delivery.errors import LinkLost, RateLimited
 
 DATASET = "dataset"
 PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
@@ -64,6 +66,8 @@ class Client:
             status = error.response.status_code
             said = without_secrets(error.server_message or error.response.reason_phrase, [self._token])
             cause = f"{said.rstrip('.')} ({status})"
+            if status == 429 and (wait_sec := _asked_wait_sec(error.response, said)) is not None:
+                return RateLimited(f"{server()} would not {action} yet: {cause}.", wait_sec + 1)
             if status in PASSING_STATUSES:
                 return LinkLost(f"{server()} failed to {action}: {cause}.")
             hint = "\nLog in with a token that may write there: hf auth login" if status in (401, 403) else ""
@@ -75,6 +79,17 @@ class Client:
             return self._translated(error.__cause__, action)
         said = without_secrets(str(error), [self._token]).rstrip(".")
         return DeliveryError(f"Could not {action}: {said}.")
+
+
+def _asked_wait_sec(response: httpx.Response, said: str) -> int | None:
+    """The limit on requests is told in a header, and that on commits only in the message."""
+    if (limit := parse_ratelimit_headers(response.headers)) and not limit.remaining:
+        return limit.reset_in_seconds
+    if (seconds := response.headers.get("Retry-After", "")).isdecimal():
+        return int(seconds)
+    if told := re.search(r"retry this action in (?:about )?(\d+) (second|minute|hour)", said):
+        return int(told[1]) * {"second": 1, "minute": 60, "hour": 3600}[told[2]]
+    return None
 
 
 @contextmanager

@@ -74,8 +74,11 @@ def wanted_files(permit: Permit) -> dict[str, File]:
 
 def require_ours(
     client: Client, repo_id: str, commit: str, present: dict[str, RepoFile], ledger: Ledger
-) -> None:
-    """Each file must be as the repository's own manifest has it, and the marker must name this dataset."""
+) -> str:
+    """Each file must be as the repository's manifest has it, and the marker must name this dataset.
+
+    Returns that manifest.
+    """
 
     def text_of(file: str) -> str:
         with client.downloaded(repo_id, commit, file) as path:
@@ -87,10 +90,11 @@ def require_ours(
         with client.downloaded(repo_id, commit, entry.path) as path:
             return file_sha256(path)
 
-    strangers = set(present)
+    strangers, manifest = set(present), ""
     if {layout.MANIFEST, layout.MARKER} <= strangers:
-        listed = {file: sha256 for sha256, file in LINE.findall(text_of(layout.MANIFEST))}
-        strangers -= {file for file in strangers & listed.keys() if sha256_of(present[file]) == listed[file]}
+        listed = set(LINE.findall(manifest := text_of(layout.MANIFEST)))
+        named = strangers & {file for _, file in listed}
+        strangers -= {file for file in named if (sha256_of(present[file]), file) in listed}
         strangers.discard(layout.MANIFEST)
     remedy = "Nothing was changed there. Set another repo_id under [collection.storage.hub]"
     if strangers:
@@ -100,6 +104,7 @@ def require_ours(
         )
     if present and not _is_of_dataset(text_of(layout.MARKER), ledger):
         raise DeliveryError(f"{repo_id} holds another dataset.\n{remedy}.")
+    return manifest
 
 
 def _is_of_dataset(text: str, ledger: Ledger) -> bool:

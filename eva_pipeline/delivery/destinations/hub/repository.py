@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from typing import cast
 
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, RepoFile
 from huggingface_hub.errors import RepositoryNotFoundError, RevisionNotFoundError
@@ -24,8 +25,12 @@ from eva_pipeline.settings.hub import Hub
 # Progress is known only between batches.
 BATCH_FILES = 250
 BATCH_BYTES = 500 * 10**6
+# The Hub takes at most 25,000 in one.
+COMMIT_FILES = 20_000
 READING_THREADS = 4
 TAG_STAYS = "The version tag was not moved."
+
+Change = CommitOperationAdd | CommitOperationDelete
 
 
 def destination(settings: Hub, pair: Pair) -> Destination:
@@ -54,7 +59,7 @@ class _Connected:
         self._client, self._api, self._is_private = client, client.api, is_private
         self._head = ""
         self._wanted: dict[str, File] = {}
-        self._changes: list[CommitOperationAdd | CommitOperationDelete] = []
+        self._commits: list[list[Change]] = []
         self._progress: Progress = silent
 
     def require_own_latest(self, delivery: Delivery, ledger: Ledger) -> None:
@@ -65,7 +70,7 @@ class _Connected:
         wanted = self._wanted = wanted_files(transfer.permit)
         self._head = self._head_of(repo_id)
         present = self._files(repo_id, self._head)
-        require_ours(self._client, repo_id, self._head, present, transfer.ledger)
+        manifest = require_ours(self._client, repo_id, self._head, present, transfer.ledger)
         additions = [
             CommitOperationAdd(path, file.content)
             for path, file in wanted.items()
@@ -73,7 +78,7 @@ class _Connected:
         ]
         self._send(repo_id, additions, transfer)
         stale = [CommitOperationDelete(path, is_folder=False) for path in sorted(present.keys() - wanted)]
-        self._changes = [*additions, *stale]
+        self._commits = _commits([*additions, *stale], manifest)
         # The Hub asks for no large file that it has, under whatever name.
         stored = {entry.lfs.sha256 for entry in present.values() if entry.lfs}
         added = [wanted[addition.path_in_repo] for addition in additions]
@@ -84,15 +89,15 @@ class _Connected:
     def commit(self, delivery: Delivery, save: Callable[[Delivery], None]) -> Delivery:
         """If the answer is lost, the next attempt finds nothing left to change."""
         repo_id, commit = delivery.name, self._head
-        if self._changes:
+        for changes in self._commits:
             episodes = wording.count(len(delivery.source_episode_indices), "episode")
             with self._client.doing(f"commit to {repo_id}"):
                 commit = self._api.create_commit(
                     repo_id,
-                    self._changes,
+                    changes,
                     commit_message=f"Deliver {episodes}",
                     repo_type=DATASET,
-                    parent_commit=self._head,  # It fails if someone has committed since we looked.
+                    parent_commit=commit,  # It fails if someone has committed since we looked.
                 ).oid
         self._require_equal(repo_id, commit)
         if delivery.read_back:
@@ -185,6 +190,20 @@ class _Connected:
 
 def _commit_of(delivery: Delivery) -> str:
     return delivery.remote_path.rpartition("@")[2]
+
+
+def _commits(changes: list[Change], old_manifest: str) -> list[list[Change]]:
+    """Until the last of several, the manifest lists the old files and the new.
+
+    An upload that is cut off between them then knows both as ours, and nobody's check takes them for whole.
+    """
+    if len(changes) <= COMMIT_FILES:
+        return [changes] if changes else []
+    by_path = {change.path_in_repo: change for change in changes}
+    manifest = cast(CommitOperationAdd, by_path.pop(layout.MANIFEST))
+    both = CommitOperationAdd(layout.MANIFEST, old_manifest.encode() + cast(bytes, manifest.path_or_fileobj))
+    ordered = [both, *sorted(by_path.values(), key=lambda change: change.path_in_repo != layout.MARKER)]
+    return [ordered[at : at + COMMIT_FILES] for at in range(0, len(ordered), COMMIT_FILES)] + [[manifest]]
 
 
 def _batches(additions: list[CommitOperationAdd]) -> Iterator[list[CommitOperationAdd]]:

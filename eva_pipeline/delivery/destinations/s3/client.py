@@ -30,6 +30,7 @@ class Client:
             read_timeout=settings.timeout_sec,
             retries={"mode": "standard", "total_max_attempts": min(settings.attempts, REQUEST_ATTEMPTS)},
             max_pool_connections=CONNECTIONS,
+            request_checksum_calculation="when_required",  # It would add a CRC-32 to our MD5.
         )
         try:
             aws = boto3.Session(region_name=settings.region)
@@ -66,7 +67,7 @@ class Client:
 
 
 def _add_md5(params: dict[str, Any], **_: object) -> None:
-    """Some servers, SeaweedFS for one, take a SHA-256 and never compare it. They do compare this."""
+    """The one checksum that every server compares. Cloudflare R2 and Google refuse a second beside it."""
     body = params["Body"]
     digest = hashlib.md5(body.read(), usedforsecurity=False).digest()
     body.seek(0)

@@ -21,7 +21,6 @@ PART_BYTES = 8 * 2**20
 MAX_PARTS = 10_000
 # A video shard is then copied in one request.
 COPY_PART_BYTES = 256 * 2**20
-CHECKSUM = {"ChecksumAlgorithm": "SHA256"}
 
 
 class S3Store:
@@ -63,7 +62,7 @@ class S3Store:
         config = _in_parts(max(PART_BYTES, size_bytes // MAX_PARTS + 1))
         with self._doing(f"write {path}"):
             stream = cast(BinaryIO, io.BufferedReader(_Stream(blocks)))
-            self._s3.upload_fileobj(stream, *_parts(path), ExtraArgs=CHECKSUM, Config=config)
+            self._s3.upload_fileobj(stream, *_parts(path), Config=config)
 
     def put_text(self, text: str, path: str) -> None:
         bucket, key = _parts(path)
@@ -74,7 +73,6 @@ class S3Store:
                 Body=io.BytesIO(text.encode()),
                 ContentType="text/plain",
                 CacheControl="no-cache",
-                ChecksumAlgorithm="SHA256",
             )
 
     def text(self, path: str, max_bytes: int | None = None) -> str | None:

@@ -1,7 +1,7 @@
-"""paramiko's SFTP client, with two OpenSSH extensions that it lacks, and a quicker way to write a file."""
+"""paramiko's SFTP client, with three OpenSSH extensions that it lacks, and a quicker way to write a file."""
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Self, cast
 
 import paramiko
 from paramiko.sftp import (
@@ -20,16 +20,28 @@ from paramiko.sftp import (
     int64,
 )
 
-from eva_pipeline.delivery.destinations.sftp.wire import BatchingPacketizer
-
 HARDLINK = "hardlink@openssh.com"
 COPY_DATA = "copy-data"
+LIMITS = "limits@openssh.com"
+MAX_WRITE_BYTES = 2**18
 POSIX_RENAME = "posix-rename@openssh.com"
 
 
 class Client(paramiko.SFTPClient):
     extensions: frozenset[str] = frozenset()
     """Those that the server announced."""
+
+    @classmethod
+    def over(cls, pipe: object) -> Self:
+        return cls(cast(paramiko.Channel, pipe))
+
+    def largest_write(self) -> int | None:
+        """Each request has an answer, and handling those is half the work."""
+        if LIMITS not in self.extensions:
+            return None
+        _, answer = self._request(CMD_EXTENDED, LIMITS)
+        _packet, _read, write = (answer.get_int64() for _ in range(3))
+        return min(write, MAX_WRITE_BYTES)
 
     def hardlink(self, source: str, target: str) -> None:
         self._request(CMD_EXTENDED, HARDLINK, source, target)
@@ -78,22 +90,6 @@ class Client(paramiko.SFTPClient):
             self._read_response()
         if answers.refusal:
             self._convert_status(answers.refusal)
-
-    def _write_all(self, out: bytes) -> None:
-        """paramiko would copy all the rest of a request after each packet."""
-        channel, rest = self.sock, memoryview(out)
-        packets = cast(BatchingPacketizer, channel.get_transport().packetizer)
-        while rest:
-            if not channel.send_ready():  # No batch may be open while the server is waited for.
-                rest = self._send_some(rest)
-            with packets.batch():
-                while rest and channel.send_ready():
-                    rest = self._send_some(rest)
-
-    def _send_some(self, rest: memoryview) -> memoryview:
-        if not (sent := self.sock.send(cast(bytes, rest))):
-            raise EOFError
-        return rest[sent:]
 
     def _read_packet(self) -> tuple[int, bytes]:
         """paramiko reads the server's greeting, and drops the list of extensions in it."""

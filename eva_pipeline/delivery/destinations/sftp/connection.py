@@ -1,113 +1,136 @@
-"""One SSH connection with several SFTP channels, and the telling of a lost link from a refusal."""
+"""One login with several SFTP sessions, each carried by an `ssh` process."""
 
 import logging
+import os
+import select
 import socket
 import subprocess
+import sys
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import paramiko
 
 from eva_pipeline.base.errors import DeliveryError
 from eva_pipeline.delivery.destinations.sftp.client import Client
-from eva_pipeline.delivery.destinations.sftp.endpoint import Endpoint
-from eva_pipeline.delivery.destinations.sftp.host_keys import KnownHosts
-from eva_pipeline.delivery.destinations.sftp.keys import agent_keys, keys_to_offer
-from eva_pipeline.delivery.destinations.sftp.wire import BatchingPacketizer, WatchedSocket
-from eva_pipeline.delivery.errors import LinkLost
+from eva_pipeline.delivery.destinations.sftp.ssh import Ssh
 
-# Small files are mostly waiting, which channels overlap. OpenSSH allows ten by default.
-CHANNELS = 4
+# Small files are mostly waiting, which sessions overlap. OpenSSH allows ten by default.
+SESSIONS = 4
 LINK_ERRORS = (paramiko.SSHException, paramiko.SFTPError, EOFError, TimeoutError, ConnectionError)
+LAST_WORDS_SEC = 1
 
 # Its log repeats, with tracebacks, what reaches the user here as a message.
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
 
 
-@dataclass(frozen=True)
-class Connection:
-    transport: paramiko.Transport
-    channels: list[Client]
-
-    @property
-    def sftp(self) -> Client:
-        return self.channels[0]
-
-    @property
-    def is_up(self) -> bool:
-        return self.transport.is_active() and not any(sftp.sock.closed for sftp in self.channels)
-
-
 @contextmanager
-def connect(endpoint: Endpoint, timeout_sec: float) -> Iterator[Connection]:
-    connection = None
-    with ExitStack() as stack:
+def connect(ssh: Ssh) -> Iterator[list[Client]]:
+    """A connection that the user shares is joined. Otherwise the first session shares its own."""
+    # A socket's path may have only about 100 bytes, which TMPDIR can exceed.
+    with TemporaryDirectory(prefix="eva-ssh-", dir="/tmp") as folder, ExitStack() as stack:
+        link = _Link(ssh, Path(folder, "stderr"), stack)
+        own = [] if ssh.has_shared_connection() else [f"ControlPath={folder}/socket", "ControlPersist=no"]
         try:
-            link = stack.enter_context(WatchedSocket(_link(endpoint, timeout_sec, stack), timeout_sec))
-            transport = stack.enter_context(paramiko.Transport(link, packetizer_class=BatchingPacketizer))
-            _greet(transport, KnownHosts(endpoint), timeout_sec)
-            _log_in(transport, endpoint, timeout_sec)
-            connection = Connection(transport, [_channel(transport, timeout_sec)])
-            with suppress(paramiko.ChannelException):  # The server allows fewer.
-                while len(connection.channels) < CHANNELS:
-                    connection.channels.append(_channel(transport, timeout_sec))
-            yield connection
-        except (*LINK_ERRORS, OSError) as error:
-            cause = getattr(error, "strerror", None) or str(error) or "no answer"
-            if connection is not None and connection.is_up and not isinstance(error, LINK_ERRORS):
-                raise DeliveryError(f"{endpoint} refused a request: {cause}.") from error
-            if isinstance(error, TimeoutError) or (connection is not None and link.has_stalled):
-                cause = f"timed out after {timeout_sec:g} s without an answer"
-            raise LinkLost(f"The connection to {endpoint} failed: {cause.rstrip(': ')}.") from error
+            sessions = [link.log_in(f"ControlMaster={'yes' if own else 'no'}", *own)]
+            # With that proxy, a session that cannot join the connection fails, and does not log in again.
+            others = [link.pipe("ControlMaster=no", "ProxyCommand=false", *own) for _ in range(SESSIONS - 1)]
+            with suppress(paramiko.SSHException, ConnectionError):  # The server allows fewer.
+                sessions.extend(map(Client.over, others))
+            yield sessions
+        except LINK_ERRORS as error:
+            raise link.failure(error) from error
+        except OSError as error:
+            raise DeliveryError(f"{ssh.address} refused a request: {error.strerror or error}.") from error
 
 
-def _link(endpoint: Endpoint, timeout_sec: float, stack: ExitStack) -> socket.socket:
-    if endpoint.proxy_command is None:
-        link = socket.create_connection((endpoint.host, endpoint.port), timeout_sec)
-        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-        return link
-    link, far_end = socket.socketpair()
-    with far_end:
-        pipe = far_end.fileno()
-        proxy = subprocess.Popen(endpoint.proxy_command, stdin=pipe, stdout=pipe)
-    stack.enter_context(proxy)
-    stack.callback(proxy.kill)
-    return link
+class _Link:
+    def __init__(self, ssh: Ssh, stderr: Path, stack: ExitStack) -> None:
+        self._ssh, self._stderr, self._stack = ssh, stderr, stack
+        self._first: subprocess.Popen[bytes] | None = None
+        self.patience_sec, self.moved_at = ssh.settings.timeout_sec, time.monotonic()
+        self.has_stalled = False
+
+    def log_in(self, *options: str) -> Client:
+        """A person at a terminal may be asked for a passphrase or a code, and may take their time."""
+        if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
+            return Client.over(self.pipe(*options))
+        pipe = self.pipe(*options, may_ask=True)
+        self.moved_at = float("inf")
+        return Client.over(pipe)
+
+    def pipe(self, *options: str, may_ask: bool = False) -> "Pipe":
+        near, far = socket.socketpair()
+        self._stack.enter_context(near)
+        # A jump host's ssh does not inherit BatchMode. With no terminal and no askpass, it cannot ask either.
+        with far, self._stderr.open("ab") as stderr:
+            process = subprocess.Popen(
+                self._ssh.sftp_command(*options, *([] if may_ask else ["BatchMode=yes"])),
+                stdin=far.fileno(),
+                stdout=far.fileno(),
+                stderr=subprocess.DEVNULL if self._first else stderr,
+                env=None if may_ask else os.environ | {"SSH_ASKPASS_REQUIRE": "never", "DISPLAY": ""},
+                start_new_session=not may_ask,
+            )
+        self._stack.enter_context(process)
+        self._stack.callback(process.terminate)
+        self._first = self._first or process
+        return Pipe(near, self)
+
+    def failure(self, error: BaseException) -> DeliveryError:
+        if self.has_stalled:
+            return self._ssh.failure("", f"timed out after {self.patience_sec:g} s without an answer")
+        if self._first:
+            with suppress(subprocess.TimeoutExpired):
+                self._first.wait(LAST_WORDS_SEC)
+        return self._ssh.failure(self._stderr.read_text(errors="replace"), str(error) or "the server hung up")
 
 
-def _greet(transport: paramiko.Transport, known: KnownHosts, timeout_sec: float) -> None:
-    security = transport.get_security_options()
-    security.key_types = sorted(security.key_types, key=lambda kind: not known.prefers(kind))
-    # GCM encrypts and signs in one pass, which takes a third off the transfer's processor time.
-    security.ciphers = sorted(security.ciphers, key=lambda cipher: "gcm" not in cipher)
-    transport.banner_timeout = transport.auth_timeout = timeout_sec
-    transport.start_client()
-    known.require_trusted(transport.get_remote_server_key())
+class Pipe:
+    """What paramiko needs of a channel. It gives up once no session of the link has moved for too long."""
 
+    def __init__(self, end: socket.socket, link: _Link) -> None:
+        self._end, self._link = end, link
+        end.setblocking(False)
 
-def _log_in(transport: paramiko.Transport, endpoint: Endpoint, timeout_sec: float) -> None:
-    identities = endpoint.identities
-    with agent_keys(identities.agent_socket, timeout_sec) as in_agent:
-        for key in keys_to_offer(identities, in_agent):
+    def send(self, data: bytes) -> int:
+        rest = memoryview(data)
+        while rest:
             try:
-                transport.auth_publickey(endpoint.user, key)
-            except paramiko.AuthenticationException as error:
-                if "timeout" in str(error):
-                    raise
-            if transport.is_authenticated():
+                rest = rest[self._end.send(rest) :]
+            except BlockingIOError:
+                self._wait(select.POLLOUT)
+        return len(data)
+
+    def recv(self, size: int) -> bytes:
+        while True:
+            try:
+                received = self._end.recv(size)
+            except BlockingIOError:
+                self._wait(select.POLLIN)
+            else:
+                self._link.moved_at = time.monotonic()
+                return received
+
+    def recv_ready(self) -> bool:
+        return self._poll(select.POLLIN, 0)
+
+    def get_name(self) -> str:
+        return "ssh"
+
+    def _wait(self, event: int) -> None:
+        started = time.monotonic()
+        while not self._link.has_stalled:
+            if self._poll(event, 0.1):
                 return
-            if not transport.is_active():  # The server has had enough wrong keys.
-                break
-    tried = ", ".join(map(str, identities.named_files)) or "the default keys"
-    raise DeliveryError(
-        f"{endpoint} accepted no key (tried {tried} and the SSH agent). Nothing was sent.\n"
-        "Check user and identity_file. A key with a passphrase must be in the agent: run ssh-add."
-    )
+            if time.monotonic() - max(started, self._link.moved_at) > self._link.patience_sec:
+                self._link.has_stalled = True
+        raise TimeoutError
 
-
-def _channel(transport: paramiko.Transport, timeout_sec: float) -> Client:
-    channel = transport.open_session(timeout=timeout_sec)
-    channel.settimeout(timeout_sec)
-    channel.invoke_subsystem("sftp")
-    return Client(channel)
+    def _poll(self, event: int, wait_sec: float) -> bool:
+        poll = select.poll()
+        poll.register(self._end, event)
+        return bool(poll.poll(1000 * wait_sec))

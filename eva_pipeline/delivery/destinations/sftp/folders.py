@@ -13,12 +13,12 @@ from eva_pipeline.base.errors import DeliveryError
 
 
 @contextmanager
-def doing(sftp: SFTPClient, action: str) -> Iterator[None]:
+def doing(action: str) -> Iterator[None]:
     """Name the action in the server's refusal, which is often no more than "Failure"."""
     try:
         yield
     except OSError as error:
-        if sftp.sock.closed or isinstance(error, TimeoutError | ConnectionError):
+        if isinstance(error, TimeoutError | ConnectionError):
             raise
         hint = "" if error.errno else " Its disk or your quota may be full."
         raise DeliveryError(f"The server refused to {action}: {error.strerror or error}.{hint}") from error
@@ -33,7 +33,7 @@ def exists(sftp: SFTPClient, path: PurePosixPath) -> bool:
 
 
 def make_folders(sftp: SFTPClient, path: PurePosixPath) -> None:
-    with doing(sftp, f"make the folder {path}"):
+    with doing(f"make the folder {path}"):
         if exists(sftp, path):
             if not stat.S_ISDIR(sftp.stat(str(path)).st_mode or 0):
                 raise DeliveryError(f"{path} on the server is not a folder.")
@@ -60,7 +60,7 @@ def files(sftp: SFTPClient, root: PurePosixPath) -> dict[str, SFTPAttributes]:
 
 def remove_tree(sftp: SFTPClient, root: PurePosixPath) -> None:
     """Remove a folder if it is there. A link is removed, never followed."""
-    with doing(sftp, f"remove {root}"):
+    with doing(f"remove {root}"):
         if not exists(sftp, root):
             return
         if not stat.S_ISDIR(sftp.lstat(str(root)).st_mode or 0):
@@ -84,7 +84,7 @@ def target_names(name: str) -> Iterator[str]:
 
 def move_unless_taken(sftp: SFTPClient, source: PurePosixPath, target: PurePosixPath) -> bool:
     """SFTP's own rename, which unlike `posix_rename` never replaces what is there."""
-    with doing(sftp, f"rename {source.name} to {target}"):
+    with doing(f"rename {source.name} to {target}"):
         if exists(sftp, target):
             return False
         try:

@@ -22,7 +22,7 @@ SUPERSEDED = (
 def point(sftp: Client, delivery: Delivery) -> Delivery:
     pointer = path_of(delivery)
     folder, draft = PurePosixPath(delivery.remote_path), draft_of(delivery)
-    with doing(sftp, f"write {pointer}"):
+    with doing(f"write {pointer}"):
         is_there = folders.exists(sftp, pointer)
         if is_there and not _named_by(sftp, pointer, delivery.name):
             raise DeliveryError(f"{pointer} is not ours, so it was left as it is.")
@@ -42,14 +42,14 @@ def point(sftp: Client, delivery: Delivery) -> Delivery:
 
 def is_ours(sftp: Client, delivery: Delivery) -> bool:
     pointer = path_of(delivery)
-    with doing(sftp, f"read {pointer}"):
+    with doing(f"read {pointer}"):
         return folders.exists(sftp, pointer) and _named_by(sftp, pointer, delivery.name) is not None
 
 
 def latest(sftp: Client, delivery: Delivery) -> PurePosixPath | None:
     """The folder that readers take for the latest: with no pointer yet, the one with the plain name."""
     pointer = path_of(delivery)
-    with doing(sftp, f"read {pointer}"):
+    with doing(f"read {pointer}"):
         name = _named_by(sftp, pointer, delivery.name) if folders.exists(sftp, pointer) else delivery.name
     return pointer.with_name(name) if name else None
 
@@ -58,7 +58,7 @@ def mark_first_as_superseded(sftp: Client, delivery: Delivery) -> None:
     """The plain name looks like the current one. The note lies beside it: a delivery is never changed."""
     first = PurePosixPath(delivery.remote_dir, delivery.name)
     note = first.with_name(f"{first.name}.SUPERSEDED.txt")
-    with doing(sftp, f"write {note}"):
+    with doing(f"write {note}"):
         is_there = folders.exists(sftp, note)
         if delivery.target == delivery.name:  # Someone has deleted the first, and its name is in use again.
             if is_there and _text(sftp, note) == SUPERSEDED.format(name=first.name):
@@ -100,7 +100,7 @@ def _link(sftp: Client, link: PurePosixPath, folder: PurePosixPath) -> bool:
     which this server wants, and does no harm: in the wrong order it fails, since the folder exists.
     """
     for order in (1, -1):
-        with suppress(DeliveryError), doing(sftp, f"link {link}"):
+        with suppress(DeliveryError), doing(f"link {link}"):
             sftp.symlink(*(str(folder), str(link))[::order])
             sftp.remove(str(link))
             sftp.symlink(*(folder.name, str(link))[::order])

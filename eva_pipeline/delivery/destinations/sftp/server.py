@@ -11,7 +11,7 @@ from eva_pipeline.delivery.destination import Destination, Remote
 from eva_pipeline.delivery.destinations.sftp import folders, pointer
 from eva_pipeline.delivery.destinations.sftp.client import Client
 from eva_pipeline.delivery.destinations.sftp.connection import connect
-from eva_pipeline.delivery.destinations.sftp.endpoint import Endpoint
+from eva_pipeline.delivery.destinations.sftp.ssh import Ssh
 from eva_pipeline.delivery.destinations.sftp.store import SftpStore
 from eva_pipeline.delivery.ledger import Delivery, Ledger, Place
 from eva_pipeline.delivery.transfer import Transfer
@@ -28,16 +28,16 @@ def destination(settings: Sftp, pair: Pair) -> Destination:
 
 class _Server:
     def __init__(self, settings: Sftp, pair: Pair) -> None:
-        self._endpoint, self._timeout_sec = Endpoint.of(settings), settings.timeout_sec
+        self._ssh = Ssh.of(settings)
         name = settings.target_name(layout.dataset_name(pair.raw), pair.format, pair.tag)
-        self.place = Place("sftp", str(self._endpoint), settings.remote_dir, name)
+        self.place = Place("sftp", self._ssh.address, settings.remote_dir, name)
         self.attempts = settings.attempts
         self._confirmed: dict[str, int] = {}
 
     @contextmanager
     def connect(self) -> Iterator[Remote]:
-        with connect(self._endpoint, self._timeout_sec) as connection:
-            yield _Connected(connection.sftp, SftpStore(connection, self._confirmed))
+        with connect(self._ssh) as sessions:
+            yield _Connected(sessions[0], SftpStore(sessions, self._confirmed))
 
     def unsettled(self, delivery: Delivery) -> str:
         if delivery.target is not None:
@@ -97,7 +97,7 @@ class _Connected:
 
     def _manifest(self, folder: PurePosixPath) -> bytes | None:
         manifest = folder / layout.MANIFEST
-        with folders.doing(self._sftp, f"read {manifest}"):
+        with folders.doing(f"read {manifest}"):
             if not folders.exists(self._sftp, manifest):
                 return None
             with self._sftp.open(str(manifest), "rb") as file:
@@ -106,7 +106,7 @@ class _Connected:
 
     def leftovers(self, delivery: Delivery) -> str | None:
         staging = _staging(delivery)
-        with folders.doing(self._sftp, f"look at {staging}"):
+        with folders.doing(f"look at {staging}"):
             return str(staging) if folders.exists(self._sftp, staging) else None
 
     def clear_up(self, delivery: Delivery) -> str:

@@ -1,4 +1,4 @@
-"""Writes, links, copies and reads files over SFTP, with a channel for each thread."""
+"""Writes, links, copies and reads files over SFTP, with a session for each thread."""
 
 import logging
 import stat
@@ -14,17 +14,14 @@ from eva_pipeline.base import memory
 from eva_pipeline.base.errors import DeliveryError
 from eva_pipeline.delivery.destinations.sftp import folders
 from eva_pipeline.delivery.destinations.sftp.client import COPY_DATA, HARDLINK, Client
-from eva_pipeline.delivery.destinations.sftp.connection import Connection
 from eva_pipeline.delivery.destinations.sftp.folders import doing
 from eva_pipeline.delivery.inventory import Copy, Stamp
 from eva_pipeline.delivery.transfer import Reuse
 
 log = logging.getLogger(__name__)
 
-# With its header, a write of this size fills one SSH packet, where paramiko's 32,768 takes two.
-BLOCK_BYTES = 32_640
-# OpenSSH takes requests of up to 256 KiB. Each has an answer, and handling those is half the work.
-OPENSSH_BLOCK_BYTES = 8 * BLOCK_BYTES
+# Every server takes a request of this size.
+BLOCK_BYTES = 32_768
 READ_AHEAD_REQUESTS = 64
 # The server is silent while it copies, and a long silence counts as a lost link.
 COPY_BYTES = 16 * 2**20
@@ -33,21 +30,20 @@ WRITE_BITS = 0o222
 
 
 class SftpStore:
-    def __init__(self, connection: Connection, confirmed: dict[str, int]) -> None:
+    def __init__(self, sessions: list[Client], confirmed: dict[str, int]) -> None:
         """`confirmed` outlives the connection. It has how many bytes of each file the server has taken."""
         self._confirmed = confirmed
         self._modes: dict[str, int] = {}
         """Of the files that have been listed."""
-        self.threads = len(connection.channels)
-        is_openssh = "OpenSSH" in connection.transport.remote_version
-        self.block_bytes = OPENSSH_BLOCK_BYTES if is_openssh else BLOCK_BYTES
+        self.threads = len(sessions)
+        self.block_bytes = sessions[0].largest_write() or BLOCK_BYTES
         memory.keep_freed_blocks()
         self._idle: SimpleQueue[Client] = SimpleQueue()
-        for channel in connection.channels:
-            self._idle.put(channel)
+        for session in sessions:
+            self._idle.put(session)
 
     def listing(self, folder: str) -> dict[str, Stamp]:
-        with self._channel(f"list {folder}") as sftp:
+        with self._session(f"list {folder}") as sftp:
             if not folders.exists(sftp, PurePosixPath(folder)):
                 return {}
             entries = folders.files(sftp, PurePosixPath(folder))
@@ -63,7 +59,7 @@ class SftpStore:
         if PurePosixPath(path).suffix in METADATA_SUFFIXES:
             ways.reverse()
         for way in ways:
-            with suppress(DeliveryError), self._channel(f"reuse {copy.path}") as sftp:
+            with suppress(DeliveryError), self._session(f"reuse {copy.path}") as sftp:
                 if how := way(sftp, copy, path):
                     return how
         return None
@@ -84,7 +80,7 @@ class SftpStore:
         # The size alone is no proof: a write that was refused unheard leaves a hole before the later ones.
         start = min(self._confirmed.get(path, 0), present_bytes) if present_bytes <= size_bytes else 0
         self._confirmed[path] = start
-        with self._channel(f"write {path}") as sftp:
+        with self._session(f"write {path}") as sftp:
             if (
                 (mode := self._modes.get(path))
                 and not mode & WRITE_BITS
@@ -95,13 +91,13 @@ class SftpStore:
             sftp.write_file(path, blocks, start, partial(setitem, self._confirmed, path))
 
     def blocks(self, path: str, size_bytes: int) -> Generator[bytes]:
-        with self._channel(f"read {path}") as sftp, sftp.open(path, "rb") as source:
+        with self._session(f"read {path}") as sftp, sftp.open(path, "rb") as source:
             source.prefetch(size_bytes, READ_AHEAD_REQUESTS)
             while block := source.read(BLOCK_BYTES):
                 yield block
 
     def remove(self, path: str) -> None:
-        with self._channel(f"remove {path}") as sftp:
+        with self._session(f"remove {path}") as sftp:
             if folders.exists(sftp, PurePosixPath(path)):
                 sftp.remove(path)
 
@@ -109,7 +105,7 @@ class SftpStore:
         """SFTP's times are whole seconds, so the files of the last second are dated one earlier."""
         paths = (f"{folder}/{file}" for file in written)
         try:
-            with self._channel(f"make the files of {folder} read-only") as sftp:
+            with self._session(f"make the files of {folder} read-only") as sftp:
                 sftp.set_modes({path: _read_only(self._modes[path]) for path in paths if self._modes[path]})
         except DeliveryError as error:
             log.warning("%s They stay writable, so no later delivery will share them.", error)
@@ -120,16 +116,16 @@ class SftpStore:
             return {f: _stamp(written[f].size_bytes, time) for f, time in zip(recent, times, strict=True)}
 
     def _date(self, time: int, path: str) -> int | None:
-        with suppress(DeliveryError), self._channel(f"date {path}") as sftp:
+        with suppress(DeliveryError), self._session(f"date {path}") as sftp:
             sftp.utime(path, (time, time))
             return time
         return None
 
     @contextmanager
-    def _channel(self, action: str) -> Iterator[Client]:
+    def _session(self, action: str) -> Iterator[Client]:
         sftp = self._idle.get()
         try:
-            with doing(sftp, action):
+            with doing(action):
                 yield sftp
         finally:
             self._idle.put(sftp)
