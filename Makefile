@@ -38,9 +38,10 @@ PYTHON_V3 ?= python3.12
 LEROBOT_V21 ?= .interop/v21/bin/python
 LEROBOT_V3 ?= .interop/v3/bin/python
 RERUN ?= .interop/rerun/bin/python
+TFDS ?= .interop/tfds/bin/python
 
-interop: $(READY) $(LEROBOT_V21) $(LEROBOT_V3) $(RERUN)
-	LEROBOT_V21=$(LEROBOT_V21) LEROBOT_V3=$(LEROBOT_V3) RERUN=$(RERUN) \
+interop: $(READY) $(LEROBOT_V21) $(LEROBOT_V3) $(RERUN) $(TFDS)
+	LEROBOT_V21=$(LEROBOT_V21) LEROBOT_V3=$(LEROBOT_V3) RERUN=$(RERUN) TFDS=$(TFDS) \
 		$(BIN)/pytest tests/interop/lerobot_*.py tests/interop/manual.py
 	$(LEROBOT_V3) -m pytest --numprocesses 2 tests/export tests/formats tests/catalog
 
@@ -57,6 +58,10 @@ interop: $(READY) $(LEROBOT_V21) $(LEROBOT_V3) $(RERUN)
 .interop/rerun/bin/python:
 	$(PYTHON) -m venv .interop/rerun
 	$@ -m pip install --quiet 'rerun-sdk==0.47.0' || { rm -r .interop/rerun; exit 1; }
+
+.interop/tfds/bin/python:
+	$(PYTHON_V21) -m venv .interop/tfds
+	$@ -m pip install --quiet 'tensorflow==2.22.1' 'tensorflow-datasets==4.9.10' || { rm -r .interop/tfds; exit 1; }
 
 bench: $(READY) $(LEROBOT_V3)
 	$(if $(DATASET),,$(error Give a LeRobot v2.1 dataset to repeat: make bench DATASET=path))

@@ -72,3 +72,11 @@ def exchange(first: Path, second: Path) -> bool:
     if code in (errno.EINVAL, errno.ENOSYS, errno.EOPNOTSUPP):
         return False
     raise OSError(code, os.strerror(code), str(second))
+
+
+def link_or_copy(source: Path, target: Path) -> None:
+    """Published files are never written to, so the old pair and the new can share one until the swap."""
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copyfile(source, target)

@@ -50,7 +50,8 @@ def export(
         typer.Option("--keep-failures/--no-keep-failures", help="Accept failures, and mark each outcome."),
     ] = None,
     compression: Annotated[
-        Compression | None, typer.Option(help="Of pictures in hdf5, mcap and aloha. Only aloha has JPEGs.")
+        Compression | None,
+        typer.Option(help="Of pictures inside an episode's file. aloha and rlds have JPEGs."),
     ] = None,
     workers: options.WorkerCount = None,
     scheduler: options.Scheduler = None,

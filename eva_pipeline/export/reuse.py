@@ -9,7 +9,7 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from eva_pipeline.base.durable import start_sync
+from eva_pipeline.base.durable import link_or_copy, start_sync
 from eva_pipeline.base.errors import DatasetError, ExportError
 from eva_pipeline.base.fingerprint import Checksums, file_digest
 from eva_pipeline.catalog.cache import code_digest
@@ -123,11 +123,3 @@ def _unpublished(pair: Pair) -> Iterator[tuple[tuple[str, str], EarlierFile]]:
     for path in pair.unpublished.glob(f"{code_digest()}.*.*.*.*"):
         _, recipe, pictures, sha256, digest = path.name.split(".", 4)
         yield (recipe, pictures), EarlierFile(path, Checksums(sha256, digest))
-
-
-def link_or_copy(source: Path, target: Path) -> None:
-    """Published files are never written to, so the old pair and the new can share one until the swap."""
-    try:
-        os.link(source, target)
-    except OSError:
-        shutil.copyfile(source, target)

@@ -31,6 +31,7 @@ FORMATS = {
     "mcap": FormatSpec(".mcap", "mcap", ("mcap",)),
     "aloha": FormatSpec(".aloha", "aloha", ("aloha",)),
     "foxglove": FormatSpec(".foxglove", "foxglove", ("foxglove",), extra="foxglove"),
+    "rlds": FormatSpec(".rlds", "rlds", ("rlds",), extra="rlds"),
 }
 ALL = ("lerobot_v21", "lerobot_v3", "hdf5", "mcap")
 """What `all` stands for."""
@@ -104,7 +105,7 @@ def _load(module: str, extra: str, subject: str) -> ModuleType:
 
 
 def require_format_for_jpeg(names: Collection[str]) -> None:
-    if "aloha" not in names:
+    if not {"aloha", "rlds"}.intersection(names):
         raise SettingsError(
-            f"Only aloha has JPEGs, and {', '.join(names)} has none. Choose another compression."
+            f"Only aloha and rlds have JPEGs, and {', '.join(names)} has none. Choose another compression."
         )

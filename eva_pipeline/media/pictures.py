@@ -90,11 +90,11 @@ def to_close_jpeg(picture: Array, least_db: float) -> bytes:
     return encoded.getvalue()
 
 
-def to_png(picture: Array) -> bytes:
+def to_png(picture: Array, level: int = 6) -> bytes:
     """Without loss. PNG has no form for depth of more than 16 bits, which goes as TIFF."""
     encoded = BytesIO()
     image = Image.fromarray(picture[..., 0] if picture.shape[2:] == (1,) else picture)
-    image.save(encoded, "PNG" if picture.itemsize <= 2 else "TIFF")
+    image.save(encoded, "PNG" if picture.itemsize <= 2 else "TIFF", compress_level=level)
     return encoded.getvalue()
 
 

@@ -32,7 +32,7 @@ class Options(dg.ConfigurableResource["Options"]):
     skip_broken: bool | None = Field(None, description="Leave unreadable episodes out, and list them.")
     skip_episodes: list[int] = Field([], description="Do that for these episodes alone.")
     compression: Literal["as_before", "default", "none", "jpeg", "jpeg_rgb"] = Field(
-        "as_before", description="Of pictures in hdf5, mcap and aloha. Only aloha has JPEGs."
+        "as_before", description="Of pictures inside an episode's file. aloha and rlds have JPEGs."
     )
     retime: bool | None = Field(
         None, description="Put times on the fps grid, as LeRobot's formats do by default."

@@ -96,7 +96,7 @@ def test_other_formats_and_the_statistics_get_distances(tmp_path, unit, largest)
         assert file["observations/images_depth/depth"][:, 0, 0, 0].tolist() == pytest.approx(
             walls[1:7], abs=1
         )
-    for name in ("hdf5", "mcap", "foxglove"):
+    for name in ("hdf5", "mcap", "foxglove", "rlds"):
         frames = open_export(export(raw, name, deep=True).accepted).frames(0, DEPTH)
         assert [int(frame[0, 0, 0]) for frame in frames] == pytest.approx(walls[1:7], abs=1)
 

@@ -143,7 +143,7 @@ def test_a_backfill_of_everything_gets_every_asset_that_it_names(deployment, raw
 
 def test_jpeg_is_refused_where_no_format_has_it(deployment, raw):
     result = deployment.run(assets=names.selection(export=["hdf5"]), compression="jpeg")
-    assert not result.success and "Only aloha has JPEGs" in str(result.all_events)
+    assert not result.success and "Only aloha and rlds have JPEGs" in str(result.all_events)
 
 
 def test_the_export_job_has_only_what_the_sensor_gives_a_dataset(deployment, raw):

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from eva_pipeline.base import wording
-from eva_pipeline.base.durable import replace_file, sync_tree
+from eva_pipeline.base.durable import link_or_copy, replace_file, sync_tree
 from eva_pipeline.base.errors import ExportError, SettingsError
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.editing import edited
@@ -21,7 +21,7 @@ from eva_pipeline.export.pair import Pair
 from eva_pipeline.export.provenance import planned_version
 from eva_pipeline.export.qa_report import qa_report
 from eva_pipeline.export.record import RECORD, Record
-from eva_pipeline.export.reuse import EarlierWork, link_or_copy
+from eva_pipeline.export.reuse import EarlierWork
 from eva_pipeline.export.reverifying import saved_report
 from eva_pipeline.export.staging import stage
 from eva_pipeline.export.verify.report import REPORT, Report

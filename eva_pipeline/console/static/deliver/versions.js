@@ -17,7 +17,7 @@ export function Versions({ deliver, isHeld }) {
   if (!found?.versions.length) return null;
   const onSubmit = async (event) => {
     event.preventDefault();
-    const tag = tagging.tag.trim();
+    const tag = event.target.elements.tag.value.trim();
     setTagging({ tag, isBusy: true });
     const error = await ask(`${address(deliver)}/tag`, { body: { tag, version } }).catch((caught) => caught);
     setTagging(error ? { tag, error: error.message } : { tag: "" });
@@ -32,9 +32,9 @@ export function Versions({ deliver, isHeld }) {
     <section id="versions" class="panel stack">
       <form class="bar" onSubmit=${onSubmit}>
         <h3 class="wide">Versions</h3>
-        <input id="tag" placeholder="A tag, as in v1" aria-label="Tag" autocomplete="off" value=${tagging.tag}
+        <input id="tag" placeholder="A tag, as in v1" aria-label="Tag" autocomplete="off" required value=${tagging.tag}
           onInput=${({ target }) => setTagging({ tag: target.value })} />
-        <button disabled=${isHeld || state !== "current" || tagging.isBusy || !tagging.tag.trim()}>Tag this export</button>
+        <button disabled=${isHeld || state !== "current" || tagging.isBusy}>Tag this export</button>
       </form>
       ${tagging.error && html`<p class="red text" role="alert">${tagging.error}</p>`}
       ${found.since_delivery && html`<${Changes} changes=${found.since_delivery} />`}

@@ -1,6 +1,6 @@
 // Gives the selected episodes one task, split, outcome or property.
 
-import { html, once, useState } from "../html.js";
+import { html, once } from "../html.js";
 import { state, update } from "../store.js";
 import { count } from "../wording.js";
 import { decide, said } from "./decisions.js";
@@ -8,7 +8,6 @@ import { targetsOf, togglePauses } from "./labelling.js";
 import { PROPERTY } from "./outbox.js";
 
 export function Selection({ review }) {
-  const [task, setTask] = useState("");
   const selected = count(review.selection.size, "episode");
   const hidden = review.selection.difference(new Set(review.order)).size;
   const give = (values) => {
@@ -17,17 +16,19 @@ export function Selection({ review }) {
   };
   const onSubmit = (event) => {
     event.preventDefault();
-    give({ task: task.trim() });
-    setTask("");
+    const { value } = event.target.elements["selection-task"];
+    if (!value.trim()) return;
+    give({ task: value.trim() });
+    event.target.reset();
     document.activeElement.blur();
   };
   return html`
     <form id="selection" class="bar panel" onSubmit=${onSubmit}>
       <b>${selected} selected${hidden > 0 && `, ${hidden} of them not listed`}</b>
       <input id="selection-task" class="wide" placeholder="A task for all of them" aria-label="Task of the selection"
-        maxlength="10000" autocomplete="off" value=${task} onInput=${({ target }) => setTask(target.value)}
+        maxlength="10000" autocomplete="off" required
         onKeyDown=${(event) => event.key === "Escape" && event.target.blur()} />
-      <button disabled=${!task.trim()}>Set task</button>
+      <button>Set task</button>
       <button type="button" onClick=${() => give({ task: "" })}>Recorded task</button>
       <button type="button" onClick=${() => give({ split: "train" })}>Train</button>
       <button type="button" onClick=${() => give({ split: "val" })}>Val</button>
@@ -37,19 +38,19 @@ export function Selection({ review }) {
 }
 
 function Labels({ review, give }) {
-  const [typed, setTyped] = useState("");
-  const [, name, value] = typed.match(/^\s*([^=]*[^=\s])\s*=\s*(.*?)\s*$/) ?? [];
   const onSubmit = (event) => {
     event.preventDefault();
+    const [, name, value] = event.target.elements.property.value.match(/^\s*([^=]*[^=\s])\s*=\s*(.*?)\s*$/) ?? [];
+    if (!name) return update(review, { notice: "Give a name, = and a value, as in operator=ana." });
     give({ [PROPERTY + name]: value });
-    setTyped("");
+    event.target.reset();
     document.activeElement.blur();
   };
   return html`
     <form id="selection-labels" class="bar panel" onSubmit=${onSubmit}>
       <input id="property" class="wide" placeholder="A property, as in operator=ana" aria-label="Property"
-        autocomplete="off" value=${typed} onInput=${({ target }) => setTyped(target.value)} />
-      <button disabled=${!name}>Set property</button>
+        autocomplete="off" />
+      <button>Set property</button>
       <button type="button" onClick=${() => give({ outcome: "success" })}>Success</button>
       <button type="button" onClick=${() => give({ outcome: "failure" })}>Failure</button>
       <button type="button" onClick=${once(() => togglePauses(review, targetsOf(review)))}>Cut or keep pauses</button>
