@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test integration lint interop bench bench-policy constraints
+.PHONY: demo test firefox integration lint interop bench bench-policy constraints
 
 demo: $(READY)
 	$(BIN)/eva-pipeline demo
@@ -12,6 +12,10 @@ TEST_PROCESSES ?= 3
 
 test: $(READY)
 	$(BIN)/pytest --numprocesses $(TEST_PROCESSES) --dist worksteal
+
+# Firefox needs geckodriver, and FFmpeg's libraries to play H.264.
+firefox: $(READY)
+	TEST_BROWSER=firefox REQUIRE_ALL_TESTS=1 $(BIN)/pytest --numprocesses 2 tests/console
 
 # These wait for Dagster's daemon, and for each run's own process to start.
 integration: $(READY)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import SettingsError
@@ -10,16 +10,20 @@ from eva_pipeline.base.login import login_name
 from eva_pipeline.base.progress import Progress, silent
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.decisions.changes import Change
+from eva_pipeline.catalog.fetching import fetch_episodes
 from eva_pipeline.catalog.snapshot import read_raw
 from eva_pipeline.curation.derived_edits import Derived
+from eva_pipeline.curation.inspection.outcome import inspect_and_apply
 from eva_pipeline.curation.judging import Judging
 from eva_pipeline.curation.listing import episode_table, rows_of
 from eva_pipeline.curation.merging import merge
 from eva_pipeline.curation.selection import Selection
 from eva_pipeline.delivery import versions
+from eva_pipeline.delivery.dataset_status import dataset_status
 from eva_pipeline.delivery.ledger import Delivery
 from eva_pipeline.delivery.upload import upload
 from eva_pipeline.export.exporting import Export, Exporter
+from eva_pipeline.export.overview_report import write_overview
 from eva_pipeline.export.pair import Pair
 from eva_pipeline.export.reverifying import verify_published
 from eva_pipeline.export.verify.report import Report
@@ -27,11 +31,15 @@ from eva_pipeline.export.versions import diffing, tags
 from eva_pipeline.export.versions.recording import complete_log
 from eva_pipeline.export.versions.tagging import export_version
 from eva_pipeline.formats.registry import format_name
+from eva_pipeline.model.hub import locate
 from eva_pipeline.model.layout import raw_root
 from eva_pipeline.model.options import Compression, ExportRequest
 from eva_pipeline.model.properties import Value, as_text
 from eva_pipeline.model.row import Decision
 from eva_pipeline.settings import load_settings
+
+if TYPE_CHECKING:
+    from eva_pipeline.curation.notebook import Dataset
 
 Range = tuple[int | None, int | None]
 
@@ -52,6 +60,8 @@ def export_dataset(
     keep_failures: bool | None = None,
     state: str | None = None,
     action: str | None = None,
+    columns: Sequence[str] | None = None,
+    fetch_rejected: bool = False,
     config: Path | str | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
@@ -62,12 +72,26 @@ def export_dataset(
     if compression not in (None, *Compression):
         raise SettingsError(f"compression must be {' or '.join(Compression)}, not {compression!r}.")
     pictures = None if compression is None else Compression(compression)
+    added = None if columns is None else (columns,) if isinstance(columns, str) else tuple(columns)
     request = ExportRequest(
-        deep, skip_broken, pictures, retime, repair, strict, require_review, state, action, keep_failures
+        deep,
+        skip_broken,
+        pictures,
+        retime,
+        repair,
+        strict,
+        require_review,
+        state,
+        action,
+        keep_failures,
+        columns=added,
     )
     settings = load_settings(config).export_options
+    root = raw_root(locate(raw, progress))
+    if fetch_rejected:
+        fetch_episodes(read_raw(root).episodes, progress)
     with Workers(workers, progress, scheduler) as pool:
-        return export_version(Exporter(raw_root(Path(raw)), pool), name, request, settings, tag, as_of)
+        return export_version(Exporter(root, pool), name, request, settings, tag, as_of)
 
 
 def verify_export(
@@ -82,7 +106,7 @@ def verify_export(
     progress: Progress = silent,
 ) -> Report:
     """Verify an export again. Damage is no exception: look at `passed` and `faults`."""
-    pair = Pair(raw_root(Path(raw)), format_name(format), None if tag is None else tags.checked_tag(tag))
+    pair = Pair(raw_root(locate(raw)), format_name(format), None if tag is None else tags.checked_tag(tag))
     with Workers(workers, progress, scheduler) as pool:
         return verify_published(pair, load_settings(config).export_options, pool, deep=deep)
 
@@ -100,32 +124,66 @@ def upload_accepted(
     """Deliver an export's accepted subset, if it is verified and up to date. `to` is sftp, s3 or hub."""
     settings = load_settings(config)
     return upload(
-        Path(raw), format_name(format), settings, to=to, tag=tag, read_back=read_back, progress=progress
+        locate(raw), format_name(format), settings, to=to, tag=tag, read_back=read_back, progress=progress
     )
 
 
 def list_versions(raw: Path | str) -> list[Row]:
     """A dictionary for each state of the dataset that was published, the oldest first."""
-    return versions.list_versions(read_raw(Path(raw)))
+    return versions.list_versions(read_raw(locate(raw)))
 
 
 def diff_versions(
     raw: Path | str, old: str, new: str | None = None, *, config: Path | str | None = None
 ) -> Row:
     """The accepted episodes that were added, removed and changed. `new` is by default the present."""
-    return diffing.diff_versions(read_raw(Path(raw)), old, new, load_settings(config).export_options)
+    return diffing.diff_versions(read_raw(locate(raw)), old, new, load_settings(config).export_options)
 
 
 def remove_tag(raw: Path | str, tag: str) -> None:
     """Remove a tag's files. Its version stays, and can be rebuilt."""
-    tags.remove_tag(raw_root(Path(raw)), tag)
+    tags.remove_tag(raw_root(locate(raw)), tag)
 
 
 def list_episodes(
     raw: Path | str, *, where: str | None = None, config: Path | str | None = None
 ) -> list[Row]:
     """A dictionary for each episode, with what has been found and decided about it."""
-    return episode_table(read_raw(Path(raw)), load_settings(config), where)
+    return episode_table(read_raw(locate(raw)), load_settings(config), where)
+
+
+def open_dataset(raw: Path | str, *, where: str | None = None, config: Path | str | None = None) -> "Dataset":
+    """Its episodes as edited, with what has been found and decided about them."""
+    from eva_pipeline.curation.notebook import notebook_dataset  # Polars is slow to import.
+
+    return notebook_dataset(read_raw(locate(raw), keep=False), load_settings(config), where)
+
+
+def inspect_dataset(
+    raw: Path | str,
+    *,
+    apply: bool | None = None,
+    config: Path | str | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    progress: Progress = silent,
+) -> Row:
+    """Look for bad episodes, and reject those that surely are unless `apply` is False."""
+    with Workers(workers, progress, scheduler) as pool:
+        return inspect_and_apply(read_raw(locate(raw)), load_settings(config), apply, pool).to_json()
+
+
+def get_status(raw: Path | str, *, config: Path | str | None = None) -> Row:
+    """Whether each export is missing, current or stale, and which deliveries are the latest."""
+    return dataset_status(locate(raw), load_settings(config).export_options)
+
+
+def write_report(
+    raw: Path | str, *, by: str = "task", config: Path | str | None = None, workers: int | None = None
+) -> Row:
+    """Write the page on yield, scores and the rig. Returns its figures, and its `path`."""
+    with Workers(workers) as pool:
+        return write_overview(read_raw(locate(raw)), by, load_settings(config), pool)
 
 
 def set_verdict(
@@ -144,7 +202,7 @@ def set_verdict(
     change = Change(0, None if verdict is None else Decision(verdict), note)
     settings = load_settings(config)
     return rows_of(
-        *Judging(Path(raw), episodes, reviewer or login_name(), settings, where).change(change), settings
+        *Judging(locate(raw), episodes, reviewer or login_name(), settings, where).change(change), settings
     )
 
 
@@ -173,13 +231,13 @@ def edit_episodes(
     typed = None if subtasks is None else [f"{start}={text}" for start, text in subtasks.items()]
     change = Change(0, None, None, trim, task, split, outcome, typed, dict(properties or {}))
     derived, settings = Derived(trim_idle, cut_pauses, subtasks_like), load_settings(config)
-    judging = Judging(Path(raw), episodes, reviewer or login_name(), settings, where)
+    judging = Judging(locate(raw), episodes, reviewer or login_name(), settings, where)
     with Workers() as pool:
         if validation is None:
             return rows_of(*judging.edit(change, derived, pool), settings)
         if derived or not change.is_empty:
             raise SettingsError("Give validation alone.")
-        complete_log(read_raw(Path(raw)), pool)
+        complete_log(read_raw(locate(raw)), pool)
         return rows_of(*judging.hold_out(validation), settings)
 
 
@@ -203,7 +261,7 @@ def merge_datasets(
     """Define a mix in a new folder, and return that. The keywords are the keys of `mix.toml`."""
     return merge(
         Path(target),
-        [Path(source) for source in sources],
+        [locate(source) for source in sources],
         drop=[drop] if isinstance(drop, str) else list(drop),
         size=size,
         fps=fps,

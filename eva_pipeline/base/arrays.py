@@ -7,6 +7,7 @@ from typing import Any
 import msgpack
 import numpy as np
 from numpy.typing import NDArray
+from xxhash import xxh3_128_hexdigest
 
 from eva_pipeline.base.errors import DatasetError
 
@@ -72,3 +73,7 @@ def runs(marked: Array, least: float = 1) -> list[tuple[int, int]]:
     """The first and last frame of each stretch of at least so many marked frames."""
     edges = np.flatnonzero(np.diff(np.concatenate([[0], marked.astype(int), [0]]))).reshape(-1, 2)
     return [(start, end - 1) for start, end in edges.tolist() if end - start >= least]
+
+
+def array_digest(array: Array) -> str:
+    return xxh3_128_hexdigest(f"{array.dtype.name} {array.shape}".encode() + array.tobytes())

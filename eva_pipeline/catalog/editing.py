@@ -6,16 +6,18 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 from PIL import Image
 
-from eva_pipeline.base.arrays import Array
+from eva_pipeline.base.arrays import Array, unpack
 from eva_pipeline.base.batch import remembered
-from eva_pipeline.base.errors import DatasetError
-from eva_pipeline.base.tables import Column, to_column
+from eva_pipeline.base.errors import DatasetError, ExportError
+from eva_pipeline.base.tables import Column, to_arrow, to_column
+from eva_pipeline.catalog.cache import cache_path, load
 from eva_pipeline.catalog.table_editing import TableEditor, renamed_columns
 from eva_pipeline.media.pictures import Preview, preview_of
 from eva_pipeline.media.scan import VideoScan
@@ -116,6 +118,10 @@ class EditedEpisode(Episode):
         is_short = bool(edits.trim) and is_cut_short(_signals(source), self.info, edits)
         edit = EpisodeEdit(frames, self.info, self.original.row, is_short)
         editor.table = carry_table(source, editor.table, edit)
+        for name, digest in edits.columns.items():
+            if not (content := load(added_column_path(self.root, digest))):
+                raise ExportError(f"The values of {name} could not be kept in the cache. Export again.")
+            editor.table = editor.table.append_column(name, to_arrow(unpack(content)))
         editor.effects = EditEffects(is_short, tuple(dict.fromkeys(edit.losses)))
         return editor
 
@@ -181,6 +187,10 @@ def edited(episode: Episode, info: Info | None = None, **changes: Any) -> Edited
     folder = episode.folder if isinstance(episode, EditedEpisode) else ""
     edits = Edits(**vars(episode.edits) | changes)
     return EditedEpisode(episode.root, info or episode.info, episode.row, episode.unedited, edits, folder)
+
+
+def added_column_path(root: Path, digest: str) -> Path:
+    return cache_path(root, "columns", digest)
 
 
 def kept_frames(edits: Edits) -> slice:

@@ -17,6 +17,7 @@ from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.cache import cache_path, cached
 from eva_pipeline.catalog.digests import StatTable, read_table, stat_of, update_table
+from eva_pipeline.catalog.fetching import fetch_episodes
 from eva_pipeline.media.pictures import overview_camera, to_rgb
 from eva_pipeline.model import roles
 from eva_pipeline.model.episode import Episode
@@ -114,6 +115,7 @@ def read_thorough_key(episode: Episode) -> EpisodeKey:
 
 
 def _work_out(dataset: Source, episodes: list[Episode], workers: Workers, *, keep: bool) -> None:
+    fetch_episodes(episodes, workers.progress, videos=False)
     is_cached = len(episodes) > MAX_UNCACHED
     table = read_table(dataset.root, "keys") if is_cached else {}
     described = (

@@ -12,6 +12,7 @@ from eva_pipeline.base.fingerprint import Fingerprint, value_sha256
 from eva_pipeline.base.tables import Column, one_number_a_row
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog import scan_cache
+from eva_pipeline.catalog.fetching import fetch_episodes
 from eva_pipeline.media.clip import Clip
 from eva_pipeline.media.pictures import exactly
 from eva_pipeline.media.timing import grid_error_sec
@@ -26,6 +27,7 @@ from eva_pipeline.model.statistics import numeric, summarise
 from eva_pipeline.model.track import VideoTrack
 
 MAX_REPAIRED_FRAMES = 2
+NOT_FETCHED = "it is rejected, and was not fetched from the Hub"
 REPAIR = "--repair keeps as many rows and frames as all of the episode's files have."
 
 
@@ -37,6 +39,8 @@ class Scanner:
     """Do that for these episodes in any case."""
     for_writing: bool = True
     """Take the fingerprints that a writer needs. Otherwise take the statistics that a writer would renew."""
+    unfetched: frozenset[int] = frozenset()
+    """The episodes whose files are to stay on the Hub."""
 
     def scan_all(
         self, episodes: Sequence[Episode], workers: Workers, earlier: Sequence[Scan] = ()
@@ -46,6 +50,7 @@ class Scanner:
         known = {n: scan for n, scan in known.items() if scan.was_decoded or not self._decodes(scan.episode)}
         scans = [_carried_over(known.get(episode.index), episode) for episode in episodes]
         new = [episode for episode, scan in zip(episodes, scans, strict=True) if scan is None]
+        fetch_episodes((each for each in new if each.index not in self.unfetched), workers.progress)
         shared = self._shared_fingerprints(new, workers)
         begun = [Scan(each, {file: shared[file] for file in each.files if file in shared}) for each in new]
         done = iter(self._complete_all(begun, workers))
@@ -78,12 +83,16 @@ class Scanner:
 
     def _complete(self, scan: Scan) -> Scan:
         episode, scan.was_decoded = scan.episode, self._decodes(scan.episode)
+        if episode.index in self.unfetched:
+            scan.findings.append(Finding(Code.NOT_FETCHED, episode.file, NOT_FETCHED, (episode.index,)))
         # The fingerprints come before the reading, so that a change during it is noticed later.
         for file in episode.files if self.for_writing else ():
             if file not in scan.fingerprints and (
                 fingerprint := Fingerprint.of_readable(episode.root / file)
             ):
                 scan.fingerprints[file] = fingerprint
+        if scan.findings:
+            return scan
         if scan.was_decoded or not scan_cache.fill_in_table(scan):
             scan.was_read = True
             with _reading(scan, episode.file):

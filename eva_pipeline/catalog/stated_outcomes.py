@@ -9,6 +9,7 @@ from eva_pipeline.base.batch import batch
 from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.base.tables import to_column
 from eva_pipeline.catalog.digests import read_table, stat_of, update_table
+from eva_pipeline.catalog.fetching import fetch_episodes
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.meanings.ending import SUCCESS_FLAGS
 from eva_pipeline.model.meanings.known_outcome import HAS_OUTCOME
@@ -22,6 +23,7 @@ def with_stated_outcomes(dataset: Source, *, keep: bool) -> Source:
     # An export of ours has said in its rows all that is known.
     if column is None or HAS_OUTCOME in dataset.info.features or "dataset_format" in dataset.info.fields:
         return dataset
+    fetch_episodes(dataset.episodes, videos=False)
     known, found = read_table(dataset.root, "outcomes"), {}
     with batch():
         for episode in dataset.episodes:

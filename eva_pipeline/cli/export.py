@@ -53,6 +53,13 @@ def export(
         Compression | None,
         typer.Option(help="Of pictures inside an episode's file. aloha and rlds have JPEGs."),
     ] = None,
+    columns: Annotated[
+        list[str] | None,
+        typer.Option("--column", metavar="NAME", help='Add a plugin\'s column. "" adds none.'),
+    ] = None,
+    fetch_rejected: Annotated[
+        bool, typer.Option("--fetch-rejected", help="From the Hub, get the rejected episodes' files too.")
+    ] = False,
     workers: options.WorkerCount = None,
     scheduler: options.Scheduler = None,
     config: options.Config = None,
@@ -62,6 +69,8 @@ def export(
 
     What is not given is as in the export that this one replaces.
     """
+    from eva_pipeline.catalog.fetching import fetch_episodes
+    from eva_pipeline.catalog.snapshot import read_raw
     from eva_pipeline.export.exporting import Exporter
     from eva_pipeline.export.reverifying import restate_others
     from eva_pipeline.export.versions.tagging import export_version
@@ -72,12 +81,22 @@ def export(
     settings = load_settings(config)
     usual, formats = settings.export_options, formats or settings.pipeline.formats
     request = ExportRequest(
-        deep, skip_broken, compression, retime, repair, strict, require_review, keep_failures=keep_failures
+        deep,
+        skip_broken,
+        compression,
+        retime,
+        repair,
+        strict,
+        require_review,
+        keep_failures=keep_failures,
+        columns=tuple(columns) if columns else None,
     )
     published: dict[str, Export] = {}
     errors: dict[str, str] = {}
     with terminal.workers(workers, scheduler) as pool:
         exporter = Exporter(find_raw(raw, config), pool)
+        if fetch_rejected:
+            fetch_episodes(read_raw(exporter.raw).episodes, pool.progress)
         for name in formats:
             try:
                 published[name] = export_version(exporter, name, request, usual, tag, as_of)
@@ -88,8 +107,11 @@ def export(
     if as_of is None:
         restate_others(exporter.raw, formats, usual)
     last = list(published.values())[-1]
-    skipped = {episode.index: episode.causes for episode in last.record.skipped}
+    skipped = {episode.index: episode.causes for episode in last.record.skipped if not episode.is_unfetched}
     warnings = list(dict.fromkeys(warning for done in published.values() for warning in done.record.warnings))
+    if unfetched := [episode.index for episode in last.record.skipped if episode.is_unfetched]:
+        named = wording.name_episodes(unfetched)
+        warnings.append(f"rejected/ lacks {named}, left on the Hub. --fetch-rejected gets all files")
     if uninspected := last.uninspected:
         warnings.append(
             f"{len(uninspected):,} of the accepted episodes {'was' if len(uninspected) == 1 else 'were'} "

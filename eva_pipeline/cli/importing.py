@@ -90,6 +90,7 @@ def import_(
     """Make a sound v2.1 raw dataset from another one, which is left as it is."""
     from eva_pipeline.export.importing import import_dataset
     from eva_pipeline.formats.foreign.survey import is_foreign
+    from eva_pipeline.model.hub import locate
     from eva_pipeline.settings import Settings, load_settings
     from eva_pipeline.settings.source_map import read_source_map
 
@@ -98,7 +99,7 @@ def import_(
     target = settings.raw(raw) if is_name and settings.file.exists() else Path(raw).expanduser()
     with terminal.workers(workers, scheduler) as pool:
         done = import_dataset(
-            source,
+            locate(source, pool.progress),
             target,
             pool,
             retime=retime,

@@ -12,15 +12,6 @@ if TYPE_CHECKING:
     from eva_pipeline.curation.inspection.findings import Inspected
     from eva_pipeline.model.source import Source
 
-JSON_KEYS = {
-    "episode_index",
-    "findings",
-    "not_checked",
-    "score",
-    "score_parts",
-    "suggested_trim",
-    "resemblance",
-}
 LOWEST_SHOWN = 5
 
 
@@ -38,45 +29,31 @@ def inspect(
     as_json: options.Json = False,
 ) -> None:
     """Look for bad episodes in the signals and the pictures, and reject those that surely are."""
-    from eva_pipeline.catalog import scan_cache
-    from eva_pipeline.catalog.keys import keys_with_previews
-    from eva_pipeline.catalog.non_finite import unmeasured_finding
-    from eva_pipeline.catalog.scanning import Scanner
     from eva_pipeline.catalog.snapshot import read_raw
-    from eva_pipeline.curation.inspection.dataset_facts import dataset_facts
     from eva_pipeline.curation.inspection.findings import finding_lines
-    from eva_pipeline.curation.inspection.flagging import apply_findings
-    from eva_pipeline.curation.inspection.non_finite_checks import unmeasured
-    from eva_pipeline.curation.inspection.run import inspect_dataset, rig_timeline
+    from eva_pipeline.curation.inspection.outcome import inspect_and_apply
     from eva_pipeline.settings import find_raw, load_settings
 
     dataset, settings = read_raw(find_raw(raw, config)), load_settings(config)
-    rules, apply = settings.inspection, settings.pipeline.apply_inspection if apply is None else apply
     with terminal.workers(workers, scheduler) as pool:
-        scan_cache.remember(Scanner().scan_all(dataset.episodes, pool))  # It spares the export that.
-        inspected = inspect_dataset(dataset, rules, pool)
-        keys_with_previews(dataset, dataset.episodes, pool)  # And this, the verdicts that follow.
-        changed = apply_findings(dataset, inspected, rules, pool) if apply else []
-    of_dataset = [unmeasured_finding(dataset, *each) for each in unmeasured(inspected).items()]
-    facts, rig = list(dataset_facts(inspected, dataset.info.fps)), rig_timeline(dataset, inspected)
-    rig_changes = rig.changes()
+        outcome = inspect_and_apply(dataset, settings, apply, pool)
     if as_json:
-        episodes = [each.model_dump(mode="json", include=JSON_KEYS) for each in inspected]
-        terminal.say_json(
-            {"episodes": episodes, "dataset": [*(each.detail for each in of_dataset), *facts]}
-            | {"rig_changes": [each.to_json() for each in rig_changes], "rig_not_checked": rig.not_checked}
-            | ({"changed": changed} if apply else {})
-        )
+        terminal.say_json(outcome.to_json())
         return
+    inspected, rig, changed = outcome.episodes, outcome.rig, outcome.changed
+    rig_changes = rig.changes()
     unchecked: dict[tuple[str, str], list[int]] = defaultdict(list)
-    for line in [*(f"{each.detail}. {each.remedy}" for each in of_dataset), *finding_lines(inspected)]:
+    for line in [
+        *(f"{each.detail}. {each.remedy}" for each in outcome.of_dataset),
+        *finding_lines(inspected),
+    ]:
         terminal.say(line)
     for each in inspected:
         for gap in each.not_checked:
             unchecked[gap.code, gap.reason].append(each.episode_index)
     for (code, reason), indices in unchecked.items():
         terminal.say(f"not checked: {code} in {wording.name_episodes(indices)}: {reason}")
-    for line in [*(f"not checked: {gap}" for gap in rig.not_checked), *facts]:
+    for line in [*(f"not checked: {gap}" for gap in rig.not_checked), *outcome.facts]:
         terminal.say(line)
     for change in rig_changes:
         terminal.say(f"The rig changed from episode {change.episode_index} on: {change.detail}.")
@@ -92,7 +69,7 @@ def inspect(
     )
     if changed:
         terminal.say(f"Changed the flag of {wording.name_episodes(changed)}.")
-    if counts["red"] and not apply:
+    if counts["red"] and changed is None:
         terminal.say("Nothing was changed. --apply rejects the red ones.")
     elif counts["red"]:
         _say_outcomes(read_raw(dataset.root), inspected)

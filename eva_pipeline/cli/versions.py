@@ -35,6 +35,8 @@ def versions(
     elif found:
         headings = ("Version", "Published (UTC)", "Accepted", "Hours", "Rejected", "Formats", "Tags")
         terminal.say_table(headings, map(_row, found))
+        for version in (each for each in found if "addresses" in each):
+            terminal.say(f"{version['id']} was made from {', '.join(version['addresses'])}")
         for delivery in (delivery for version in found for delivery in version["deliveries"]):
             where = f"{delivery['server']} {delivery['remote_path']}"
             terminal.say(

@@ -10,6 +10,7 @@ from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.catalog.decisions.changes import Change
 from eva_pipeline.catalog.editing import outcome_of
+from eva_pipeline.catalog.fetching import fetch_episodes
 from eva_pipeline.catalog.live import LiveDataset
 from eva_pipeline.catalog.matching import find_ids
 from eva_pipeline.console.inspecting import Inspecting
@@ -71,6 +72,7 @@ class Reviewing:
     def episode(self, index: int) -> Episode:
         """One whose files may be read."""
         episode = self._listed(index).episode
+        fetch_episodes([episode])
         require_own_files(episode)
         return episode
 

@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 
 def episode_table(source: Source, settings: Settings, where: str | None = None) -> list[Row]:
     """With the scores and findings that are known already. Nothing is decoded."""
-    inspected, rule = _known_inspections(source, settings), SplitRule(settings.export_options)
+    inspected, rule = known_inspections(source, settings), SplitRule(settings.export_options)
     episodes = (
         source.episodes if where is None else chosen(source, source.episodes, where, settings, inspected)
     )
@@ -52,7 +52,7 @@ def chosen(
     rule = SplitRule(settings.export_options)
 
     def inspections() -> list[Inspection]:
-        found = _known_inspections(source, settings) if known is None else known
+        found = known_inspections(source, settings) if known is None else known
         if missing := [episode.index for episode in episodes if episode.index not in found]:
             log.warning(
                 "Inspection has not scored %s, which a query on scores passes over.",
@@ -68,7 +68,7 @@ def chosen(
     return [episode for episode in episodes if episode.index in indices]
 
 
-def _known_inspections(source: Source, settings: Settings) -> dict[int, Inspected]:
+def known_inspections(source: Source, settings: Settings) -> dict[int, Inspected]:
     known = list(filter(None, Inspector(source.info, settings.inspection).recall_all(source.episodes)))
     return {each.episode_index: each for each in among_others(known, source.rows, settings.inspection)}
 
@@ -79,9 +79,7 @@ def _codes(episode: Episode, rule: SplitRule, inspected: Inspected | None) -> li
         str(each.get("code")) for each in issues if inspected is None or each.get("source") != INSPECTION
     ]
     found = (
-        (each.code.name for each in inspected.findings if each.severity is not Severity.NOTE)
-        if inspected
-        else ()
+        (each.name for each in inspected.findings if each.severity is not Severity.NOTE) if inspected else ()
     )
     return list(dict.fromkeys([*flagged, *found]))
 

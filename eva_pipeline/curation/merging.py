@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from eva_pipeline.base.durable import replace_file
 from eva_pipeline.base.errors import DatasetError, SettingsError
 from eva_pipeline.catalog.snapshot import read_mix
-from eva_pipeline.model import layout
+from eva_pipeline.model import hub, layout
 from eva_pipeline.model.codes import Code
 from eva_pipeline.model.source import Source
 from eva_pipeline.settings.loading import faults_of
@@ -28,7 +28,10 @@ def merge(target: Path, sources: Sequence[Path], **settings: object) -> Source:
     if any(target.resolve().is_relative_to(root.resolve()) for root in roots):
         raise DatasetError(f"{target} is inside one of the sources, which a mix leaves alone.")
     # A source keeps the name that it was given by, even where that is a link.
-    paths = [os.path.relpath(root.parent.resolve() / root.name, target.resolve()) for root in roots]
+    paths = [
+        hub.address_of(root) or os.path.relpath(root.parent.resolve() / root.name, target.resolve())
+        for root in roots
+    ]
     document = {"format_version": 2, "sources": paths} | {
         key: value for key, value in settings.items() if value not in (None, [], {}) and value is not False
     }

@@ -78,8 +78,7 @@ def _figures(takes: list[Take], rule: SplitRule) -> Row:
     seconds = [kept_length(episode) / episode.info.fps for episode, _ in takes]
     accepted = sum(rule.subset(episode.row) is Subset.ACCEPTED for episode, _ in takes)
     codes = (
-        sorted({each.code.name for each in own.findings if each.severity is not Severity.NOTE})
-        for _, own in takes
+        sorted({each.name for each in own.findings if each.severity is not Severity.NOTE}) for _, own in takes
     )
     return {
         "episodes": len(takes),

@@ -8,14 +8,17 @@ from eva_pipeline.base import wording
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog import non_finite
 from eva_pipeline.catalog.editing import each_range, edited
+from eva_pipeline.catalog.fetching import fetch_episodes, is_unfetched
 from eva_pipeline.catalog.scanning import MAX_REPAIRED_FRAMES, Scanner
 from eva_pipeline.catalog.table_editing import measured_time_column
 from eva_pipeline.catalog.validation import Validation, validate
+from eva_pipeline.curation.added_columns import with_added_columns
 from eva_pipeline.curation.skipping import is_flagged_as_damaged, is_unwanted
 from eva_pipeline.media.timing import TOLERANCE_SEC
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.non_finite import name_channels
 from eva_pipeline.model.options import ExportOptions
+from eva_pipeline.model.row import Subset
 from eva_pipeline.model.scan import Scan
 from eva_pipeline.model.source import Source
 from eva_pipeline.model.split import SplitRule
@@ -33,7 +36,8 @@ def validated_for_export(
     """With the repairs that the options ask for, and those that lose nothing and that LeRobot needs."""
     # Episodes are numbered before they are converted, so those to skip must all be found first.
     flagged = (row.index for row in source.rows if is_flagged_as_damaged(row))
-    scanner = Scanner(options.skip_broken, frozenset([*options.skip_episodes, *suspects, *flagged]))
+    rule, suspected = SplitRule(options), frozenset([*options.skip_episodes, *suspects, *flagged])
+    scanner = Scanner(options.skip_broken, suspected, unfetched=_fetch_accepted(source, rule, workers))
     validation = validate(source, workers, scanner, earlier)
     if options.rebuild_list:
         validation = with_rebuilt_list(validation)
@@ -43,10 +47,20 @@ def validated_for_export(
         validation = seekable(validation, workers, scanner)
     if source.wants_retime or (for_lerobot if options.retime is None else options.retime):
         validation = retimed(validation, workers, scanner)
-    validation, rule = with_ranges(validation, workers, scanner), SplitRule(options)
+    validation = with_ranges(validation, workers, scanner)
+    validation = with_added_columns(validation, options, workers)
     rows = map(rule.planned_row, source.rows) if options.keep_failures else source.rows
     unwanted = (row.index for row in rows if options.skip_broken or is_unwanted(row))
-    return replace(validation, skippable={*options.skip_episodes, *unwanted})
+    return replace(validation, skippable={*options.skip_episodes, *unwanted, *scanner.unfetched})
+
+
+def _fetch_accepted(source: Source, rule: SplitRule, workers: Workers) -> frozenset[int]:
+    """Returns the rejected episodes that still have files on the Hub. If all are rejected, none has."""
+    absent = list(filter(is_unfetched, source.episodes))
+    rejected = [each for each in absent if rule.subset(each.row) is Subset.REJECTED]
+    spared = rejected if len(rejected) < len(source.episodes) else []
+    fetch_episodes(set(absent).difference(spared), workers.progress)
+    return frozenset(each.index for each in spared if is_unfetched(each))
 
 
 def with_rebuilt_list(validation: Validation) -> Validation:

@@ -16,7 +16,7 @@ from eva_pipeline.export.changes import Changes
 from eva_pipeline.export.marker import marker_faults
 from eva_pipeline.export.pair import Pair
 from eva_pipeline.export.record import RECORD, Record, SubsetRecord
-from eva_pipeline.export.status import outdated_meanings, unmet_requirements
+from eva_pipeline.export.status import outdated_meanings, outdated_plugins, unmet_requirements
 from eva_pipeline.export.verify.report import REPORT, Report
 from eva_pipeline.export.versions.recording import complete_log
 from eva_pipeline.export.versions.rejections import Rejections
@@ -108,7 +108,7 @@ def require_current(pair: Pair, record: Record, required: ExportOptions) -> list
     changes = Changes.since(record, dataset)
     if contradictions := changes.contradictions():
         raise _refusal(pair, f"since the export, {'; '.join(contradictions)}.")
-    if outdated := outdated_meanings(record, dataset):
+    if outdated := outdated_meanings(record, dataset) + outdated_plugins(record, required):
         raise _refusal(pair, f"{outdated[0]}.")
     if record.version is None:
         complete_log(dataset)

@@ -21,6 +21,7 @@ def list_versions(dataset: Source) -> list[Row]:
         versions.append(
             {"id": id, "published_at": lines[0]["at"]}
             | {name: lines[0][name] for name in TOTALS}
+            | {name: lines[0][name] for name in ("addresses", "plugins") if lines[0].get(name)}
             | {"formats": list(dict.fromkeys(line["format"] for line in lines))}
             | {"tags": [tag for tag, version in tags.items() if version == id], "deliveries": []}
         )

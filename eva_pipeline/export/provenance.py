@@ -5,6 +5,7 @@ from uuid import uuid4
 
 from eva_pipeline.base.fingerprint import Fingerprint
 from eva_pipeline.catalog.cache import code_digest
+from eva_pipeline.catalog.fetching import is_unfetched
 from eva_pipeline.curation.skipping import is_unwanted
 from eva_pipeline.curation.warnings import encodings
 from eva_pipeline.export.record import (
@@ -55,7 +56,8 @@ def make_record(plan: Plan, name: str) -> Record:
                 causes=causes,
                 metadata_sha256=metadata_sha256(source, stored[scan.episode.index], []),
                 files={file: scan.fingerprints.get(file) for file in scan.episode.files},
-                is_unwanted=is_unwanted(scan.episode.row),
+                is_unwanted=is_unwanted(scan.episode.row) or is_unfetched(scan.episode),
+                is_unfetched=is_unfetched(scan.episode),
             )
             for scan, causes in plan.skipped
         ],

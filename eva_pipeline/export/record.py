@@ -46,6 +46,8 @@ class SkippedEpisode(Model):
     """None for a file that was missing."""
     is_unwanted: bool = False
     """Whether it was left out for being rejected anyway, and not with someone's permission."""
+    is_unfetched: bool = False
+    """Whether it is not broken, but has stayed on the Hub."""
 
 
 class SubsetRecord(Model):
@@ -149,6 +151,7 @@ def version_id(
         value_sha256([description, {n: own.digest for n, own in side_files.items()}, options.retime]).encode()
     )
     whole.update(b"with failures" if options.keep_failures else b"")
+    whole.update(options.plugins.digest.encode())
     for subset, episodes in subsets.items():
         for each in episodes:
             files = [fingerprint.digest for fingerprint in each.files.values()]

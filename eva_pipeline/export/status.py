@@ -40,7 +40,7 @@ class ExportStatus:
 
     @property
     def skipped(self) -> list[int]:
-        return [episode.index for episode in self.record.skipped] if self.record else []
+        return [each.index for each in self.record.skipped if not each.is_unfetched] if self.record else []
 
 
 def export_status(
@@ -81,8 +81,16 @@ def staleness(
         reasons.append(f"the source lacks files of {wording.name_episodes(gone)}")
     if record.source_dir != str(dataset.root.resolve()):
         reasons.append(f"it was made from {record.source_dir}")
-    reasons += outdated_meanings(record, dataset)
+    reasons += outdated_meanings(record, dataset) + outdated_plugins(record, required)
     return reasons + unmet_requirements(record, report, required)
+
+
+def outdated_plugins(record: Record, required: ExportOptions) -> list[str]:
+    if required.plugins and required.plugins != record.made_with.plugins:
+        return ["the plugins have changed"]
+    return [
+        f"it lacks the column {name}" for name in required.columns if name not in record.made_with.columns
+    ]
 
 
 def outdated_meanings(record: Record, dataset: Source) -> list[str]:

@@ -94,6 +94,8 @@ class Code(Enum):
         "Decide again, or confirm what was decided with eva-pipeline qc RAW doubtful --confirm.",
     )
     OUTDATED_VERDICT = "warning", "To change the verdict, or to correct the row, use eva-pipeline qc."
+    NOT_FETCHED = "error", "To have it in rejected/, export with --fetch-rejected."
+    PLUGIN_FAILED = "error", "Correct the plugin, or fail the episode."
     UNSTATED = (
         "warning",
         "eva-pipeline import needs them from --fps, --task or --map, and prints the map to fill in.",
@@ -134,3 +136,6 @@ class Code(Enum):
     unusual_ending = "warning", REVIEW
     near_duplicate = "warning", REVIEW
     idle = "note", REVIEW
+    plugin_red = "error", REVIEW
+    plugin_warning = "warning", REVIEW
+    plugin_note = "note", REVIEW

@@ -66,6 +66,8 @@ class Edits:
     """Derive missing index columns, and store indices, scalars and pictures as LeRobot does."""
     task_index: int | None = None
     """For a table that `tidy` finds without one."""
+    columns: dict[str, str] = field(default_factory=dict)
+    """Those that plugins add, each with the digest of its values."""
 
     def __repr__(self) -> str:
         """Only those that are made. Digests are taken of this, which a new kind of edit must not change."""

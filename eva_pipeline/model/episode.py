@@ -12,6 +12,7 @@ from eva_pipeline.base.batch import remembered
 from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.base.tables import Column, to_columns
 from eva_pipeline.media.scan import VideoScan
+from eva_pipeline.model import hub
 from eva_pipeline.model.edits import NO_EDITS, EditEffects, Edits
 from eva_pipeline.model.finding import Finding
 from eva_pipeline.model.info import Info
@@ -86,6 +87,7 @@ class Episode(ABC):
 
     def table(self) -> pa.Table:
         """A batch reads it once, however many steps ask for it in a row."""
+        hub.fetch(self.root, [self.file])
         return remembered(("table", type(self)), self.read_table, version=self)
 
     def edit_effects(self) -> EditEffects:

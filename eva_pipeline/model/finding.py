@@ -42,6 +42,8 @@ class Finding:
     """A remedy that fits this case better than the code's."""
     subset: Subset | None = None
     """Where it is of an export. Its episodes still go by the source's numbers."""
+    check: str = ""
+    """The name of the plugin's check that made it."""
 
     @classmethod
     def of_error(
@@ -58,6 +60,10 @@ class Finding:
             detail = f"{error.where}: {error.cause}" if error.where else error.cause
         code, detail = _accident(root / place) or (otherwise, detail.rstrip("."))
         return cls(code, place, detail)
+
+    @property
+    def name(self) -> str:
+        return self.check or self.code.name
 
     @property
     def severity(self) -> Severity:

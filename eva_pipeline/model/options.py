@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
+from eva_pipeline.model.plugins import NO_PLUGINS, Plugins
+
 
 class Compression(StrEnum):
     """Of the pictures inside an episode's file. Only JPEG loses anything, and only some formats have it."""
@@ -38,6 +40,9 @@ class ExportOptions:
     """These may be left out if they are broken."""
     rebuild_list: bool = False
     """Whether a lost list of episodes may be made anew from the tables."""
+    columns: tuple[str, ...] = ()
+    """Those that the plugins are to add."""
+    plugins: Plugins = NO_PLUGINS
 
     @property
     def shaping(self) -> "ExportOptions":
@@ -60,6 +65,7 @@ class ExportRequest:
     action: str | None = None
     keep_failures: bool | None = None
     skip_episodes: tuple[int, ...] = ()
+    columns: tuple[str, ...] | None = None
 
     def options(self, settings: ExportOptions, replaced: ExportOptions | None = None) -> ExportOptions:
         """What is left open is as in the export that is replaced, or else as in the settings."""
@@ -73,6 +79,7 @@ class ExportRequest:
             keep_failures=kept.keep_failures,
             state=settings.state or kept.state,
             action=settings.action or kept.action,
+            columns=kept.columns,
         )
         chosen = replace(usual, **{name: value for name, value in vars(self).items() if value is not None})
         # What the settings require cannot be switched off.
@@ -80,6 +87,7 @@ class ExportRequest:
             chosen,
             strict=settings.strict or chosen.strict,
             require_review=settings.require_review or chosen.require_review,
+            columns=tuple(dict.fromkeys(filter(None, [*settings.columns, *chosen.columns]))),
             rebuild_list=bool(self.repair),
         )
 

@@ -22,6 +22,8 @@ OF_THE_PLAN = (
     "keep_failures",
     "state",
     "action",
+    "columns",
+    "plugins",
 )
 
 
@@ -49,6 +51,7 @@ class Options(dg.ConfigurableResource["Options"]):
     keep_failures: bool | None = Field(None, description="Accept failures, and mark each outcome.")
     state: str | None = Field(None, description="The column that aloha takes for the state.")
     action: str | None = Field(None, description="The column that aloha takes for the action.")
+    columns: list[str] | None = Field(None, description="Plugins' columns, besides pipeline.columns.")
     read_back: bool = Field(False, description="Compare every remote file's SHA-256 before publishing.")
 
     def over(self, kept: ExportOptions | None, settings: Settings) -> ExportOptions:
@@ -56,6 +59,7 @@ class Options(dg.ConfigurableResource["Options"]):
             **{name: getattr(self, name) for name in (*SWITCHES, "state", "action")},
             compression=None if self.compression == "as_before" else Compression(self.compression),
             skip_episodes=tuple(self.skip_episodes),
+            columns=None if self.columns is None else tuple(self.columns),
         )
         return request.options(settings.run_options, kept)
 

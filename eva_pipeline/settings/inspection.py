@@ -1,7 +1,10 @@
 """`[inspection]`: where the robot's signals are, and the thresholds. Angles are in radians."""
 
+from typing import Self
+
 from pydantic import PositiveFloat
 
+from eva_pipeline.model.plugins import NO_PLUGINS, Plugins
 from eva_pipeline.settings.section import Section
 
 
@@ -25,3 +28,15 @@ class Inspection(Section):
     stutter_share: PositiveFloat = 0.2
     swap_ratio: PositiveFloat = 2
     length_ratio: PositiveFloat = 2.5
+
+    _plugins: Plugins = NO_PLUGINS
+
+    @property
+    def plugins(self) -> Plugins:
+        """Those of `pipeline.plugins`."""
+        return self._plugins
+
+    def with_plugins(self, plugins: Plugins) -> Self:
+        copy = self.model_copy()
+        copy._plugins = plugins
+        return copy

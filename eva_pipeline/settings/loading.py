@@ -8,9 +8,12 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from eva_pipeline.base import terminal
 from eva_pipeline.base.documents import read_text
 from eva_pipeline.base.errors import DatasetError, SettingsError
-from eva_pipeline.model.layout import checked_name, is_dataset, raw_root
+from eva_pipeline.model import hub
+from eva_pipeline.model.layout import RAW, checked_name, is_dataset, key_file, raw_root
+from eva_pipeline.model.plugins import Plugins
 from eva_pipeline.settings.sections import Settings
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -25,7 +28,22 @@ def load_settings(config: Path | str | None = None) -> Settings:
     path = Path(os.path.abspath(Path(chosen or DEFAULT_FILE).expanduser()))  # noqa: PTH100
     settings = read_toml(Settings, path, may_be_missing=not chosen)
     settings._file = path
+    if plugins := settings.pipeline.plugins:
+        _refuse_a_datasets_files([path, *plugins])
+        inspection = settings.inspection.with_plugins(Plugins.read(plugins))
+        return settings.model_copy(update={"inspection": inspection})
     return settings
+
+
+def _refuse_a_datasets_files(files: list[Path]) -> None:
+    """Whoever made a dataset must not get to run code on the machine of whoever opens it."""
+    for file in [*files, *map(Path.resolve, files)]:
+        beside = [file.parent] if is_dataset(file.parent / RAW) else []
+        for folder in [*beside, *(each for each in file.parents if key_file(each).is_file())]:
+            raise SettingsError(
+                f"{file} lies in the dataset {folder}, so it may have come with it, and no plugin is run.\n"
+                "If you trust the settings and their plugins, move them out of that folder."
+            )
 
 
 def read_toml(model: type[Model], path: Path, *, may_be_missing: bool = False) -> Model:
@@ -49,7 +67,10 @@ def faults_of(error: ValidationError) -> list[str]:
 
 
 def find_raw(raw: str, config: Path | None = None) -> Path:
-    """The dataset at a path, or with that name under `log_dir`. A path needs no settings."""
+    """The dataset at a path or an address, or with that name under `log_dir`. A path needs no settings."""
+    if hub.is_address(raw):
+        with terminal.progress_bars() as progress:
+            return hub.locate(raw, progress)
     path = Path(raw).expanduser()
     if is_dataset(path) or (path / "raw").is_dir():
         return raw_root(path)

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, field_validator
 
 from eva_pipeline.base.documents import Row
-from eva_pipeline.model import layout
+from eva_pipeline.model import hub, layout
 from eva_pipeline.model.info import FIELD_KINDS, FieldKind
 from eva_pipeline.settings.loading import read_toml
 from eva_pipeline.settings.section import Section
@@ -56,6 +56,8 @@ class MixDefinition(Section):
     """Columns or channels that have one unit and one zero in all sources, whatever their ranges suggest."""
     convert: list[Convert] = []
     field_kinds: dict[str, FieldKind] = {}
+    columns: list[str] = []
+    """Those to add. The user's own settings say whose code makes them."""
 
     @classmethod
     def read(cls, root: Path) -> Self:
@@ -83,7 +85,7 @@ class MixDefinition(Section):
         """Without unused keys that are newer than an export may be, which would make that stale."""
         unused = {
             name
-            for name in ("where", "robot_type", "alike", "convert", FIELD_KINDS)
+            for name in ("where", "robot_type", "alike", "convert", "columns", FIELD_KINDS)
             if not getattr(self, name)
         }
         return self.model_dump(exclude=unused)
@@ -95,4 +97,9 @@ class MixDefinition(Section):
 
     def source_roots(self, root: Path) -> list[Path]:
         """Paths are from the file's real place, so that a link to a mix finds the same sources."""
-        return [Path(os.path.normpath(root.resolve() / Path(source).expanduser())) for source in self.sources]
+        return [
+            hub.locate(source, refresh=False)
+            if hub.is_address(source)
+            else Path(os.path.normpath(root.resolve() / Path(source).expanduser()))
+            for source in self.sources
+        ]

@@ -13,7 +13,7 @@ from eva_pipeline.model.options import Compression, ExportOptions
 from eva_pipeline.model.properties import Value, checked_properties
 from eva_pipeline.settings.inspection import Inspection
 from eva_pipeline.settings.robot import Robot
-from eva_pipeline.settings.section import Port, Section
+from eva_pipeline.settings.section import LocalPath, Port, Section
 from eva_pipeline.settings.storage import Storage
 
 
@@ -76,6 +76,8 @@ class Pipeline(Section):
     compression: Compression = Compression.DEFAULT
     strict: bool | None = None
     require_review: bool = False
+    plugins: list[LocalPath] = []
+    columns: list[str] = []
     dagster_port: Port = 3000
     console_port: Port = 3001
 
@@ -112,6 +114,8 @@ class Settings(Section):
             require_review=self.pipeline.require_review,
             state=self.inspection.state,
             action=self.inspection.action,
+            columns=tuple(self.pipeline.columns),
+            plugins=self.inspection.plugins,
         )
 
     @property

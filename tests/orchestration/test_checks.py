@@ -3,6 +3,7 @@ import shutil
 import dagster as dg
 import pytest
 
+from eva_pipeline import open_export
 from eva_pipeline.model.row import Decision
 from eva_pipeline.orchestration import names
 from eva_pipeline.orchestration.checks import CHECKS
@@ -150,3 +151,16 @@ def test_the_export_job_has_only_what_the_sensor_gives_a_dataset(deployment, raw
     [request] = deployment.tick().run_requests
     usual = deployment.definitions.resolve_job_def(names.USUAL_JOB)
     assert usual.asset_layer.executable_asset_keys == set(request.asset_selection)
+
+
+def test_a_plugins_check_and_column_count_and_the_sensor_follows_its_code(deployment, raw, tmp_path):
+    code = "from eva_pipeline import *\n@check()\ndef mine(e): return 'odd'\n"
+    code += "@column('n')\ndef n(e): return [1] * len(e)"
+    (tmp_path / "lab.py").write_text(code)
+    deployment.configure('quiet_sec = 0\nplugins = ["lab.py"]\ncolumns = ["n"]')
+    for value in (1, 2):
+        (tmp_path / "lab.py").write_text(code.replace("[1]", f"[{value}]"))
+        result = deployment.serve(*deployment.tick().run_requests)
+        [own] = [each for each in result.get_asset_check_evaluations() if each.check_name == "inspection"]
+        assert result.success and "warn mine" in str(own) and not deployment.tick().run_requests
+        assert open_export(raw.parent / "export/lerobot_v3/accepted").column(0, "n")[0] == value

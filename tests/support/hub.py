@@ -13,6 +13,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from eva_pipeline.base.web import serving
+from tests.support.datasets import snapshot
 
 TOKEN = "hf_madeUpTokenForLoopbackOnly"
 SIGNATURE = "made-up-signature"
@@ -50,6 +51,7 @@ class Hub:
     def __init__(self, folder, url):
         self.folder, self.url = folder, url
         self.repositories, self.large_files, self.steps, self.large_bytes = {}, {}, [], 0
+        self.downloads = []
         self.before, self.after = {}, {}
         """What to call around a step, by its name. It may raise a Refusal."""
 
@@ -67,6 +69,10 @@ class Hub:
         repository = self.repositories[repo_id] = Repository(private)
         repository.commit({".gitattributes": b"*.mp4 filter=lfs\n"} | (files or {}))
         return repository
+
+    def publish(self, repo_id, folder):
+        files = {file: (folder / file).read_bytes() for file in snapshot(folder)}
+        return self.add(repo_id, files)
 
     def app(self):
         api = "/api/datasets/{owner}/{name}"
@@ -173,6 +179,7 @@ class Hub:
         content = repository.files(commit).get(request.path_params["path"])
         if content is None:
             raise Refusal(404, "Entry not found", "EntryNotFound")
+        self.downloads += [request.path_params["path"]] * (request.method == "GET")
         return Response(content, headers={"X-Repo-Commit": commit, "ETag": f'"{_sha256(content)}"'})
 
     def _repository(self, request):
@@ -232,6 +239,7 @@ def hub(tmp_path, monkeypatch):
             monkeypatch.setattr(constants, name, is_on)
         monkeypatch.setattr(constants, "ENDPOINT", started.url)
         monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(tmp_path / "hf/token"))
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hf/hub"))
         template = started.url + "/{repo_id}/resolve/{revision}/{filename}"
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
         with serving(started.app(), listener):

@@ -59,11 +59,15 @@ def is_of_another_take(row: EpisodeRow, decided: Decided, reviews: dict[str, str
     return take is not None and all(each.id != take for each in (decided.take, *decided.doubtful) if each)
 
 
-def new_fields(row: EpisodeRow, decided: Decided) -> Row:
+def new_fields(row: EpisodeRow, decided: Decided, *, is_editable: bool) -> Row:
+    """A row that we cannot edit goes on saying what it said, whatever is decided after that."""
     stated, logged = stated_fields(row), decided.take.fields if decided.take else {}
     new = _new_flag(row, logged, decided)
     for name in (VERDICT, NOTE):
         if name in stated and stated[name] != logged.get(name):
+            typed = [event.fields[name] for event in decided.about(name) if event.via == VIA_ROWS]
+            if not is_editable and typed[-1:] == [stated[name]]:
+                continue
             is_rejection = (name, stated[name]) == (VERDICT, Verdict.FAIL)
             # Whether a rejection was typed again or is an old one, it stands.
             if (is_rejection and decided.fields.get(name) != Verdict.FAIL) or not _is_old(row, name, decided):

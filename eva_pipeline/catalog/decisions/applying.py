@@ -172,12 +172,13 @@ def _adopt(
 ) -> LogEntry | None:
     """Add what is new in the episodes' rows to the log and to the decisions."""
     found: dict[int, tuple[Episode, Row, str | None]] = {}
+    is_editable = dataset.has_editable_rows and history.is_writable(dataset.root)
     for episode in {episode.index: episode for episode in episodes}.values():
         row = episode.row
         if row.fields.keys().isdisjoint(ROW_FIELDS):
             continue
         review = adopting.review_digest(row.review)
-        fields = adopting.new_fields(row, decisions.of(row.index))
+        fields = adopting.new_fields(row, decisions.of(row.index), is_editable=is_editable)
         if fields or (review and review not in log.reviews and not decisions.of(row.index).doubtful):
             found[row.index] = episode, fields, review
     if not found:

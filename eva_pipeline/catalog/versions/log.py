@@ -83,6 +83,8 @@ class VersionLog:
             "format": format,
             "manifest_sha256": manifest_sha256,
             **_totals(version),
+            "addresses": version.addresses,
+            "plugins": version.state["options"].get("plugins"),
         }
         if all(each["version"] != version.id for each in self.lines):
             line |= {"dataset": version.state} | self._packed_episodes(version.episodes, id)

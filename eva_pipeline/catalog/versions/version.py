@@ -11,6 +11,7 @@ from pydantic import TypeAdapter
 
 from eva_pipeline.base.documents import Row
 from eva_pipeline.catalog.mix import Mix
+from eva_pipeline.model import hub
 from eva_pipeline.model.decisions import OUTCOME_ENDS, PAUSES, RANGE_TASKS, ROW_FIELDS, SPLIT, TASK, TRIM
 from eva_pipeline.model.edits import NO_EDITS, Edits
 from eva_pipeline.model.key import EpisodeKey, EpisodeRef
@@ -55,8 +56,8 @@ class VersionEpisode(NamedTuple):
 def episode_state(
     key: EpisodeKey, row: EpisodeRow, edits: Edits, subset: Subset, frames: int, origin: str | None
 ) -> Row:
-    # A rebuild finds the repairs again, by the version's options.
-    edits = replace(edits.of_whole_take.in_any_format, shortest=None, zeroed={})
+    # A rebuild finds the repairs and the added columns again, by the version's options.
+    edits = replace(edits.of_whole_take.in_any_format, shortest=None, zeroed={}, columns={})
     return {
         "key": key.to_text(),
         "source": origin,
@@ -95,6 +96,7 @@ def dataset_state(source: Source, options: ExportOptions) -> Row:
                 "path": os.path.relpath(dataset.root.resolve(), source.root.resolve()),
                 "episodes": dataset.episode_count,
             }
+            | ({"address": address} if (address := hub.address_of(dataset.root)) else {})
             for dataset in source.stored_datasets
         ],
     }
@@ -109,6 +111,11 @@ class Version:
     @property
     def options(self) -> ExportOptions:
         return OPTIONS.validate_python(self.state["options"])
+
+    @property
+    def addresses(self) -> list[str]:
+        """Of its sources on the Hub, each with its commit."""
+        return [each["address"] for each in self.state["sources"] if "address" in each]
 
     def source_roots(self, root: Path) -> Iterator[Path]:
         return (Path(os.path.normpath(root.resolve() / each["path"])) for each in self.state["sources"])

@@ -21,6 +21,9 @@ from eva_pipeline.model.codes import Code, Severity
 from eva_pipeline.model.edits import Edits
 from eva_pipeline.model.finding import MAX_ALIKE, Finding
 from eva_pipeline.model.non_finite import NonFinite
+from eva_pipeline.model.plugins import CODES
+
+PLUGIN = "plugin"
 
 
 def found(
@@ -32,17 +35,20 @@ def found(
 def to_json(finding: Finding) -> Row:
     frames = finding.frames and list(finding.frames)
     return {
-        "code": finding.code.name,
+        "code": finding.name,
         "severity": finding.severity.flag,
         "frames": frames,
         "detail": finding.detail,
-    }
+    } | ({PLUGIN: True} if finding.check else {})
 
 
 def _from_json(stored: Row | Finding) -> Finding:
     if isinstance(stored, Finding):
         return stored
-    code, frames = Code[stored["code"]], stored["frames"] and tuple(stored["frames"])
+    frames = stored["frames"] and tuple(stored["frames"])
+    if stored.get(PLUGIN):
+        return Finding(CODES[stored["severity"]], "", stored["detail"], frames=frames, check=stored["code"])
+    code = Code[stored["code"]]
     return found(code, frames, stored["detail"], is_only_warning=stored["severity"] != code.severity.flag)
 
 
@@ -85,6 +91,8 @@ class Inspected(BaseModel):
     suggested_trim: tuple[int, int] | None = None
     """The first frame to keep and the one after the last. None if there is nothing to cut."""
     resemblance: Resemblance | None = None
+    has_failed_check: bool = False
+    """Whether a plugin's check raised, which it may not do the next time."""
     score: int = 100
     score_parts: dict[str, int] = {}
     """Each from 0 to 100. The score is their product, as shares of 100."""
@@ -115,10 +123,10 @@ def joined(ranges: list[tuple[Edits, Inspected]]) -> Inspected:
 def finding_lines(inspected: Iterable[Inspected], *, notes: bool = True) -> list[str]:
     """A line for each finding, but one for all of a kind that most episodes have."""
     episodes = list(inspected)
-    kinds: dict[tuple[Code, Severity], dict[int, Finding]] = defaultdict(dict)
+    kinds: dict[tuple[str, Severity], dict[int, Finding]] = defaultdict(dict)
     for each in episodes:
         for finding in each.findings:
-            kinds[finding.code, finding.severity].setdefault(each.episode_index, finding)
+            kinds[finding.name, finding.severity].setdefault(each.episode_index, finding)
     common = {kind: own for kind, own in kinds.items() if len(own) > max(MAX_ALIKE, len(episodes) / 2)}
     named = [
         (f"{wording.name_episodes(own)}: ", finding, f"as in episode {index}: ")
@@ -129,10 +137,10 @@ def finding_lines(inspected: Iterable[Inspected], *, notes: bool = True) -> list
         (f"episode {each.episode_index}: ", finding, "")
         for each in episodes
         for finding in each.findings
-        if (finding.code, finding.severity) not in common
+        if (finding.name, finding.severity) not in common
     ]
     return [
-        f"{subject}{each.severity.flag} {each.code.name}: {example}{each.detail}"
+        f"{subject}{each.severity.flag} {each.name}: {example}{each.detail}"
         + (" (frames {}-{})".format(*each.frames) if each.frames else "")
         for subject, each, example in named
         if notes or each.severity is not Severity.NOTE

@@ -9,7 +9,7 @@ from eva_pipeline.catalog.matching import find_ids, with_ids
 from eva_pipeline.catalog.mix import Mix
 from eva_pipeline.catalog.snapshot import locked_snapshot, read_raw
 from eva_pipeline.curation.inspection.coverage import note_as_inspected
-from eva_pipeline.curation.inspection.findings import Inspected, to_json
+from eva_pipeline.curation.inspection.findings import PLUGIN, Inspected, to_json
 from eva_pipeline.curation.inspection.run import inspect_some
 from eva_pipeline.curation.skipping import SEEN_BY_EXPORTS
 from eva_pipeline.model import layout
@@ -34,13 +34,15 @@ def apply_findings(
     outdated = [
         episode
         for episode in episodes
-        if _flag(episode.row, reds[episode.index])
+        if _flag(episode.row, reds[episode.index], rules)
         and not layout.is_published(source.dataset_of(episode).root)
     ]
     if isinstance(source, Mix):
         changed = _flag_sources(source, outdated, rules, workers)
     else:
-        changed = _save(source, {each.index: reds[each.index] for each in outdated}) if outdated else []
+        changed = (
+            _save(source, {each.index: reds[each.index] for each in outdated}, rules) if outdated else []
+        )
     note_as_inspected(source, episodes)
     return changed
 
@@ -62,21 +64,25 @@ def _flag_sources(mix: Mix, episodes: list[Episode], rules: Inspection, workers:
     return changed
 
 
-def _save(dataset: Source, reds: dict[int, list[Finding]]) -> list[int]:
+def _save(dataset: Source, reds: dict[int, list[Finding]], rules: Inspection) -> list[int]:
     by_id = {each.row.id: reds[each.index] for each in with_ids(dataset).episodes if each.index in reds}
     with locked_snapshot(dataset.root, changing=True, known=dataset) as source:
         # Inspection takes long enough for episodes to be renumbered.
-        flags = ((each, _flag(each.row, by_id[id])) for id, each in find_ids(with_ids(source), by_id).items())
+        flags = (
+            (each, _flag(each.row, by_id[id], rules))
+            for id, each in find_ids(with_ids(source), by_id).items()
+        )
         updates = [Update(episode, fields) for episode, fields in flags if fields]
         save(source, updates, VIA_INSPECTION)
     return [update.episode.index for update in updates]
 
 
-def _flag(row: EpisodeRow, reds: list[Finding]) -> Row:
-    """Empty if the row has just these already."""
+def _flag(row: EpisodeRow, reds: list[Finding], rules: Inspection) -> Row:
+    """Empty if the row has just these already. Without plugins, the flags that plugins have set stay."""
     stated = row.fields.get("quality_issues") or []
     before = stated if isinstance(stated, list) else [stated]
-    others = [each for each in before if not (isinstance(each, dict) and each.get("source") == INSPECTION)]
+    ours = [each for each in before if isinstance(each, dict) and each.get("source") == INSPECTION]
+    others = [each for each in before if each not in ours or (each.get(PLUGIN) and not rules.plugins)]
     if not reds and others == before:
         return {}
     # A flag that someone set without a reason must outlive our findings.

@@ -1,17 +1,19 @@
 """What inspection has found already, for a reader that has no settings and inspects nothing."""
 
+import json
 from pathlib import Path
 
 from eva_pipeline.catalog.cache import cache_folder, cache_path, load, store
 from eva_pipeline.curation.inspection.findings import Inspected
 from eva_pipeline.curation.inspection.run import Inspector, among_others
+from eva_pipeline.model.plugins import Plugins
 from eva_pipeline.model.source import Source
 from eva_pipeline.settings.inspection import Inspection
 
 
 def remember_rules(raw: Path, rules: Inspection) -> None:
     """Findings are cached under their rules, so whoever recalls them must know those."""
-    store(_rules_file(raw), rules.model_dump_json(exclude_unset=True).encode())
+    store(_rules_file(raw), json.dumps([rules.model_dump(exclude_unset=True), rules.plugins.digest]).encode())
 
 
 def was_inspected(raw: Path) -> bool:
@@ -20,7 +22,8 @@ def was_inspected(raw: Path) -> bool:
 
 def recall_inspection(dataset: Source) -> dict[int, Inspected]:
     """By index, for the episodes that were inspected as they are now."""
-    rules = Inspection.model_validate_json(load(_rules_file(dataset.root)) or b"{}")
+    stated, plugins = json.loads(load(_rules_file(dataset.root)) or b'[{}, ""]')
+    rules = Inspection.model_validate(stated).with_plugins(Plugins(plugins))
     known = filter(None, Inspector(dataset.info, rules).recall_all(dataset.episodes))
     return {each.episode_index: each for each in among_others(known, dataset.rows, rules)}
 

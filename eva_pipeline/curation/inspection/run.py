@@ -2,8 +2,9 @@
 
 import hashlib
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.cache import cache_folder, cache_path, load, store
 from eva_pipeline.catalog.digests import content_key, hash_files
 from eva_pipeline.catalog.editing import each_range, edited
+from eva_pipeline.catalog.fetching import fetch_episodes
 from eva_pipeline.catalog.keys import keys_of
 from eva_pipeline.catalog.matching import with_ids
 from eva_pipeline.catalog.summaries import Summaries, read_summaries, summary_key, write_summaries
@@ -29,6 +31,7 @@ from eva_pipeline.curation.inspection.look import Look
 from eva_pipeline.curation.inspection.motion import Motion, unknown_names
 from eva_pipeline.curation.inspection.non_finite_checks import compare_missing_channels, non_finite_findings
 from eva_pipeline.curation.inspection.picture_checks import Trace, picture_outcomes
+from eva_pipeline.curation.inspection.plugin_checks import run_checks
 from eva_pipeline.curation.inspection.resemblance import add_resemblances
 from eva_pipeline.curation.inspection.rig import RigSample, Timeline
 from eva_pipeline.curation.inspection.scene_checks import Scene
@@ -46,6 +49,7 @@ from eva_pipeline.model.non_finite import find_non_finite
 from eva_pipeline.model.row import EpisodeRow
 from eva_pipeline.model.source import Source
 from eva_pipeline.model.statistics import numeric
+from eva_pipeline.model.view import labels_seen
 from eva_pipeline.settings.inspection import Inspection
 
 log = logging.getLogger(__name__)
@@ -81,10 +85,12 @@ def _each_alone(
     dataset: Source, episodes: Sequence[Episode], rules: Inspection, workers: Workers
 ) -> list[Inspected]:
     inspector = Inspector(dataset.info, rules)
+    rules.plugins.checks()  # One that cannot be loaded stops the work before it begins.
     with workers.sharing(layout.key_file(dataset.root)):
+        fetch_episodes(episodes, workers.progress)
         hash_files(episodes, workers)
         keys_of(dataset, episodes, workers)
-        known = inspector.recall_all(episodes)
+        known = [None if each and each.has_failed_check else each for each in inspector.recall_all(episodes)]
         unknown = [episode for episode, each in zip(episodes, known, strict=True) if not each]
         new = iter(workers.map("Inspecting", inspector.inspect, unknown))
     return [each or next(new) for each in known]
@@ -118,28 +124,36 @@ def inspection_stamp(raw: Path) -> object:
 class Inspector:
     def __init__(self, info: Info, rules: Inspection) -> None:
         self._info, self._rules = info, rules
-        self.key = value_sha256([rules.model_dump(), info.features, info.fps])
+        self._own_key = value_sha256([rules.model_dump(), info.features, info.fps])
+        self.key = self._own_key + rules.plugins.digest
 
     def recall(self, episode: Episode) -> Inspected | None:
         """It knows only episodes whose files have been hashed as they are now."""
-        if not ((path := self._cache(episode)) and (content := load(path))):
-            return None
-        inspected = Inspected.model_validate_json(content)
-        inspected.episode_index = episode.index  # A mix gives it another number.
-        return inspected
+        inspected = _recalled(self._cache(episode), episode)
+        if not (inspected and inspected.length and self._rules.plugins):
+            return inspected
+        checked = _recalled(self._plugins_cache(episode), episode)
+        return checked and _together(inspected, checked)
 
     def recall_all(self, episodes: Iterable[Episode]) -> list[Inspected | None]:
         with batch():
             return list(map(self.recall, episodes))
 
     def inspect(self, episode: Episode) -> Inspected:
+        """The plugins' findings are kept apart, so that a change to one decodes nothing again."""
+        inspected = _recalled(self._cache(episode), episode) or _kept(
+            self._cache, self._inspect_take, episode
+        )
+        if not (inspected.length and self._rules.plugins):
+            return inspected
+        checked = _kept(self._plugins_cache, partial(run_checks, self._rules.plugins), episode)
+        return _together(inspected, checked)
+
+    def _inspect_take(self, episode: Episode) -> Inspected:
         """Pauses that are cut are looked at all the same, so that frames keep their distances."""
-        cache, whole = self._cache(episode), edited(episode, pauses=()) if episode.edits.pauses else episode
+        whole = edited(episode, pauses=()) if episode.edits.pauses else episode
         parts = [(own.edits, self._inspect_range(own)) for own in each_range(whole)]
-        inspected = scored(joined(parts) if episode.edits.ranges else parts[0][1])
-        if cache and cache == self._cache(episode):
-            store(cache, inspected.model_dump_json().encode())
-        return inspected
+        return scored(joined(parts) if episode.edits.ranges else parts[0][1])
 
     def _inspect_range(self, episode: Episode) -> Inspected:
         try:
@@ -183,8 +197,38 @@ class Inspector:
             return None
         # The task matters only to the comparison, so rewording it decodes nothing again.
         edits = replace(episode.edits, task=None, range_tasks=(), renamed_tasks={})
-        key = [self.key, content, repr(replace(edits, pauses=(), outcome=None, outcome_ends=()))]
+        key = [self._own_key, content, repr(replace(edits, pauses=(), outcome=None, outcome_ends=()))]
         return cache_path(episode.root, "inspection", key)
+
+    def _plugins_cache(self, episode: Episode) -> Path | None:
+        if (content := content_key(episode)) is None:
+            return None
+        key = [self._rules.plugins.digest, content, repr(episode.edits), value_sha256(labels_seen(episode))]
+        return cache_path(episode.root, "inspection", key)
+
+
+def _recalled(path: Path | None, episode: Episode) -> Inspected | None:
+    if not (path and (content := load(path))):
+        return None
+    inspected = Inspected.model_validate_json(content)
+    inspected.episode_index = episode.index  # A mix gives it another number.
+    return inspected
+
+
+def _kept(
+    path_of: Callable[[Episode], Path | None], inspect: Callable[[Episode], Inspected], episode: Episode
+) -> Inspected:
+    """It goes into the cache, unless the episode's files have changed meanwhile."""
+    path, inspected = path_of(episode), inspect(episode)
+    if path and path == path_of(episode):
+        store(path, inspected.model_dump_json().encode())
+    return inspected
+
+
+def _together(inspected: Inspected, checked: Inspected) -> Inspected:
+    inspected.findings += checked.findings
+    inspected.has_failed_check = checked.has_failed_check
+    return scored(inspected)
 
 
 def _traces(episode: Episode) -> dict[str, Trace]:

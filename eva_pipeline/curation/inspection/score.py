@@ -34,7 +34,9 @@ MOST_LOST_TO_IDLING = 0.01
 def scored(inspected: Inspected, *, is_flagged: bool = False) -> Inspected:
     """A red flag that inspection did not set, such as the recorder's, counts as one red finding."""
     recording, demonstration = AFTER_SEVERITY[Severity.ERROR] if is_flagged else 1.0, 1.0
-    for code, severity in dict.fromkeys((each.code, each.severity) for each in inspected.findings):
+    for code, severity, _ in dict.fromkeys(
+        (each.code, each.severity, each.name) for each in inspected.findings
+    ):
         if code in AFTER_DEMONSTRATION:
             demonstration *= AFTER_DEMONSTRATION[code]
         else:

@@ -52,7 +52,7 @@ def info_faults(
     features = {fidelity.name_of(name): feature for name, feature in source.info.features.items()}
     for name in sorted(features.keys() | written.info.features.keys()):
         feature = written.info.features.get(name)
-        if feature is None and name in rules.left_behind:
+        if name in rules.added_columns or (feature is None and name in rules.left_behind):
             continue
         if name in rules.label_columns and name not in features:
             is_true = feature == scalar_feature(rules.label_columns[name])

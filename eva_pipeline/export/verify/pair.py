@@ -95,6 +95,9 @@ def _check_pair(
         widens_quantiles=record.format_version > 1,
         carries_meaning=record.format_version > 1,
         left_behind=frozenset(record.left_behind),
+        added_columns=frozenset(
+            name for each in record.episodes if each.edits for name in each.edits.columns
+        ),
         has_subtasks=record.has_subtasks,
         relative_actions=record.relative_actions,
         has_other_description=changes.description,

@@ -27,6 +27,8 @@ class Expectations:
     relative_actions: RelativeActions | None = None
     has_subtasks: bool = False
     """Whether someone had labelled any, so that all were written anew."""
+    added_columns: frozenset[str] = frozenset()
+    """Those of plugins. They are held to the digests of what was returned."""
     has_other_description: bool = False
     """Whether the source's `info.json` or side files have changed since."""
     options: ExportOptions = field(default_factory=ExportOptions)

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from eva_pipeline.base.arrays import array_digest
 from eva_pipeline.base.tables import Column, same_column, to_column
 from eva_pipeline.export.verify.expectation import Original
 from eva_pipeline.export.verify.labels import LabelCheck, without_subtasks
@@ -40,7 +41,9 @@ class ValueComparison:
     rules: Expectations
 
     def table_faults(self) -> Iterator[str]:
-        info, columns = self.copy.info, self.columns
+        info, added = self.copy.info, self.original.edits.columns
+        columns = {name: column for name, column in self.columns.items() if name not in added}
+        yield from self._added_column_faults()
         if self.fidelity.is_lerobot and self.original.edits == NO_EDITS:
             yield from self._storage_faults()
         expected = self.original.columns(self.stored, self.copy.index, self.first_frame)
@@ -74,6 +77,14 @@ class ValueComparison:
                 is_same = same_column(column, copy)
             if not is_same:
                 yield f"{name} differs from the source's"
+
+    def _added_column_faults(self) -> Iterator[str]:
+        for name, digest in self.original.edits.columns.items():
+            values, feature = np.asarray(self.columns.get(name, [])), self.copy.info.features.get(name, {})
+            if array_digest(values) != digest:
+                yield f"{name} is not what its plugin returned"
+            elif (feature.get("dtype"), feature.get("shape")) != (values.dtype.name, [values[0].size]):
+                yield f"{name} is not declared as it is stored"
 
     def _label_faults(self) -> Iterator[str]:
         check = LabelCheck(self.original, self.copy.row, self.columns)

@@ -85,6 +85,11 @@ def _export_as_of(
     version = log.get(tags.resolve(log, as_of))
     tags.require_free(raw, tag, version.id)
     then = version.options
+    if (then.columns or (version.state["mix"] or {}).get("columns")) and then.plugins != options.plugins:
+        raise ExportError(
+            f"The version {version.id} has columns from plugins with the hash {then.plugins.digest}. "
+            "Restore that code to rebuild it."
+        )
     options = replace(
         options,
         retime=then.retime,
@@ -92,6 +97,7 @@ def _export_as_of(
         rebuild_list=then.rebuild_list,
         require_review=then.require_review,
         keep_failures=then.keep_failures,
+        columns=then.columns,
         skip_broken=False,
     )
     plan = _plan(now, version, name, options, workers)
@@ -174,10 +180,11 @@ def _with_other_tasks(plan: Plan, past: PastSource) -> dict[int, list[str]]:
 
 
 def _cannot_rebuild(now: Source, version: Version, episodes: list[VersionEpisode]) -> ExportError:
+    made_from = f" It was made from {', '.join(version.addresses)}." if version.addresses else ""
     return ExportError(
         f"The version {version.id} of {now.name} cannot be rebuilt: it had {_named(episodes)}, "
         "since gone from the source or changed there.\n"
-        "Nothing was published. Restore those takes, under any numbers."
+        f"Nothing was published. Restore those takes, under any numbers.{made_from}"
     )
 
 
