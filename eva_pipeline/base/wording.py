@@ -1,6 +1,6 @@
 """Counts, lists and sizes as messages spell them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import groupby
 
 MAX_NAMED = 20
@@ -49,3 +49,10 @@ def size(size_bytes: float) -> str:
 def printable(name: str) -> str:
     """A file's name with the bytes that are not UTF-8 spelt out, so that it can be shown and stored."""
     return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def as_toml(values: Mapping[str, object]) -> list[str]:
+    """Lines for a user to paste."""
+    import tomlkit  # Every command imports this module, and few print TOML.
+
+    return list(filter(None, tomlkit.dumps(values).split("\n")))

@@ -4,6 +4,7 @@ An entry is keyed by the content that it was made from, and by the code that mad
 """
 
 import json
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -18,7 +19,12 @@ from xxhash import xxh3_64_digest, xxh3_128, xxh3_128_hexdigest
 from eva_pipeline.base.batch import remembered
 from eva_pipeline.model.layout import export_root
 
+FOLDER = ".cache"
 CHECK_BYTES = 8
+MAX_BYTES = 5 * 10**9
+PRUNE_EVERY_SEC = 600
+# An entry this new stays, since another command may be about to read it.
+IN_USE_SEC = 3600
 # The others only call these, and work nothing out from a dataset's files.
 COMPUTING_PACKAGES = ("base", "media", "model", "formats", "settings", "catalog", "curation", "export")
 
@@ -34,7 +40,7 @@ def code_digest() -> str:
 
 
 def cache_folder(raw: Path, kind: str) -> Path:
-    return remembered(("cache", raw, kind), lambda: export_root(raw) / ".cache" / kind)
+    return remembered(("cache", raw, kind), lambda: export_root(raw) / FOLDER / kind)
 
 
 def cache_path(raw: Path, kind: str, key: object) -> Path:
@@ -65,3 +71,25 @@ def load(path: Path) -> bytes | None:
         if stored[:CHECK_BYTES] == xxh3_64_digest(stored[CHECK_BYTES:]):
             return stored[CHECK_BYTES:]
     return None
+
+
+def prune(raw: Path) -> None:
+    """Remove the entries that were used longest ago, until the cache is within its bound."""
+    root, now = export_root(raw) / FOLDER, time.time()
+    with suppress(OSError):
+        if (marker := root / "pruned").exists() and now - marker.stat().st_mtime < PRUNE_EVERY_SEC:
+            return
+        marker.touch()
+        entries = [
+            (path, path.lstat())
+            for path in root.glob(f"*/{'[0-9a-f]' * 32}*")
+            if not path.parent.is_symlink()
+        ]
+        excess_bytes = sum(status.st_size for _, status in entries) - MAX_BYTES
+        for used_at, size_bytes, path in sorted(
+            (max(s.st_atime, s.st_mtime), s.st_size, path) for path, s in entries
+        ):
+            if excess_bytes <= 0 or now - used_at < IN_USE_SEC:
+                return
+            path.unlink()
+            excess_bytes -= size_bytes

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgpack
 
+from eva_pipeline.base.batch import remembered
 from eva_pipeline.base.fingerprint import Fingerprint
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog import cache
@@ -50,6 +51,21 @@ def content_key(episode: Episode) -> list[object] | None:
             return None
         digests.append(known[1] if known and stat != MISSING else f"{file} {MISSING}")
     return [*digests, *stored.spans]
+
+
+def known_fingerprint(episode: Episode, file: str) -> Fingerprint | None:
+    """Of a file of its own dataset, if it was hashed and has not been touched since."""
+    root = episode.unedited.root
+    stat, digest = remembered(("digests", root), lambda: _digest_table(root)).get(file, ("", ""))
+    if not stat or stat != stat_of(root, file):
+        return None
+    size_bytes, modified_ns, changed_ns = (int(number, 16) for number in stat.split())
+    return Fingerprint(size_bytes, modified_ns, changed_ns, digest)
+
+
+def forget_digests(episodes: Iterable[Episode]) -> None:
+    for root in {episode.unedited.root for episode in episodes}:
+        _path(root, "digests").unlink(missing_ok=True)
 
 
 def hash_files(episodes: Sequence[Episode], workers: Workers | None = None) -> None:

@@ -1,6 +1,5 @@
 """What a mix makes of each source's features, and where the sources then still differ."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import replace
 from difflib import get_close_matches
@@ -8,6 +7,7 @@ from difflib import get_close_matches
 from eva_pipeline.base import wording
 from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import SettingsError
+from eva_pipeline.base.wording import as_toml
 from eva_pipeline.catalog.mix_units import channel_and_column_names
 from eva_pipeline.media.depth import FULL_RANGE, Quantizer
 from eva_pipeline.media.encoding import Encoding
@@ -156,14 +156,14 @@ def _differences(mix: MixDefinition, infos: dict[str, Info]) -> Iterator[list[st
 
 def _remedy(mix: MixDefinition, name: str, own: list[Row | None], infos: list[Info]) -> str:
     present = [feature for feature in own if feature]
-    drop = f"drop = {json.dumps([*mix.drop, name], ensure_ascii=False)}"
+    [drop] = as_toml({"drop": [*mix.drop, name]})
     if name in NUMBERING:
         return "make the sources alike with eva-pipeline import"
     if len(present) < len(own):
         has, lacks = (infos[[bool(feature) for feature in own].index(state)] for state in (True, False))
         if (other := _likest(name, has, lacks)) and _likest(other, lacks, has) == name:
-            old, new = (json.dumps(each, ensure_ascii=False) for each in (other, name))
-            return f"{old} = {new} under [rename] if they are the same thing, or {drop}"
+            [rename] = as_toml({other: name})
+            return f"{rename} under [rename] if they are the same thing, or {drop}"
     elif len({feature["dtype"] for feature in present}) == 1 and _is_colour(name, present[0]):
         height, width = min(map(_size, present))
         return f'size = "{width}x{height}"'

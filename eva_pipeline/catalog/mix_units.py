@@ -1,6 +1,5 @@
 """The units of a mix's sources: converting them, and noticing where they seem to differ."""
 
-import json
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from itertools import combinations
@@ -12,6 +11,7 @@ from eva_pipeline.base import wording
 from eva_pipeline.base.arrays import Array
 from eva_pipeline.base.errors import DatasetError, SettingsError
 from eva_pipeline.base.tables import to_column, to_numbers
+from eva_pipeline.base.wording import as_toml
 from eva_pipeline.model import forms, roles
 from eva_pipeline.model.edits import Conversion
 from eva_pipeline.model.episode import Episode
@@ -148,15 +148,15 @@ def _described(column: str, names: list[str], channels: list[int], ranges: dict[
     table = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
     listed = [names[n] for n in channels] if len(channels) < len(names) else []
     keys = {"source": source, "columns": [column]} | ({"channels": listed} if listed else {})
-    lines = [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in keys.items()]
+    [alike] = as_toml({"alike": listed or [column]})
     return "\n    ".join(
         [
             f"the sources seem to have other units or zeros in {column}:",
             *table,
-            f"If they are alike, say so: alike = {json.dumps(listed or [column], ensure_ascii=False)}",
+            f"If they are alike, say so: {alike}",
             "Otherwise convert one, after checking these numbers:",
             "[[convert]]",
-            *lines,
+            *as_toml(keys),
             _likely_conversion(Range(*np.array(first)[:, channels]), Range(*np.array(second)[:, channels])),
         ]
     )

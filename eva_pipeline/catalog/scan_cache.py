@@ -47,7 +47,7 @@ def remember(scans: Sequence[Scan]) -> None:
     remember_digests(
         (scan.episode.unedited.root, stored, scan.fingerprints[file])
         for scan in scans
-        for file, stored in zip(scan.episode.files, _stored_files(scan.episode), strict=True)
+        for file, stored in zip(scan.episode.files, stored_files(scan.episode), strict=True)
         if file in scan.fingerprints
     )
     with batch():
@@ -66,7 +66,7 @@ def learn(root: Path, video: Path) -> None:
         store(path, pack(_plain(Clip(video).scan())))
 
 
-def _stored_files(episode: Episode) -> list[str]:
+def stored_files(episode: Episode) -> list[str]:
     """Its files by their names in their own dataset, where a mix names them from its own folder."""
     stored = episode.unedited
     return [

@@ -7,11 +7,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from eva_pipeline.base.batch import batch
 from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.base.fingerprint import Fingerprint, value_sha256
 from eva_pipeline.base.tables import Column, one_number_a_row
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog import scan_cache
+from eva_pipeline.catalog.digests import known_fingerprint
 from eva_pipeline.catalog.fetching import fetch_episodes
 from eva_pipeline.media.clip import Clip
 from eva_pipeline.media.pictures import exactly
@@ -39,6 +41,8 @@ class Scanner:
     """Do that for these episodes in any case."""
     for_writing: bool = True
     """Take the fingerprints that a writer needs. Otherwise take the statistics that a writer would renew."""
+    trusts_times: bool = True
+    """Take a file whose size and times have not moved to have the digest that it had."""
     unfetched: frozenset[int] = frozenset()
     """The episodes whose files are to stay on the Hub."""
 
@@ -51,8 +55,9 @@ class Scanner:
         scans = [_carried_over(known.get(episode.index), episode) for episode in episodes]
         new = [episode for episode, scan in zip(episodes, scans, strict=True) if scan is None]
         fetch_episodes((each for each in new if each.index not in self.unfetched), workers.progress)
-        shared = self._shared_fingerprints(new, workers)
-        begun = [Scan(each, {file: shared[file] for file in each.files if file in shared}) for each in new]
+        with batch():
+            begun = [Scan(episode, self._known_fingerprints(episode)) for episode in new]
+        self._hash_shards(begun, workers)
         done = iter(self._complete_all(begun, workers))
         return [scan or next(done) for scan in scans]
 
@@ -72,14 +77,21 @@ class Scanner:
         workers.for_each("Validating", self._complete, begun, take)
         return done
 
-    def _shared_fingerprints(self, episodes: Sequence[Episode], workers: Workers) -> dict[str, Fingerprint]:
+    def _known_fingerprints(self, episode: Episode) -> dict[str, Fingerprint]:
+        if not (self.for_writing and self.trusts_times):
+            return {}
+        known = [known_fingerprint(episode, file) for file in scan_cache.stored_files(episode)]
+        return dict(zip(episode.files, filter(None, known), strict=True)) if all(known) else {}
+
+    def _hash_shards(self, scans: Sequence[Scan], workers: Workers) -> None:
         """A shard is hashed once, not once for each of its episodes."""
-        uses = Counter(file for episode in episodes for file in episode.files)
-        files = [file for file, count in uses.items() if count > 1 and self.for_writing]
-        taken = workers.map(
-            "Hashing shards", Fingerprint.of_readable, [episodes[0].root / file for file in files]
-        )
-        return {file: fingerprint for file, fingerprint in zip(files, taken, strict=True) if fingerprint}
+        unhashed = [scan for scan in scans if self.for_writing and not scan.fingerprints]
+        uses = Counter(file for scan in unhashed for file in scan.episode.files)
+        files = [file for file, count in uses.items() if count > 1]
+        paths = [unhashed[0].episode.root / file for file in files]
+        taken = dict(zip(files, workers.map("Hashing shards", Fingerprint.of_readable, paths), strict=True))
+        for scan in unhashed:
+            scan.fingerprints |= {file: own for file in scan.episode.files if (own := taken.get(file))}
 
     def _complete(self, scan: Scan) -> Scan:
         episode, scan.was_decoded = scan.episode, self._decodes(scan.episode)
@@ -91,6 +103,8 @@ class Scanner:
                 fingerprint := Fingerprint.of_readable(episode.root / file)
             ):
                 scan.fingerprints[file] = fingerprint
+        # The order goes into the version's digest.
+        scan.fingerprints = {file: own for file in episode.files if (own := scan.fingerprints.get(file))}
         if scan.findings:
             return scan
         if scan.was_decoded or not scan_cache.fill_in_table(scan):

@@ -1,4 +1,8 @@
-"""Holds out a share of a mix or a dataset, and keeps each take on its side."""
+"""Holds out a share of a mix or a dataset, and keeps each take on its side.
+
+An export that had no validation split fixes no take's side. A larger share is made up from takes that are
+not fixed yet. A mix with `format_version = 1` draws its first takes by their source's name and their number.
+"""
 
 from collections.abc import Collection, Iterable
 from contextlib import suppress

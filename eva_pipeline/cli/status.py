@@ -52,6 +52,8 @@ def _show(dataset: dict[str, Any]) -> None:
         for name, export in dataset["exports"].items()
     ]
     terminal.say_table(("Format", "Export", "Version", "Why"), rows)
+    sizes = ", ".join(f"{kind} {wording.size(size)}" for kind, size in dataset["disk_bytes"].items())
+    terminal.say(f"On the disk: {sizes}.")
     if dataset["doubtful"]:
         terminal.say(f"Doubtful: {wording.name_episodes(dataset['doubtful'])}. eva-pipeline check says why.")
     for delivery in dataset["deliveries"]:

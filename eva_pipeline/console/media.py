@@ -10,7 +10,7 @@ import numpy as np
 
 from eva_pipeline.base.arrays import Array
 from eva_pipeline.base.errors import DatasetError
-from eva_pipeline.catalog.cache import cache_path, cached
+from eva_pipeline.catalog.cache import cache_path, cached, prune
 from eva_pipeline.catalog.digests import content_key, hash_files
 from eva_pipeline.media import remux
 from eva_pipeline.media.clip import Clip
@@ -55,6 +55,7 @@ def playable(episode: Episode, camera: str) -> Path:
                 draft.rename(copy)
             finally:
                 draft.unlink(missing_ok=True)
+            prune(episode.root)
     return copy
 
 

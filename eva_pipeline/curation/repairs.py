@@ -37,7 +37,12 @@ def validated_for_export(
     # Episodes are numbered before they are converted, so those to skip must all be found first.
     flagged = (row.index for row in source.rows if is_flagged_as_damaged(row))
     rule, suspected = SplitRule(options), frozenset([*options.skip_episodes, *suspects, *flagged])
-    scanner = Scanner(options.skip_broken, suspected, unfetched=_fetch_accepted(source, rule, workers))
+    scanner = Scanner(
+        options.skip_broken,
+        suspected,
+        trusts_times=not options.deep,
+        unfetched=_fetch_accepted(source, rule, workers),
+    )
     validation = validate(source, workers, scanner, earlier)
     if options.rebuild_list:
         validation = with_rebuilt_list(validation)

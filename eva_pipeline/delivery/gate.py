@@ -17,6 +17,7 @@ from eva_pipeline.export.marker import marker_faults
 from eva_pipeline.export.pair import Pair
 from eva_pipeline.export.record import RECORD, Record, SubsetRecord
 from eva_pipeline.export.status import outdated_meanings, outdated_plugins, unmet_requirements
+from eva_pipeline.export.trust import distrust
 from eva_pipeline.export.verify.report import REPORT, Report
 from eva_pipeline.export.versions.recording import complete_log
 from eva_pipeline.export.versions.rejections import Rejections
@@ -83,6 +84,7 @@ def authorize(
     if found.links:
         raise _refusal(pair, f"it holds a symlink or other special file:\n{wording.listing(found.links)}")
     if faults := [f"{file}: {cause}" for file, cause in found.faults().items()]:
+        distrust(pair)
         raise _refusal(pair, f"its files are not the ones that were verified:\n{wording.listing(faults)}")
     if not accepted.episodes:
         raise _refusal(pair, "the accepted subset is empty.", "Record or pass an episode, and export again.")

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from eva_pipeline.base.durable import replace_file, sync_tree
 from eva_pipeline.base.errors import DatasetError, ExportError
-from eva_pipeline.base.fingerprint import Compare
+from eva_pipeline.base.fingerprint import Compare, file_digest
 from eva_pipeline.base.workers import Workers
-from eva_pipeline.catalog import scan_cache
+from eva_pipeline.catalog import cache, scan_cache
+from eva_pipeline.catalog.digests import forget_digests
 from eva_pipeline.catalog.snapshot import is_current, locked_snapshot, read_raw
 from eva_pipeline.catalog.validation import Validation
 from eva_pipeline.catalog.versions.log import VersionLog
@@ -26,6 +27,7 @@ from eva_pipeline.export.record import Record
 from eva_pipeline.export.reuse import EarlierWork
 from eva_pipeline.export.skipped import skipped_before
 from eva_pipeline.export.staging import stage
+from eva_pipeline.export.trust import Trust
 from eva_pipeline.export.verify.report import Report, VerificationError
 from eva_pipeline.export.versions.recording import add_version, complete_log, version_of
 from eva_pipeline.formats.registry import is_lerobot
@@ -87,6 +89,7 @@ class Exporter:
     _scans: list[Scan] = field(default_factory=list)
     _plan: Plan | None = None
     _suspects: set[int] = field(default_factory=set)
+    _trust: Trust = field(default_factory=Trust)
 
     def validation(self, dataset: Source | None = None, *, for_lerobot: bool = True) -> Validation:
         """Of the dataset as it stands now, which the caller may just have read."""
@@ -109,10 +112,22 @@ class Exporter:
         pair, self._plan = Pair(self.raw, name), plan or self._plan
         try:
             return self._export(pair)
-        except (DatasetError, VerificationError):
-            if not self._finds_damage_in_unwanted():
+        except (DatasetError, VerificationError) as error:
+            has_rotted = isinstance(error, VerificationError) and self._finds_rot_in_source()
+            if not (has_rotted or self._finds_damage_in_unwanted()):
                 raise
         return self._export(pair)
+
+    def _finds_rot_in_source(self) -> bool:
+        """A source file is known by its times, which a failing disk does not move."""
+        files = {
+            self.raw / file: own.digest for scan in self._scans for file, own in scan.fingerprints.items()
+        }
+        if all(file_digest(path) == digest for path, digest in files.items()):
+            return False
+        forget_digests(scan.episode for scan in self._scans)
+        self._scans, self._plan = [], None
+        return True
 
     def _finds_damage_in_unwanted(self) -> bool:
         """Some damage shows only in decoding, which is worth its time once an export has failed."""
@@ -141,6 +156,9 @@ class Exporter:
                     scan_cache.remember(self._scans)
                     if outcome.was_current:
                         restate_qa_report(pair, [])
+                    else:
+                        self._trust.save(pair, outcome.record.export_id)
+                    cache.prune(self.raw)
                     return outcome
                 log.warning("While %s was written, %s. It is planned again.", pair.label, "; ".join(outcome))
                 self._plan = None
@@ -167,8 +185,9 @@ class Exporter:
         require_no_lost_rows(pair, pair.record(), plan.source, self.options)
         if plan.is_adapted_to_lerobot and not is_lerobot(pair.format):
             plan = make_plan(self.validation(plan.source, for_lerobot=False), self.options)
+        self._trust = Trust() if self.options.deep else Trust.of(pair)
         with EarlierWork.of(pair) as earlier, self.workers.sharing(folder):
-            record, report = stage(plan, pair, folder, earlier, self.workers)
+            record, report = stage(plan, pair, folder, earlier, self._trust, self.workers)
             page = qa_report(pair, folder, record, report, plan.source, self.workers, plan)
             version = version_of(record, folder, plan.source, self.workers)
         export = Export(pair, record, report, uninspected=_uninspected(record, plan.source))

@@ -9,6 +9,7 @@ from eva_pipeline.catalog.cache import code_digest
 from eva_pipeline.export.pair import Pair
 from eva_pipeline.export.record import Record, SourceEpisode
 from eva_pipeline.export.status import State, export_status
+from eva_pipeline.export.trust import Trust
 from eva_pipeline.export.verify.report import REPORT, Report
 from eva_pipeline.model.manifest import audit
 from eva_pipeline.model.options import ExportOptions
@@ -32,12 +33,17 @@ def current_pair(
     # --skip-broken decodes everything, and so may find what a verification by samples did not.
     if (options.deep or options.skip_broken) and not report.deep:
         return None
-    return (record, report.model_copy(update={"stale": []})) if is_whole(pair, record, progress) else None
+    trust = Trust() if options.deep else Trust.of(pair)
+    if not is_whole(pair, record, progress, trust):
+        return None
+    if len(trust.used) < len(trust.renewed) and trust.comparisons:
+        trust.save(pair, record.export_id)
+    return record, report.model_copy(update={"stale": []})
 
 
-def is_whole(pair: Pair, record: Record, progress: Progress) -> bool:
+def is_whole(pair: Pair, record: Record, progress: Progress, trust: Trust) -> bool:
     return not any(
-        audit(pair.path / subset, own.manifest_sha256, progress, own.quick_sha256()).faults()
+        audit(pair.path / subset, own.manifest_sha256, progress, trust.hasher(own.quick_sha256())).faults()
         for subset, own in record.subsets.items()
     )
 

@@ -91,7 +91,7 @@ def saved_report(pair: Pair) -> Report | None:
 
 
 def _source_of(pair: Pair) -> Source:
-    """For a tag, as much of its version as the dataset still has."""
+    """For a tag, as much of its version as the dataset still has. The rest is only hashed."""
     dataset = read_raw(pair.raw)
     if pair.tag and (record := pair.record()):
         return past_source(dataset, VersionLog(pair.raw).get(record.version_id)).source

@@ -15,6 +15,7 @@ from eva_pipeline.export.pair import Pair
 from eva_pipeline.export.provenance import make_record
 from eva_pipeline.export.record import RECORD, Record, SubsetRecord
 from eva_pipeline.export.reuse import EarlierWork
+from eva_pipeline.export.trust import Trust
 from eva_pipeline.export.verify.pair import verify_pair
 from eva_pipeline.export.verify.report import REPORT, Report, VerificationError
 from eva_pipeline.formats.registry import load_format
@@ -27,7 +28,7 @@ log = logging.getLogger(__name__)
 
 
 def stage(
-    plan: Plan, pair: Pair, folder: Path, earlier: EarlierWork, workers: Workers
+    plan: Plan, pair: Pair, folder: Path, earlier: EarlierWork, trust: Trust, workers: Workers
 ) -> tuple[Record, Report]:
     options = plan.options
     _write_pair(plan, pair, folder, earlier, workers)
@@ -39,6 +40,7 @@ def stage(
         deep=options.deep,
         staged=True,
         stated=plan.camera_statistics,
+        trust=trust,
     )
     if report.is_intact and report.training_obstacles and options.strict is not False:
         raise ExportError(
@@ -54,7 +56,8 @@ def stage(
     log.warning("Files reused from the previous export may be damaged, so they are made again.")
     for subset in Subset:
         shutil.rmtree(folder / subset)
-    return stage(plan, pair, folder, earlier.without_damaged_files(), workers)
+    trust.clear()
+    return stage(plan, pair, folder, earlier.without_damaged_files(), trust, workers)
 
 
 def _write_pair(plan: Plan, pair: Pair, folder: Path, earlier: EarlierWork, workers: Workers) -> None:

@@ -1,9 +1,10 @@
 """What is what in another program's recordings, and what they do not say of themselves."""
 
-import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
+
+from eva_pipeline.base.wording import as_toml
 
 ColorOrder = Literal["rgb", "bgr"]
 STATE, ACTION = "observation.state", "action"
@@ -25,17 +26,9 @@ class SourceMap:
 
     def to_toml(self, *, blanks: Iterable[str] = (), notes: Iterable[str] = ()) -> str:
         """`blanks` names the keys to print even if they have no value."""
-        settings = {"fps": self.fps, "task": self.task, "color_order": self.color_order}
-        lines = [
-            f"{key} = {_value(value or '')}" for key, value in settings.items() if value or key in blanks
-        ]
+        fps = int(self.fps) if self.fps and self.fps % 1 == 0 else self.fps
+        settings = {"fps": fps, "task": self.task, "color_order": self.color_order}
         columns = {name: own if len(own) > 1 else "".join(own) for name, own in self.columns.items()}
-        for title, table in (("columns", columns), ("cameras", self.cameras)):
-            lines += [f"[{title}]", *(f"{_value(name)} = {_value(own)}" for name, own in table.items())]
+        document = {key: value or "" for key, value in settings.items() if value or key in blanks}
+        lines = as_toml(document | {"columns": columns, "cameras": self.cameras})
         return "\n".join([*lines, *(f"# {note}" for note in notes)])
-
-
-def _value(value: object) -> str:
-    return json.dumps(
-        int(value) if isinstance(value, float) and value % 1 == 0 else value, ensure_ascii=False
-    )

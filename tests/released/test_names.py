@@ -122,7 +122,7 @@ def test_every_setting_loads_and_dagster_has_its_assets_checks_and_options(tmp_p
         assert {(f"verified_export/{lane}", point) for point in POINTS.split()} <= checks
     job = definitions.resolve_job_def("export")
     assert job.partitions_def.name == "datasets"
-    assert definitions.resolve_sensor_def("changed_datasets").job_name == "export"
+    assert definitions.resolve_sensor_def("changed_datasets").job_name == "every_format"  # See the changelog.
     assert definitions.resolve_schedule_def("look_everything_over").cron_schedule == "0 2 * * *"
     resources = {
         "options": {"config": {"deep": True, "skip_broken": True, "compression": "none", "read_back": True}},

@@ -1,4 +1,8 @@
-"""The rig's timeline: from which take on a joint, a camera or the timing is no longer what it was."""
+"""The rig's timeline: from which take on a joint, a camera or the timing is no longer what it was.
+
+A joint's zero is the state less the commanded position. Where actions are not positions, it is each task's
+starting pose.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence

@@ -13,7 +13,7 @@ from eva_pipeline.base.batch import batch
 from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.base.fingerprint import stamps, value_sha256
 from eva_pipeline.base.workers import Workers
-from eva_pipeline.catalog.cache import cache_folder, cache_path, load, store
+from eva_pipeline.catalog.cache import cache_folder, cache_path, load, prune, store
 from eva_pipeline.catalog.digests import content_key, hash_files
 from eva_pipeline.catalog.editing import each_range, edited
 from eva_pipeline.catalog.fetching import fetch_episodes
@@ -64,6 +64,7 @@ def inspect_dataset(dataset: Source, rules: Inspection, workers: Workers) -> lis
     add_resemblances(inspected, dataset.rows)
     summaries = summarize(zip(with_ids(dataset).episodes, inspected, strict=True))
     write_summaries(dataset.root, Inspector(dataset.info, rules).key, summaries)
+    prune(dataset.root)
     return inspected
 
 

@@ -13,6 +13,7 @@ from eva_pipeline.export.verify.report import Outcome, Point, Report, Result
 from eva_pipeline.model.finding import Finding
 
 MAX_FAULTS_KEPT = 1000
+ON_TRUST = "taken on trust: verified before, and untouched since"
 UNITS = {
     Point.CHECKSUMS: "file",
     Point.MARKERS: "marker",
@@ -39,6 +40,10 @@ class Checklist:
     pictures: int = 0
     """How many there are, compared or not."""
     uncompared: str | None = None
+    comparisons: set[str] = field(default_factory=set)
+    """See `Trust`."""
+    on_trust: Counter[Point] = field(default_factory=Counter)
+    """In episodes."""
 
     def fail(self, point: Point, place: str, causes: Iterable[str]) -> None:
         """Record each cause. An error in working them out, such as an unreadable file, is a cause too."""
@@ -59,6 +64,8 @@ class Checklist:
 
     def merge(self, other: Self) -> None:
         self.checked.update(other.checked)
+        self.on_trust.update(other.on_trust)
+        self.comparisons |= other.comparisons
         self.obstacles += other.obstacles
         self.pictures += other.pictures
         for point, faults in other.faults.items():
@@ -82,10 +89,12 @@ class Checklist:
         if len(faults) > MAX_FAULTS_KEPT:
             faults[MAX_FAULTS_KEPT:] = [f"and {len(faults) - MAX_FAULTS_KEPT:,} more"]
         gaps = list(dict.fromkeys(self.gaps[point]))
+        if trusted := self.on_trust[point]:
+            gaps.append(f"{wording.count(trusted, 'episode')} {ON_TRUST}")
         if faults:
             outcome = Outcome.WARNED if point.only_warns else Outcome.FAILED
         else:
-            outcome = Outcome.PASSED if checked else Outcome.NOT_CHECKED
+            outcome = Outcome.PASSED if checked or trusted else Outcome.NOT_CHECKED
         return Result(
             point=point,
             outcome=outcome,

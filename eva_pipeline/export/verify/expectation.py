@@ -65,6 +65,8 @@ class Original:
     """Its split, if it lies among the held-out episodes."""
     subtasks: dict[int, str] = field(default_factory=dict)
     """That dataset's."""
+    content: str = ""
+    """The digests of its files, and its parts of them."""
 
     def trimmed(self) -> range:
         start, end = self.edits.trim or (0, None)

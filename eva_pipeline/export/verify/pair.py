@@ -15,7 +15,8 @@ from eva_pipeline.catalog.stated_statistics import StatedStatistics
 from eva_pipeline.export.changes import Changes
 from eva_pipeline.export.marker import marker_faults
 from eva_pipeline.export.record import RECORD, Record, SourceEpisode, description_sha256
-from eva_pipeline.export.verify.checklist import Checklist
+from eva_pipeline.export.trust import Trust
+from eva_pipeline.export.verify.checklist import ON_TRUST, Checklist
 from eva_pipeline.export.verify.expectation import Original
 from eva_pipeline.export.verify.report import REPORT, Point, Report
 from eva_pipeline.export.verify.rules import Expectations
@@ -38,12 +39,13 @@ def verify_pair(
     deep: bool,
     staged: bool,
     stated: CameraStatistics | None = None,
+    trust: Trust | None = None,
 ) -> Report:
     """A staged pair must match the dataset. A published one may have been overtaken, and says so.
 
-    `stated` spares it reading the dataset's statistics again.
+    `stated` spares it reading the dataset's statistics again. `trust` is brought up to date.
     """
-    checklist, export_id = Checklist(), ""
+    checklist, export_id, trust = Checklist(), "", trust or Trust()
     if (folder / REPORT).exists():
         with checklist.guard(Point.CHECKSUMS, REPORT):
             Report.read(folder / REPORT)
@@ -63,9 +65,14 @@ def verify_pair(
             workers,
             staged=staged,
             stated=stated,
+            trust=trust,
         )
     _name_gaps(checklist)
-    return checklist.report(export_id, deep=deep)
+    trust.comparisons = set() if checklist.obstacles else checklist.comparisons
+    trusted = sorted(path.relative_to(folder).as_posix() for path in trust.used)
+    if trusted:
+        checklist.skip([Point.CHECKSUMS], f"{wording.count(len(trusted), 'file')} {ON_TRUST}")
+    return checklist.report(export_id, deep=deep).model_copy(update={"trusted": trusted})
 
 
 def _check_pair(
@@ -78,6 +85,7 @@ def _check_pair(
     *,
     staged: bool,
     stated: CameraStatistics | None,
+    trust: Trust,
 ) -> None:
     changes = Changes.since(record, dataset)
     if record.format != expected.format:
@@ -104,7 +112,8 @@ def _check_pair(
         options=record.made_with,
     )
     sha256s = {
-        subset: own.quick_sha256() if staged else file_sha256 for subset, own in record.subsets.items()
+        subset: trust.hasher(own.quick_sha256()) if staged else file_sha256
+        for subset, own in record.subsets.items()
     }
     audits = {
         subset: audit(folder / subset, own.manifest_sha256, workers.progress, sha256s[subset])
@@ -127,7 +136,9 @@ def _check_pair(
         # Only an earlier release had several splits in one dataset.
         splits = [each.split if part is Part.TRAINING else TRAIN for each in episodes]
         own = [originals.get(_range_of(each)) for each in episodes]
-        checklist.merge(check_subset(root, dataset, own, numbers, splits, found, expected, workers))
+        checklist.merge(
+            check_subset(root, dataset, own, numbers, splits, found, expected, workers, trust.comparisons)
+        )
 
 
 def _unchanged_originals(
@@ -169,6 +180,7 @@ def _unchanged_originals(
             None if stated is None else stated.get(then.index, {}),
             held_out.get(then.index),
             dataset.dataset_of(episode).side_files.subtasks,
+            repr([[own.digest for own in then.files.values()], then.spans]),
         )
     return originals
 

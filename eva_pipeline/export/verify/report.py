@@ -92,6 +92,8 @@ class Report(Sealed):
     """Why it proves too little: the source has lost files, or nothing could be compared with it."""
     last_deep: DeepVerification | None = None
     """An earlier verification of every frame, which this one cannot replace."""
+    trusted: list[str] = []
+    """The files that were not read, since an earlier export verified them and nobody has touched them."""
 
     @model_validator(mode="before")
     @classmethod

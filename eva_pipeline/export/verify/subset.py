@@ -1,11 +1,12 @@
 """The points of the checklist that are about one subset."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
+from xxhash import xxh3_128_hexdigest
 
 from eva_pipeline.base.arrays import Array
 from eva_pipeline.base.errors import DatasetError
@@ -53,6 +54,8 @@ class EpisodeCheck:
     is_sampled: bool
     """One of the few, spread from first to last, whose costlier pictures are sampled too."""
     subtasks: dict[int, str]
+    is_trusted: bool
+    """Whether these very pictures have been compared with these of the source before."""
 
     def run(self) -> tuple[Checklist, Measured]:
         copy, checklist, videos = self.copy, Checklist(), dict[str, VideoScan]()
@@ -88,13 +91,7 @@ class EpisodeCheck:
             checklist.fail(Point.VALUES, place, values.table_faults())
             checklist.fail(Point.VALUES, place, RowComparison(values).faults())
             checklist.checked[Point.VALUES] += copy.row.length or 0
-            cameras = CameraComparison(
-                self.original, copy, self.fidelity, checklist, expected.carries_meaning
-            )
-            checklist.fail(Point.PACKETS, place, cameras.packets(videos))
-            checklist.fail(
-                Point.PICTURES, place, cameras.pictures(deep=expected.deep, is_sampled=self.is_sampled)
-            )
+            self._compare_cameras(self.original, videos, checklist, place)
             if not expected.is_of_first_release:
                 measured.add_cameras(
                     self.original, self.fidelity, copy.info, decode=expected.deep or self.is_sampled
@@ -102,9 +99,22 @@ class EpisodeCheck:
             return checklist, measured
         return checklist, Measured({}, {})
 
+    def _compare_cameras(
+        self, original: Original, videos: dict[str, VideoScan], checklist: Checklist, place: str
+    ) -> None:
+        if self.is_trusted:
+            checklist.on_trust.update([Point.PICTURES, *([Point.PACKETS] if original.packet_digests else [])])
+            return
+        cameras = CameraComparison(
+            original, self.copy, self.fidelity, checklist, self.expected.carries_meaning
+        )
+        checklist.fail(Point.PACKETS, place, cameras.packets(videos))
+        pictures = cameras.pictures(deep=self.expected.deep, is_sampled=self.is_sampled)
+        checklist.fail(Point.PICTURES, place, pictures)
+
     def _layout_faults(self, videos: dict[str, VideoScan]) -> Iterator[str]:
         """It leaves the scans of the episode's videos in `videos`."""
-        for camera, track in self.copy.videos.items():
+        for camera, track in () if self.is_trusted else self.copy.videos.items():
             videos[camera] = track.video.scan(framing=False)
             # A mistake that our reader of MP4 shared with our writer would be in every file.
             if (self.is_sampled or self.expected.deep) and not videos[camera].agrees_with(
@@ -125,6 +135,7 @@ def check_subset(
     audit: Audit,
     expected: Expectations,
     workers: Workers,
+    compared_before: Collection[str] = (),
 ) -> Checklist:
     """Each episode has one of `originals`, of `numbers` in the source, and of `splits`."""
     checklist, format = Checklist(), load_format(expected.format)
@@ -142,9 +153,20 @@ def check_subset(
     # A parser can crash on a file that is known to be damaged, and has nothing to add about it.
     damaged = audit.faults().keys() if audit.listed else {file for own in files for file in own}
     sampled = set(np.linspace(0, len(originals) - 1, SAMPLED_EPISODES).astype(int).tolist())
+    comparisons = [_comparison(*both, audit) for both in zip(written.episodes, originals, strict=True)]
+    checklist.comparisons = set(filter(None, comparisons))
     checks = [
         EpisodeCheck(
-            copy, starts[n], original, written.tasks, bounds, fidelity, expected, n in sampled, subtasks
+            copy,
+            starts[n],
+            original,
+            written.tasks,
+            bounds,
+            fidelity,
+            expected,
+            n in sampled,
+            subtasks,
+            comparisons[n] in compared_before,
         )
         for n, (copy, original) in enumerate(zip(written.episodes, originals, strict=True))
         if not damaged & set(files[n])
@@ -168,6 +190,16 @@ def check_subset(
     _check_metadata(written, source, originals, fidelity, expected, checklist)
     _name_obstacles(written, numbers, fidelity, expected, checklist)
     return checklist
+
+
+def _comparison(copy: Episode, original: Original | None, audit: Audit) -> str | None:
+    """A digest of both sides of the comparison of an episode's pictures."""
+    if original is None or not copy.info.cameras:
+        return None
+    videos = [(name, audit.listed.get(own.file), own.video.span_sec) for name, own in copy.videos.items()]
+    inline = [audit.listed.get(copy.file), copy.row_range] if copy.info.image_keys else []
+    described = [copy.info.fps, copy.row.length, [copy.info.features[name] for name in copy.info.cameras]]
+    return xxh3_128_hexdigest(repr([original.content, original.edits, videos, inline, described]).encode())
 
 
 def _check_statistics(

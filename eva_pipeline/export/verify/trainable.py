@@ -34,7 +34,7 @@ def _time_obstacles(
     times, fps = one_number_a_row(columns.get("timestamp", [])), episode.info.fps
     if times is not None and is_off_grid(times, fps):
         yield Finding(Code.OFF_GRID, "", "timestamp is off the fps grid", advice=RETIME)
-    if videos and (episode.row.length or 0) / fps > MAX_SEC and fps >= 1:
+    if episode.videos and (episode.row.length or 0) / fps > MAX_SEC and fps >= 1:
         yield Finding(
             Code.NOT_LOADABLE, "", f"its times pass {MAX_SEC:,} s", advice="Trim it with eva-pipeline edit."
         )
@@ -44,7 +44,7 @@ def _time_obstacles(
         if video.is_open_gop:
             yield Finding(Code.NOT_SEEKABLE, "", f"{camera} has open groups of pictures", advice=ENCODE)
     for camera in episode.info.video_keys:
-        if camera not in videos:
+        if camera not in episode.videos:
             advice = "Fail the episode, or leave the camera out with drop in a mix."
             yield Finding(Code.NOT_LOADABLE, "", f"LeRobot needs {camera} in every episode", advice=advice)
 

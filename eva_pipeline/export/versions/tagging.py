@@ -24,6 +24,7 @@ from eva_pipeline.export.record import RECORD, Record
 from eva_pipeline.export.reuse import EarlierWork
 from eva_pipeline.export.reverifying import saved_report
 from eva_pipeline.export.staging import stage
+from eva_pipeline.export.trust import Trust, trust_kept
 from eva_pipeline.export.verify.report import REPORT, Report
 from eva_pipeline.export.versions import tags
 from eva_pipeline.export.versions.past_source import PastSource, past_source
@@ -104,7 +105,7 @@ def _export_as_of(
 
     def rebuild(folder: Path) -> tuple[Record, Report, Source]:
         with EarlierWork.of(pair, Pair(raw, name)) as earlier, workers.sharing(folder):
-            return *stage(plan, pair, folder, earlier, workers), plan.source
+            return *stage(plan, pair, folder, earlier, Trust(), workers), plan.source
 
     return _keep(pair, version.id, rebuild, workers, options)
 
@@ -119,7 +120,7 @@ def _keep(
     """The current pair is held too, since the tag gets links to its files."""
     with pair.disk_errors(), Pair(pair.raw, pair.format).held(), tags.tags_lock(pair.raw).held():
         tags.require_free(pair.raw, pair.tag or "", version)
-        with pair.staging() as folder:
+        with trust_kept(Pair(pair.raw, pair.format)), pair.staging() as folder:
             record, report = pair.record(), saved_report(pair)
             is_alike = record and record.compression == options.compression
             if (
@@ -127,7 +128,7 @@ def _keep(
                 and report
                 and is_alike
                 and report.is_intact
-                and is_whole(pair, record, workers.progress)
+                and is_whole(pair, record, workers.progress, Trust())
             ):
                 return Export(pair, record, report, was_current=True)
             record, report, source = fill(folder)

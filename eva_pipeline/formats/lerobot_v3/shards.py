@@ -44,7 +44,7 @@ def table_shards(plan: PlannedDataset) -> list[Shard]:
 
 
 def video_shards(plan: PlannedDataset, tables: list[Shard], camera: str) -> list[Shard]:
-    """A camera's shards roll with the table's, and besides for reasons of their own."""
+    """A camera's shards roll with the table's, and besides at their own limits or a new codec."""
     runs = (
         run
         for table in tables

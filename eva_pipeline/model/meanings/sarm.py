@@ -1,4 +1,7 @@
-"""SARM's subtasks: in an episode's row, lists of their names, of their frames and of their times."""
+"""SARM's subtasks: in an episode's row, lists of their names, of their frames and of their times.
+
+A subtask covers the same frames as before, ends included. Its times and the proportions follow from those.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator

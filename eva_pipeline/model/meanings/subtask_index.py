@@ -1,4 +1,7 @@
-"""The column `subtask_index`, whose numbers stand for the texts of `meta/subtasks.parquet`."""
+"""The column `subtask_index`, whose numbers stand for the texts of `meta/subtasks.parquet`.
+
+A mix has one `meta/subtasks.parquet` for all of its sources.
+"""
 
 from collections.abc import Collection, Iterator
 from pathlib import Path
