@@ -13,7 +13,7 @@ from eva_pipeline.catalog.decisions.changes import Change
 from eva_pipeline.catalog.fetching import fetch_episodes
 from eva_pipeline.catalog.snapshot import read_raw
 from eva_pipeline.curation.derived_edits import Derived
-from eva_pipeline.curation.inspection.outcome import inspect_and_apply
+from eva_pipeline.curation.inspection.outcome import apply_changed_checks, inspect_and_apply
 from eva_pipeline.curation.judging import Judging
 from eva_pipeline.curation.listing import episode_table, rows_of
 from eva_pipeline.curation.merging import merge
@@ -86,12 +86,13 @@ def export_dataset(
         keep_failures,
         columns=added,
     )
-    settings = load_settings(config).export_options
+    settings = load_settings(config)
     root = raw_root(locate(raw, progress))
     if fetch_rejected:
         fetch_episodes(read_raw(root).episodes, progress)
     with Workers(workers, progress, scheduler) as pool:
-        return export_version(Exporter(root, pool), name, request, settings, tag, as_of)
+        apply_changed_checks(root, settings, pool)
+        return export_version(Exporter(root, pool), name, request, settings.export_options, tag, as_of)
 
 
 def verify_export(

@@ -97,6 +97,10 @@ def export(
         exporter = Exporter(find_raw(raw, config), pool)
         if fetch_rejected:
             fetch_episodes(read_raw(exporter.raw).episodes, pool.progress)
+        if settings.pipeline.plugins:
+            from eva_pipeline.curation.inspection.outcome import apply_changed_checks
+
+            apply_changed_checks(exporter.raw, settings, pool)
         for name in formats:
             try:
                 published[name] = export_version(exporter, name, request, usual, tag, as_of)

@@ -13,6 +13,7 @@ from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.decisions.applying import edits_of
 from eva_pipeline.catalog.decisions.changes import Change
 from eva_pipeline.catalog.editing import cuts_task_short, each_range, edited
+from eva_pipeline.catalog.fetching import fetch_episodes
 from eva_pipeline.curation.selection import Selection
 from eva_pipeline.model.decisions import OUTCOME_ENDS, PAUSES, TRIM
 from eva_pipeline.model.episode import Episode
@@ -66,6 +67,7 @@ def derived_fields(
         ):
             fields[OUTCOME_ENDS] = fields[TRIM][1:]
     if asked.cut_pauses is not None:
+        fetch_episodes(episodes if asked.cut_pauses else [], workers.progress)
         pauses = (
             workers.map("Finding pauses", partial(_pauses, rules), takes)
             if asked.cut_pauses

@@ -7,6 +7,7 @@ from typing import Self
 
 from eva_pipeline.base import wording
 from eva_pipeline.base.fingerprint import Compare, Fingerprint
+from eva_pipeline.catalog.fetching import is_unfetched
 from eva_pipeline.export.record import Record, SourceEpisode, description_sha256, metadata_sha256
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.row import normal_word
@@ -46,7 +47,9 @@ class Changes:
                 changes.removed.append(then.index)
                 continue
             changes._compare_rows(then, now, source)
-            if not all(is_same(name, fingerprint, compare) for name, fingerprint in then.files.items()):
+            is_alike = all(is_same(name, fingerprint, compare) for name, fingerprint in then.files.items())
+            # A commit on the Hub never changes, whichever of its files are here.
+            if not is_alike and not (list(then.files) == now.files and is_unfetched(now)):
                 changes.files.append(then.index)
         for skipped in record.skipped:
             now = unseen.pop(skipped.index, None)

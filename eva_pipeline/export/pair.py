@@ -14,7 +14,7 @@ from eva_pipeline.base import durable
 from eva_pipeline.base.errors import ExportError
 from eva_pipeline.export.ownership import set_aside, stray_files, why_not_ours
 from eva_pipeline.export.record import RECORD, Record
-from eva_pipeline.model import layout
+from eva_pipeline.model import hub, layout
 from eva_pipeline.model.locks import Lock
 from eva_pipeline.model.options import ExportOptions
 
@@ -75,6 +75,10 @@ class Pair:
             tagged = ["--as-of", self.tag, "--tag", self.tag] if self.tag else []
             command = shlex.join(["eva-pipeline", "export", str(self.raw), *tagged, "--format", self.format])
             raise ExportError(f"There is no completed {self.format} export at {self.path}.\nRun: {command}")
+        if layout.hub_repository(self.raw) and (record := self.record()):
+            made_from = Path(record.source_dir)
+            if made_from != self.raw.resolve() and (address := hub.address_of(made_from)):
+                raise ExportError(f"The Hub has moved on since {self.label}. Export again, or give {address}")
 
     @contextmanager
     def held(self) -> Iterator[None]:

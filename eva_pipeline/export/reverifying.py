@@ -7,6 +7,7 @@ from pathlib import Path
 from eva_pipeline.base.durable import replace_file
 from eva_pipeline.base.errors import DatasetError, ExportError
 from eva_pipeline.base.workers import Workers
+from eva_pipeline.catalog.fetching import fetch_episodes
 from eva_pipeline.catalog.snapshot import read_raw
 from eva_pipeline.catalog.versions.log import VersionLog
 from eva_pipeline.export.pair import Pair
@@ -25,7 +26,9 @@ def verify_published(pair: Pair, required: ExportOptions, workers: Workers, *, d
     """Go through the checklist again, and save the new report with the pair."""
     pair.require()
     with pair.disk_errors(), pair.held():
-        dataset = _source_of(pair)
+        dataset, record = _source_of(pair), pair.record()
+        exported = {each.index for each in record.episodes} if record else set()
+        fetch_episodes((each for each in dataset.episodes if each.index in exported), workers.progress)
         report = verify_pair(pair.path, dataset, pair.format, workers, deep=deep, staged=False)
         report = _with_staleness(pair, report, dataset, required)
         if earlier := saved_report(pair):

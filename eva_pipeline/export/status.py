@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
+from pathlib import Path
 
 from eva_pipeline.base import wording
 from eva_pipeline.base.errors import ExportError
@@ -12,6 +13,7 @@ from eva_pipeline.export.ownership import why_not_ours
 from eva_pipeline.export.pair import Pair
 from eva_pipeline.export.record import RECORD, Record
 from eva_pipeline.export.verify.report import REPORT, Report
+from eva_pipeline.model import hub
 from eva_pipeline.model.depth import is_depth
 from eva_pipeline.model.edits import NO_EDITS
 from eva_pipeline.model.meanings.registry import known_columns, known_fields
@@ -80,7 +82,7 @@ def staleness(
     if gone := changes.without_files(dataset):
         reasons.append(f"the source lacks files of {wording.name_episodes(gone)}")
     if record.source_dir != str(dataset.root.resolve()):
-        reasons.append(f"it was made from {record.source_dir}")
+        reasons.append(f"it was made from {hub.address_of(Path(record.source_dir)) or record.source_dir}")
     reasons += outdated_meanings(record, dataset) + outdated_plugins(record, required)
     return reasons + unmet_requirements(record, report, required)
 

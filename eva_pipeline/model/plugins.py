@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from importlib import invalidate_caches
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any, Self, TypeVar
 
 from eva_pipeline.base.errors import EvaError, SettingsError
@@ -36,6 +36,14 @@ class Plugin:
     code: Code | None = None
     channel_names: Sequence[str] | None = None
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.function, FunctionType):
+            raise SettingsError(
+                f"{self.name} must be a function. Write one with def, and call the other in it."
+            )
+        if self.code and self.name in Code.__members__:
+            raise SettingsError(f"{self.name} is the name of a built-in check. Choose another.")
+
     def call(self, episode: object) -> object:
         try:
             with redirect_stdout(sys.stderr):  # What it prints must not spoil --json.
@@ -58,9 +66,7 @@ def check(severity: str = "warn") -> Callable[[Function], Function]:
         raise SettingsError('Write @check(severity="red"), or "warn" or "note".')
 
     def define(function: Function) -> Function:
-        if function.__name__ in Code.__members__:
-            raise SettingsError(f"{function.__name__} is the name of a built-in check. Choose another.")
-        _defined.append(Plugin(function.__name__, function, CODES[severity]))
+        _defined.append(Plugin(getattr(function, "__name__", "A check"), function, CODES[severity]))
         return function
 
     return define

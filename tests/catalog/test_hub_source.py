@@ -115,3 +115,16 @@ def test_a_pass_outranks_the_fail_in_a_row_that_cannot_be_edited(cups, raw):
     for dataset in (CUPS, raw):
         set_verdict(dataset, 3, "pass")
         assert sources(export(dataset).accepted) == [0, 2, 3, 4]
+
+
+def test_neither_a_deleted_cache_nor_a_new_commit_is_taken_for_damage(cups):
+    pinned = f"{CUPS}@{cups.resolve('main')}"
+    export(CUPS, tag="one")
+    shutil.rmtree(constants.HF_HUB_CACHE)
+    assert answer("status", CUPS)["datasets"][0]["exports"]["lerobot_v3"]["state"] == "current"
+    done("verify", CUPS)
+    cups.commit(cups.files() | {"notes.txt": b"new"})
+    [dataset] = answer("status", CUPS)["datasets"]
+    assert dataset["exports"]["lerobot_v3"]["reasons"] == [f"it was made from {pinned}"]
+    assert pinned in refusal("verify", CUPS, "--tag", "one")
+    done("verify", pinned, "--tag", "one")

@@ -234,6 +234,7 @@ def test_settings_or_a_plugin_that_came_with_a_dataset_run_nothing(cups, tmp_pat
         ("def broken(:", "lab.py:2: SyntaxError"),
         ("@check\ndef bare(e): pass", "lab.py:2: Write @check"),
         ("@check()\ndef spike(e): pass", "built-in"),
+        ("column('n')(len)", "lab.py:2: n must be a function"),
         (SHORT * 2, "too_short twice"),
     ],
 )
@@ -254,3 +255,18 @@ def test_a_notebook_sees_the_episodes_as_edited(raw):
     assert (episode.task, episode.subtasks) == ("叠杯子", [(0, 1, "reach"), (1, 4, "lift")])
     assert dataset.table["cup"].to_list() == ["blue", "3", None]
     assert write_report(raw, workers=1)["groups"] and open_dataset(raw).episodes[0].findings is not None
+
+
+def test_an_export_applies_a_check_that_has_changed_since_the_inspection(cups):
+    plug_in(SHORT)
+    done("inspect", cups)
+    plug_in(SHORT.replace("< 6", "< 9"))
+    assert sources(export(cups).accepted) == [2]
+    plug_in(SHORT.replace("< 6", "< 2"))
+    done("export", cups)
+    assert sources(cups.parent / "export/lerobot_v3/accepted") == [0, 1, 2]
+
+
+def test_a_mask_without_frames_is_a_pass(cups):
+    plug_in('@check("red")\ndef late(e):\n    return "late", e.column("frame_index") > 7')
+    assert list(findings(cups, "late")) == [2]

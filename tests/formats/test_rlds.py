@@ -101,3 +101,11 @@ def test_a_wrong_checksum_of_the_record_is_never_published(raw, monkeypatch):
     monkeypatch.setattr(tfrecord, "write_example", lambda path, own: (write(path, own), flip_byte(path, -1)))
     with pytest.raises(EvaError, match="true checksums"):
         export(raw, "rlds")
+
+
+def test_a_column_with_a_standard_name_is_neither_lost_nor_contradicted(tmp_path):
+    columns = {name: np.full(4, 0.5, np.float32) for name in ("discount", "a.b", "a_b")}
+    features = {name: {"dtype": "float32", "shape": [1]} for name in columns}
+    raw = make_dataset(tmp_path / "cups/raw", [{"columns": columns}], features=features, cameras=())
+    found = record(export(raw, "rlds").accepted, "cups-train.tfrecord-00000-of-00001")
+    assert [found[f"steps/{key}"][0] for key in ("discount", "a_b", "a_b_2")] == [0.5] * 3

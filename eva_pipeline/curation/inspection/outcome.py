@@ -1,6 +1,7 @@
 """A whole inspection, as the command and the Python function do it."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from eva_pipeline.base.documents import Row
 from eva_pipeline.base.workers import Workers
@@ -8,12 +9,14 @@ from eva_pipeline.catalog import scan_cache
 from eva_pipeline.catalog.keys import keys_with_previews
 from eva_pipeline.catalog.non_finite import unmeasured_finding
 from eva_pipeline.catalog.scanning import Scanner
+from eva_pipeline.catalog.snapshot import read_raw
+from eva_pipeline.curation.inspection.coverage import never_inspected
 from eva_pipeline.curation.inspection.dataset_facts import dataset_facts
 from eva_pipeline.curation.inspection.findings import Inspected
 from eva_pipeline.curation.inspection.flagging import apply_findings
 from eva_pipeline.curation.inspection.non_finite_checks import unmeasured
 from eva_pipeline.curation.inspection.rig import Timeline
-from eva_pipeline.curation.inspection.run import inspect_dataset, rig_timeline
+from eva_pipeline.curation.inspection.run import Inspector, inspect_dataset, inspect_some, rig_timeline
 from eva_pipeline.model.finding import Finding
 from eva_pipeline.model.source import Source
 from eva_pipeline.settings import Settings
@@ -61,3 +64,15 @@ def inspect_and_apply(
         rig_timeline(dataset, inspected),
         apply_findings(dataset, inspected, rules, workers) if apply else None,
     )
+
+
+def apply_changed_checks(raw: Path, settings: Settings, workers: Workers) -> None:
+    """An episode that counts as inspected must have been through the plugins' checks as they are now."""
+    rules = settings.inspection
+    if not (settings.pipeline.apply_inspection and rules.plugins.checks()):
+        return
+    dataset = read_raw(raw)
+    never = set(never_inspected(dataset, dataset.episodes))
+    known = zip(dataset.episodes, Inspector(dataset.info, rules).recall_all(dataset.episodes), strict=True)
+    if outdated := [episode for episode, own in known if episode not in never and own is None]:
+        apply_findings(dataset, inspect_some(dataset, outdated, rules, workers), rules, workers)

@@ -38,7 +38,7 @@ def run_checks(plugins: Plugins, episode: Episode) -> Inspected:
 
 
 def _results(plugin: Plugin, returned: object, length: int) -> Iterator[tuple[str, tuple[int, int] | None]]:
-    """Frames may be one number, several, or a mask."""
+    """Frames may be one number, several, or a mask. With none, the episode passes."""
     match returned:
         case None:
             return
@@ -50,7 +50,8 @@ def _results(plugin: Plugin, returned: object, length: int) -> Iterator[tuple[st
                 frames = np.flatnonzero(frames)
             if not all(isinstance(each, int | np.integer) and 0 <= each < length for each in frames):
                 raise plugin.wrong_result(f"returned frames that are not numbers from 0 to {length - 1}")
-            yield message, (int(frames.min()), int(frames.max())) if len(frames) else None
+            if len(frames):
+                yield message, (int(frames.min()), int(frames.max()))
         case _:
             raise plugin.wrong_result(
                 f"returned {returned!r:.40}, not None, a message, or a message and frames"

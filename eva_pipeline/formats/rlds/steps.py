@@ -55,15 +55,15 @@ def main_places(info: Info, options: ExportOptions) -> Places:
 
 
 def column_tensors(info: Info, places: Places) -> dict[str, tuple[str, Tensor]]:
-    """The key and the type of each column of numbers or of text."""
-    found, taken = {}, {*places.values(), *STANDARD, OBSERVATION.rstrip("/")}
+    """The key and the type of each column of numbers or of text. A key that is taken gets a number."""
+    found, taken = {}, [*places.values(), *STANDARD, OBSERVATION.rstrip("/")]
     for name, feature in info.features.items():
         dtype, shape = DTYPES.get(feature["dtype"].rstrip("0123456789")), feature.get("shape")
         inner, is_observed = re.subn(r"^observations?\.", "", name)
         key = (OBSERVATION if is_observed else "steps/") + re.sub(r"\W", "_", inner)
         is_fixed = isinstance(shape, list) and all(isinstance(size, int) and size > 0 for size in shape)
-        if dtype and shape and is_fixed and (name in places or key not in taken):
-            taken.add(key := places.get(name, key))
+        if dtype and shape and is_fixed:
+            taken.append(key := places.get(name) or roles.distinct([*dict.fromkeys(taken), key])[-1])
             is_scalar = dtype == "string" or (shape == [1] and name not in places)
             found[name] = key, Tensor(dtype, () if is_scalar else tuple(shape))
     return found
@@ -83,12 +83,12 @@ def standard_values(row: EpisodeRow, columns: dict[str, Column], tasks: dict[int
     steps = np.arange(row.length or 0)
     is_last = steps == steps[-1]
     reward = _scalars(columns, "next.reward", "reward")
-    done = _scalars(columns, "next.done")
+    done, discount = _scalars(columns, "next.done", "is_terminal"), _scalars(columns, "discount")
     texts = (tasks.get(index, "") for index in np.ravel(columns["task_index"]).tolist())
     values: list[Values] = [
         [text.encode() for text in texts],
         (is_last & (row.outcome == SUCCESS) if reward is None else reward).astype(np.float32),
-        np.ones(len(steps), np.float32),
+        (np.ones(len(steps)) if discount is None else discount).astype(np.float32),
         (steps == 0).astype(np.int64),
         is_last.astype(np.int64),
         (is_last & (done is None or bool(done[-1]))).astype(np.int64),

@@ -70,8 +70,8 @@ class Ssh:
         if REFUSED_LOGIN.search(said):
             return DeliveryError(
                 f"{self.address} refused the login. Nothing was sent. ssh says: {cause}\n"
-                "Check user and identity_file. Away from a terminal nothing is asked for, so put a key "
-                "with a passphrase in the agent: run ssh-add."
+                "Check user, identity_file and the key's passphrase. For runs without a terminal, the key "
+                "must be in the agent: run ssh-add."
             )
         return LinkLost(f"The connection to {self.address} failed: {(cause or otherwise).rstrip('.: ')}.")
 
