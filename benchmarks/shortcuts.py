@@ -5,11 +5,14 @@ import shutil
 import subprocess
 import sys
 import time
+from contextlib import suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
+import psutil
 from mcap.writer import CompressionType, Writer
 
 from benchmarks.measure import ENVIRONMENT, measure
@@ -18,6 +21,7 @@ from eva_pipeline.base.arrays import pack
 from eva_pipeline.catalog.snapshot import read_raw
 from eva_pipeline.formats import mcap, mcap_chunks
 from eva_pipeline.formats.lerobot_v21 import growing
+from tests.support.processes import running
 
 ROUNDS = 3
 # Each runs before the command, and takes one shortcut away.
@@ -77,14 +81,13 @@ def spare_files(source, folder):
 def least_address_space_gb(raw, first):
     for gigabytes in (0.8, 1, 1.5, 2, 3, 4, 6, 8):
         limit = (int(gigabytes * 1e9),) * 2
-        ended = subprocess.run(
-            export_command(raw, first),
-            env=ENVIRONMENT,
-            capture_output=True,
-            preexec_fn=lambda limit=limit: resource.setrlimit(resource.RLIMIT_AS, limit),
-        )
-        if ended.returncode == 0:
-            return gigabytes
+        limited = partial(resource.setrlimit, resource.RLIMIT_AS, limit)
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        # Short of address space, a library may also hang.
+        exporting = running(export_command(raw, first), env=ENVIRONMENT, preexec_fn=limited, **quiet)
+        with exporting as process, suppress(psutil.TimeoutExpired):
+            if process.wait(10) == 0:
+                return gigabytes
     return None
 
 

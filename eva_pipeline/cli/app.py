@@ -71,7 +71,7 @@ def _options(
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
-    if context.invoked_subcommand in ("export", "import"):
+    if context.invoked_subcommand in ("check", "import", "inspect", "report", "export", "verify"):
         memory.require_address_space()
 
 

@@ -136,7 +136,8 @@ def test_each_fault_gets_its_own_code_and_nothing_is_written(raw, tmp_path, name
 
 @pytest.mark.parametrize("name", FORMATS)
 def test_our_exports_pass_without_a_warning_until_a_byte_flips(tmp_path, name):
-    done = export(make_dataset(tmp_path / "raw", [{}, {"video_keys": [CAMERAS[1]]}]), name, strict=False)
+    fewer = {} if name == "rlds" else {"video_keys": [CAMERAS[1]]}
+    done = export(make_dataset(tmp_path / "raw", [{}, fewer]), name, strict=False)
     assert codes(done.accepted) == codes(done.rejected) == set()
     flip_byte(done.accepted / "meta/quality_split.json")
     assert codes(done.accepted) == {"CHECKSUM_MISMATCH"}

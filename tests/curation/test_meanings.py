@@ -274,10 +274,16 @@ def test_a_declared_kind_is_carried(tmp_path):
 def test_verification_finds_each_kind_left_as_it_was(tmp_path, monkeypatch, meaning):
     columns = last_frame_flags(120) | {"subtask_index": np.zeros(120, np.int64)}
     fields = SARM | {"sub_tasks": [{"start": 40, "end": 60}], "grasp_frame": 50}
+    flags, kind = dict(FLAG_FEATURES), type(meaning).__name__
+    if kind == "SubtaskIndex":  # With subtasks in both other forms, an export replaces this column.
+        del fields["sub_tasks"]
+    if kind == "KnownOutcome":
+        columns["has_outcome"], fields["outcome"] = np.zeros(120, bool), "success"
+        flags["has_outcome"] = {"dtype": "bool", "shape": [1], "names": None}
     sources = []
     for name in ("monday", "tuesday"):
         raw = spoken(tmp_path / name, events={11: [turn("stop", "interjection")]}, columns=columns, **fields)
-        features = read_json(raw / "meta/info.json")["features"] | FLAG_FEATURES
+        features = read_json(raw / "meta/info.json")["features"] | flags
         edit_json(raw / "meta/info.json", features=features, field_kinds={"grasp_frame": "frame"})
         edit_episodes(with_subtasks(raw, [name]), 0, trim="2:")
         sources.append(raw)

@@ -43,7 +43,7 @@ def test_an_export_comes_back_with_the_same_values_rows_and_frames(tmp_path, nam
     episodes = [
         {"length": 123, "task": "叠杯子", "extra": {"a": 1}},
         {"length": 9, "qc_verdict": "pass"},
-        {"video_keys": [CAMERAS[0]]},
+        {} if name == "rlds" else {"video_keys": [CAMERAS[0]]},
     ]
     if name == "foxglove":  # It keeps every pixel only of a video that viewers can play.
         episodes = [episode | {"video": {"bf": "0"}} for episode in episodes]

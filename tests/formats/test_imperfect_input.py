@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from eva_pipeline import open_export
+from eva_pipeline import EvaError, open_export
 from eva_pipeline.formats.registry import FORMATS
 from eva_pipeline.model import locks as lock
 from tests.support.datasets import (
@@ -96,12 +96,13 @@ def test_mixed_codecs_sound_and_an_episode_with_fewer_cameras(tmp_path, name):
         {"audio": True},
     ]
     episodes = [{"length": 12, "video": video} for video in videos]
-    reader = read(
-        make_dataset(
-            tmp_path / "raw", [*episodes[:2], {"length": 12, "video_keys": [CAMERAS[1]]}, *episodes[2:]]
-        ),
-        name,
-    )
+    episodes.insert(2, {"length": 12, "video_keys": [CAMERAS[1]]})
+    raw = make_dataset(tmp_path / "raw", episodes)
+    if name == "rlds":
+        with pytest.raises(EvaError, match=r"episode 2: .*every episode has every camera"):
+            read(raw, name)
+        return
+    reader = read(raw, name)
     assert [label(reader.frame(episode, CAMERAS[1], 7)) for episode in range(6)] == [
         (n, 1, 7) for n in range(6)
     ]

@@ -69,7 +69,7 @@ def test_a_format_outside_all_is_exported_only_once_it_is_asked_for(raw, deploym
 def test_every_option_of_an_export_is_a_run_option():
     assert (
         {each.name for each in fields(ExportRequest)}
-        == {*SWITCHES, "compression", "state", "action", "skip_episodes"}
+        == {*SWITCHES, "compression", "state", "action", "skip_episodes", "columns"}
         <= Options.model_fields.keys()
     )
 

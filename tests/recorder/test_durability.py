@@ -28,7 +28,7 @@ def shown_frames(raw, episode):
 
 
 def save_left_takes(raw):
-    queue = SaveQueue()
+    queue = SaveQueue(lambda *_: None)
     for header in raw.parent.glob("takes/*/take.json"):
         queue.add(QueuedTake(header.parent, raw))
     queue.drain()

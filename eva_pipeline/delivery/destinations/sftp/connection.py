@@ -76,7 +76,7 @@ class _Link:
                 start_new_session=not may_ask,
             )
         self._stack.enter_context(process)
-        self._stack.callback(process.terminate)
+        self._stack.callback(process.kill)  # If this process ignores SIGTERM, so does ssh.
         self._first = self._first or process
         return Pipe(near, self)
 

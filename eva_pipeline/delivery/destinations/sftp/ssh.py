@@ -35,6 +35,8 @@ class Ssh:
     """As `user@host:port`, with an alias resolved."""
     can_share: bool
     """Whether the user's configuration names a socket for a shared connection."""
+    ciphers: list[str]
+    """Those that it allows, GCM first, which processors have instructions for."""
 
     @classmethod
     def of(cls, settings: Sftp) -> Self:
@@ -44,14 +46,16 @@ class Ssh:
         if ended.returncode:
             raise SettingsError(f"ssh cannot tell how to reach {settings.host}: {_one_line(ended.stderr)}")
         config = dict(line.partition(" ")[::2] for line in ended.stdout.splitlines())
-        return cls(settings, "{user}@{hostname}:{port}".format_map(config), "controlpath" in config)
+        ciphers = sorted(config["ciphers"].split(","), key=lambda cipher: "gcm" not in cipher)
+        return cls(settings, "{user}@{hostname}:{port}".format_map(config), "controlpath" in config, ciphers)
 
     def has_shared_connection(self) -> bool:
         return self.can_share and _ask(self.settings, "-O", "check").returncode == 0
 
     def sftp_command(self, *options: str) -> list[str]:
         patience = math.ceil(self.settings.timeout_sec)
-        own = ("LogLevel=ERROR", f"ConnectTimeout={patience}", f"ServerAliveInterval={patience}")
+        own = ["LogLevel=ERROR", f"Ciphers={','.join(self.ciphers)}"]
+        own += [f"ConnectTimeout={patience}", f"ServerAliveInterval={patience}"]
         flags = [f"-o{option}" for option in (*FIXED_OPTIONS, *own, *options)]
         return [*_command(self.settings, *flags, "-s"), "sftp"]
 
