@@ -14,7 +14,7 @@ from eva_pipeline.curation.inspection.recalling import remember_rules
 from eva_pipeline.curation.inspection.run import inspect_dataset
 from eva_pipeline.export.pair import Pair
 from eva_pipeline.settings.inspection import Inspection
-from tests.support.datasets import edit_row, export, flip_byte, label, make_dataset
+from tests.support.datasets import edit_row, export, flip_byte, label, make_dataset, video_of
 
 
 def last_frames(page):
@@ -87,3 +87,12 @@ def test_a_long_subset_lists_every_episode_but_draws_only_the_first(raw, monkeyp
     monkeypatch.setattr("eva_pipeline.export.qa_report.MAX_THUMBNAILS", 2)
     page = export(raw).pair.qa_report.read_text("utf-8")
     assert (page.count("<figure>"), page.count("<img"), page.count("Only the first 2 ")) == (5, 4, 1)
+
+
+def test_an_episode_that_was_left_out_counts_against_the_yield_and_no_flag_is_invented(tmp_path, browser):
+    raw = make_dataset(tmp_path / "raw", [{}, {}, {"qc_verdict": "fail"}, {}])
+    video_of(raw, 3).unlink()
+    browser.get(export(raw, skip_broken=True).pair.qa_report.as_uri())
+    assert "1 left out" in browser.text and "50%" in browser.text and "overriding" not in browser.text
+    browser.resize(390)
+    assert max(browser.each(".checklist td", "element.getBoundingClientRect().right")) <= 390

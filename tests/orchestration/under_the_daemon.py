@@ -10,6 +10,7 @@ import pytest
 
 from eva_pipeline import verify_export
 from eva_pipeline.base import loopback
+from eva_pipeline.formats.registry import FORMATS
 from eva_pipeline.model.row import Decision
 from eva_pipeline.orchestration import names
 from eva_pipeline.orchestration.runs import Runs
@@ -54,12 +55,9 @@ class Lab:
         assert answer["done"]["__typename"] == "ScheduleStateResult"
 
     def backfill(self, assets, datasets):
-        """As the job's page asks for it."""
+        """As the lineage page asks for it."""
         selection = ", ".join(f"{{path: {json.dumps(list(key.path))}}}" for key in assets)
-        asked = (
-            f'selector: {{partitionSetName: "export_partition_set", repositorySelector: {{{REPOSITORY}}}}}, '
-            f"partitionNames: {json.dumps(datasets)}, assetSelection: [{selection}]"
-        )
+        asked = f"partitionNames: {json.dumps(datasets)}, assetSelection: [{selection}]"
         answer = self.graphql(
             f"mutation {{ launchPartitionBackfill(backfillParams: {{{asked}}}) {{ __typename }} }}"
         )
@@ -109,10 +107,15 @@ def test_a_backfill_its_checks_and_its_report_from_dagsters_pages(lab, browser):
     video_of(lab.dataset("torn"), 1).unlink()
     lab.await_partitions("cups", "bowls", "torn")
     lab.backfill(names.selection(export=["lerobot_v3"], upload=["lerobot_v3"]), ["torn", "cups", "bowls"])
-    eventually(lambda: len(lab.server.names()) == 2 and len(lab.runs("torn")) == 2, 300)
+    eventually(
+        lambda: (
+            {"cups_lerobot_v3", "bowls_lerobot_v3"} <= set(lab.server.names()) and len(lab.runs("torn")) == 2
+        ),
+        300,
+    )
     lab.await_rest()
     assert [each.dagster_run.is_success for each in lab.runs("torn")] == [False, True]
-    assert [run["can_skip_broken"] for run in lab.console.recent("torn")] == [True]
+    assert [run["broken_episodes"] for run in lab.console.recent("torn")] == [[1]]
     assert set(check_statuses(lab.instance, VERIFIED, "torn").values()) == {"SKIPPED"}
     assert set(check_statuses(lab.instance, VERIFIED, "cups").values()) == {"SUCCEEDED"}
 
@@ -131,9 +134,20 @@ def test_a_backfill_its_checks_and_its_report_from_dagsters_pages(lab, browser):
     assert browser.text.startswith("This export is stale")
 
 
+def test_materializing_everything_for_sound_datasets_is_a_backfill_that_succeeds(lab):
+    lab.dataset("pots")
+    lab.await_partitions("pots")
+    lab.backfill(names.selection(export=list(FORMATS), upload=list(FORMATS)), ["pots"])
+    [latest] = lab.instance.get_backfills(limit=1)
+    ended = eventually(
+        lambda: (now := lab.instance.get_backfill(latest.backfill_id)).backfill_end_timestamp and now, 200
+    )
+    assert ended.status.value == "COMPLETED_SUCCESS"
+
+
 def test_two_runs_on_one_dataset_take_turns(lab):
     video_of(lab.dataset("jars"), 1).unlink()
-    started = [lab.console.export("jars", name, skip_broken=True) for name in ("lerobot_v3", "mcap")]
+    started = [lab.console.export("jars", name, skip_episodes=[1]) for name in ("lerobot_v3", "mcap")]
     assert [run["id"] for run in lab.console.recent("jars")] == started[::-1]
     lab.await_rest()
     first, second = sorted(lab.runs("jars"), key=lambda each: each.start_time)
@@ -148,7 +162,7 @@ def test_broken_settings_fail_runs_with_their_cause_until_they_are_mended(lab):
     lab.await_rest()
     [run] = lab.console.recent("lids")
     assert run["state"] == "failed" and run["error"].startswith(f"{lab.config} is not valid TOML")
-    assert run["uploads"] == [{"format": "lerobot_v3", "to": "sftp"}] and not run["can_skip_broken"]
+    assert run["uploads"] == [{"format": "lerobot_v3", "to": "sftp"}] and not run["broken_episodes"]
     lab.configure("quiet_sec = 0\nauto_upload = true")
     eventually(lambda: "lids_lerobot_v3" in lab.server.names())
 
