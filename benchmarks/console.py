@@ -35,6 +35,12 @@ new MutationObserver((_, observer) => {
   requestAnimationFrame(() => setTimeout(() => (window.shownMs = performance.now())));
 }).observe(document, { childList: true, subtree: true });
 """
+# The time from a key to the next picture drawn.
+PRESS = """
+const [key, done] = arguments, started = performance.now();
+document.body.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
+requestAnimationFrame(() => setTimeout(() => done(performance.now() - started)));
+"""
 
 
 def inspected_v21(folder):
@@ -65,6 +71,14 @@ def saving_cost(server, url, changes):
     return f"{median(seconds):.3f} s | {(sum(server.cpu_times()[:2]) - before) / len(changes):.3f} s"
 
 
+def key_ms(browser):
+    time.sleep(0.5)
+    opened = browser.each("h2")
+    spent = browser.execute_async_script(PRESS, "p")
+    assert browser.each("h2") != opened
+    return spent
+
+
 def measure(raw, browser):
     """Each opening is the first that a new console sees."""
     starts, openings = [], []
@@ -76,6 +90,8 @@ def measure(raw, browser):
             starts.append(time.perf_counter() - started)
             browser.get(loopback.url(port))
             openings.append(eventually(lambda: browser.execute_script("return window.shownMs")) / 1000)
+            if turn == OPENINGS - 1:
+                keys = [key_ms(browser) for _ in range(VERDICTS)]
             browser.get("about:blank")
             if turn == OPENINGS - 1:
                 url = f"{loopback.url(port)}/api/datasets/{raw.parent.name}"
@@ -94,7 +110,8 @@ def measure(raw, browser):
                     server, url, [{"index": n, "task": str(time.time())} for n in range(EDITS)]
                 )
     print(
-        f"| {raw.parent.name} | {median(starts):.1f} s | {median(openings):.2f} s | {verdicts} | {edits} |",
+        f"| {raw.parent.name} | {median(starts):.1f} s | {median(openings):.2f} s",
+        f"| {median(keys):.0f} ms, at most {max(keys):.0f} | {verdicts} | {edits} |",
         flush=True,
     )
 
@@ -104,7 +121,7 @@ def main(folder):
         if not (own := folder / make.__name__).exists():
             make(own)
             decide(own / "raw", [Change(n, Decision.PASS) for n in range(REVIEWED)], "benchmark")
-    print("| Dataset | Command starts | Queue shown | Verdict | Its CPU | Edit | Its CPU |")
+    print("| Dataset | Command starts | Queue shown | A key | Verdict | Its CPU | Edit | Its CPU |")
     with open_browser() as browser:
         browser.execute_cdp_cmd("Page.addScriptToEvaluateOnNewDocument", {"source": STOPWATCH})
         for make in (inspected_v21, uninspected_v3):

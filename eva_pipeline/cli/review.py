@@ -33,13 +33,13 @@ def review(
     datasets = Datasets(settings, only=root)
     reviewing = datasets.open(*datasets.names())
     source = reviewing.dataset.current()
+    reviewing.prepare()
     listener = loopback.listen(port, "another --port") if port else _any(settings.pipeline.console_port)
     url = loopback.url(listener.getsockname()[1])
     with suppress(KeyboardInterrupt), web.serving(review_app(datasets, reviewer), listener):
         terminal.say(f"Reviewing {source.name}, {wording.count(len(source.episodes), 'episode')}, at {url}")
         terminal.say("Ctrl-C stops it.")
         web.open_in_browser(url)
-        reviewing.prepare()  # While the browser starts.
         threading.Event().wait()
 
 

@@ -77,7 +77,7 @@ function Selection({ collect }) {
   const datasets = [...new Set(choices.map(({ dataset }) => dataset))];
   const own = Map.groupBy(choices.filter(({ dataset }) => dataset === selection.dataset), ({ task }) => task);
   const prompt = ([task, [{ accepted, target }]]) =>
-    [task, accepted === undefined ? task : `${task}  [${accepted} of ${target ?? "any"}]`];
+    [task, accepted === undefined ? task : `${task}  [${progress(accepted, target)}]`];
   const disabled = Boolean(recording || collect.command);
   return html`
     <label>
@@ -105,7 +105,7 @@ function Prompt({ status: { selection, targets } }) {
   const own = targets.find(({ dataset, task }) => dataset === selection?.dataset && task === selection.task);
   return selection && html`
     <p id="prompt" class="text">
-      ${selection.task}${own && html`<span class="dim">${"  "}${own.accepted} of ${own.target ?? "any"}</span>`}
+      ${selection.task}${own && html`<span class="dim">${"  "}${progress(own.accepted, own.target)}</span>`}
     </p>`;
 }
 
@@ -179,3 +179,5 @@ function Take({ take }) {
       ${take.error && html`<div class="red indented">${take.error}</div>`}
     </li>`;
 }
+
+const progress = (accepted, target) => (target ? `${accepted} of ${target}` : `${accepted} accepted`);

@@ -51,6 +51,6 @@ function Camera({ name, url, needsCopying, isEnlarged, onClick }) {
         <video src=${url} muted playsinline preload="auto" onLoadedData=${resume} onError=${explain} />
         ${sign && html`<span class=${classes("sign", sign.tone)} role="status">${sign.text}</span>`}
       </button>
-      <figcaption>${name.replace("observation.images.", "")}</figcaption>
+      <figcaption class="clipped">${name.replace("observation.images.", "")}</figcaption>
     </figure>`;
 }

@@ -88,7 +88,6 @@ export function Labelling({ review, episode, recording }) {
   const properties = Object.entries(remarks?.properties ?? {}).map((property) => property.join(" = "));
   return html`
     <div id="labelling" class="panel stack">
-      ${review.hasCameras && html`<${Boundaries} review=${review} episode=${episode} recording=${recording} />`}
       <div class="bar">
         ${texts.map(known)}
         ${naming === undefined ? button(nameSubtask, "New subtask", "B") : html`<${Naming} review=${review} />`}
@@ -98,6 +97,7 @@ export function Labelling({ review, episode, recording }) {
           ? button(confirm, `Confirm, ${episode.decided.subtask_confidence ?? "not"} sure`, "Y", { id: "confirm", class: "primary" })
           : hasSubtasks && button(labelTheRest, "Label the rest like these", "A")}
       </div>
+      ${review.hasCameras && html`<${Boundaries} review=${review} episode=${episode} recording=${recording} />`}
       <div class="bar">
         <label>
           <${Menu} id="outcome" aria-label="Outcome" options=${outcomes} value=${episode.decided.outcome}
