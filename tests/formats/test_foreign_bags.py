@@ -193,7 +193,7 @@ def test_stamps_that_are_of_no_shared_clock_give_way_to_the_bags_time(
 def test_no_action_is_invented_and_the_map_lists_what_there_is(tmp_path, target):
     messages = [message for message in take() if message[0] != LEADER]
     said = refusal("import", write_mcap(tmp_path / "take.mcap", messages), target, "--task", "fold")
-    for line in ('fps = ""', f'"observation.state" = "{FOLLOWER}"', '"action" = ""', "# Not used: /status"):
+    for line in ('fps = ""', f'"observation.state" = "{FOLLOWER}"', 'action = ""', "# Not used: /status"):
         assert f"\n{line}" in said
     assert f"# {TOP} came at about" in said
     found = check_dataset(tmp_path / "take.mcap", Workers(1))
