@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test firefox integration lint interop bench bench-policy constraints
+.PHONY: demo test quick firefox integration lint interop bench bench-policy constraints
 
 demo: $(READY)
 	$(BIN)/eva-pipeline demo
@@ -12,6 +12,12 @@ TEST_PROCESSES ?= 3
 
 test: $(READY)
 	$(BIN)/pytest --numprocesses $(TEST_PROCESSES) --dist worksteal
+
+# The rules, without a browser or Dagster.
+quick: $(READY)
+	$(BIN)/pytest --numprocesses 2 tests/model tests/media tests/test_*.py tests/catalog/test_one_rule_set.py \
+		$(patsubst %,tests/curation/test_%.py,split edits meanings spreadsheet rig false_alarms) \
+		$(patsubst %,tests/formats/test_%.py,lerobot embedded modality) tests/recorder/test_alignment.py
 
 # Firefox needs geckodriver, and FFmpeg's libraries to play H.264.
 firefox: $(READY)

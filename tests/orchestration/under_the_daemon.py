@@ -145,6 +145,14 @@ def test_materializing_everything_for_sound_datasets_is_a_backfill_that_succeeds
     assert ended.status.value == "COMPLETED_SUCCESS"
 
 
+def test_a_preview_of_the_schedules_tick_launches_its_export(lab, browser):
+    raw = lab.dataset("mugs")
+    browser.get(f"{lab.url}/locations/{names.LOCATION}/schedules/look_everything_over")
+    for words in ("Preview tick result", "Continue", "Launch all"):
+        browser.click(f"//button[contains(., '{words}')]")
+    eventually((raw.parent / "export/lerobot_v3/accepted").exists)
+
+
 def test_two_runs_on_one_dataset_take_turns(lab):
     video_of(lab.dataset("jars"), 1).unlink()
     started = [lab.console.export("jars", name, skip_episodes=[1]) for name in ("lerobot_v3", "mcap")]
