@@ -15,6 +15,7 @@ PARTITIONS = "datasets"
 DATASETS = dg.DynamicPartitionsDefinition(name=PARTITIONS)
 
 PARTITION_TAG = "dagster/partition"
+SCHEDULE_TAG = "dagster/schedule_name"
 BACKFILL_TAG = "dagster/backfill"
 AUTOMATIC_TAG = "eva/automatic"
 HEALING_TAG = "eva/healing"

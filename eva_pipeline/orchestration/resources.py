@@ -22,6 +22,7 @@ from eva_pipeline.export.verify.report import Report
 from eva_pipeline.model import layout
 from eva_pipeline.model.locks import run_lock
 from eva_pipeline.model.options import ExportOptions
+from eva_pipeline.orchestration.names import SCHEDULE_TAG
 from eva_pipeline.orchestration.options import Options
 from eva_pipeline.orchestration.remedies import for_dagster
 from eva_pipeline.settings import Settings, load_settings
@@ -48,6 +49,7 @@ class DatasetRun:
     raw: Path
     options: Options
     workers: Workers
+    is_nightly: bool
     _began_at: datetime = field(default_factory=lambda: datetime.now(UTC))
     _exporters: dict[ExportOptions, Exporter] = field(default_factory=dict)
     _reports: dict[Pair, Report] = field(default_factory=dict)
@@ -56,10 +58,11 @@ class DatasetRun:
         return self._exporters.setdefault(options, Exporter(self.raw, self.workers, options))
 
     def verification(self, pair: Pair) -> Report:
-        """A new one, unless the pair was verified during this run."""
+        """A new one, unless the pair was verified during this run. At night, every file is read."""
         if pair not in self._reports:
             saved, deep = saved_report(pair), self.options.over(None, self.settings).deep
-            if saved and saved.verified_at >= self._began_at and saved.deep >= deep:
+            is_enough = saved and saved.deep >= deep and not (self.is_nightly and saved.trusted)
+            if saved and is_enough and saved.verified_at >= self._began_at:
                 self._reports[pair] = restate(pair, self.settings.export_options, self.workers, redraw=True)
             else:
                 self._reports[pair] = verify_published(
@@ -111,7 +114,7 @@ class Datasets(dg.ConfigurableResource["Datasets"]):
             context.log.info(f"Waiting for another run on {layout.dataset_name(raw)}.")
         scheduler = self.cluster.scheduler or settings.pipeline.scheduler
         with lock.held(), Workers(self.cluster.workers or None, scheduler=scheduler) as workers:
-            yield DatasetRun(settings, raw, self.options, workers)
+            yield DatasetRun(settings, raw, self.options, workers, SCHEDULE_TAG in context.run.tags)
 
 
 @contextmanager

@@ -9,6 +9,7 @@ import pytest
 
 from eva_pipeline import EvaError, list_versions, verify_export
 from eva_pipeline.export.pair import Pair
+from eva_pipeline.export.reverifying import saved_report
 from eva_pipeline.model.locks import run_lock
 from eva_pipeline.model.options import Compression, ExportOptions
 from eva_pipeline.model.row import Decision
@@ -249,3 +250,13 @@ def test_the_sensor_follows_the_verdicts_and_new_episodes_of_a_v3_dataset(deploy
         [request] = deployment.tick().run_requests
         assert deployment.serve(request).success and sources(accepted) == expected
     assert not deployment.tick().run_requests
+
+
+def test_the_sensor_trusts_untouched_files_and_the_night_reads_them_even_after_its_own_export(
+    raw, deployment
+):
+    pair = export(raw).pair
+    review(raw, 0, Decision.PASS)
+    assert deployment.serve(*deployment.tick().run_requests).success and saved_report(pair).trusted
+    review(raw, 4, Decision.PASS)
+    assert deployment.serve(*deployment.night()).success and not saved_report(pair).trusted
