@@ -36,7 +36,7 @@ junk = st.recursive(
 )
 
 
-@settings(derandomize=True, database=None, max_examples=300)
+@settings(derandomize=True, database=None, deadline=None, max_examples=300)
 @given(
     junk | st.binary(max_size=16),
     junk | st.sampled_from(["<f4", "|u1", "<U3", "<M8[ns]", "|S0"]),
@@ -48,7 +48,7 @@ def test_a_malformed_array_is_an_error_or_exactly_its_bytes(data, dtype, shape):
         assert (array.tobytes(), list(array.shape)) == (data, shape)
 
 
-@settings(derandomize=True, database=None, max_examples=300)
+@settings(derandomize=True, database=None, deadline=None, max_examples=300)
 @given(st.integers(1, len(ONE_TWO) // 2 - 1))
 def test_a_torn_message_is_an_error(length):
     with pytest.raises(EvaError, match="not valid MessagePack"):

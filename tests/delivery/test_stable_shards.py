@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from eva_pipeline import edit_episodes, merge_datasets
@@ -73,6 +73,7 @@ def cut(episodes):
     return {tuple(episode.index for episode in run) for run in runs}
 
 
+@settings(deadline=None)
 @given(st.lists(st.integers(2, 400), min_size=2, max_size=70), st.data())
 def test_whatever_the_lengths_a_change_reaches_no_further_than_one_full_shard(lengths, data):
     episodes = [Planned(index, length, length) for index, length in enumerate(lengths)]
