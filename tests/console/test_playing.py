@@ -33,6 +33,18 @@ let [isSetBack, inStep] = [false, 0];
 }})();
 """
 
+# Goes a frame on, another, and one back, each before the picture has come.
+WAVERS = """
+const [from, done] = arguments;
+import("/static/review/player.js").then((player) => {
+  for (const frame of [from + 1, from + 2, from + 1]) {
+    player.jump(frame);
+    for (const until = performance.now() + 0.5; performance.now() < until; );
+  }
+  done();
+});
+"""
+
 
 def test_any_codec_and_inline_pictures_step_frame_by_frame_together(tmp_path, browser, console):
     columns = {"still": [png(picture(0, 2, frame)) for frame in range(40)]}
@@ -56,6 +68,9 @@ def test_any_codec_and_inline_pictures_step_frame_by_frame_together(tmp_path, br
     eventually(lambda: browser.execute_script(SHOWN) == [17] * 3)
     browser.press(Keys.RIGHT, Keys.RIGHT, Keys.LEFT)
     eventually(lambda: browser.execute_script(SHOWN) == [18] * 3)
+    for frame in range(18, 28):
+        browser.execute_async_script(WAVERS, frame)
+        eventually(lambda frame=frame: browser.execute_script(SHOWN) == [frame + 1] * 3)
 
 
 def test_an_episode_of_a_v3_shard_plays_and_is_reviewed_without_the_shard(tmp_path, browser, console):

@@ -42,7 +42,7 @@ export function attach(elements, recording) {
 
 /** For a video that has been loaded late, or again. */
 export function catchUp(video) {
-  if (Math.abs(video.currentTime - time) > 1 / fps) video.currentTime = time;
+  if (isSeeking(video) || Math.abs(video.currentTime - time) > 1 / fps) seekVideo(video, time);
 }
 
 export function keep(range) {
@@ -77,9 +77,17 @@ function seek(target) {
   setTime((Math.max(0, Math.min(frames - 1, target)) + 0.5) / fps);
   for (const video of videos) {
     video.pause();
-    video.currentTime = time;
+    seekVideo(video, time);
   }
 }
+
+/** One seek at a time: Chromium hangs for good if a seek is overtaken by another, and then asked for again. */
+function seekVideo(video, seconds) {
+  video.onseeked = video.seeking ? () => seekVideo(video, seconds) : null;
+  if (!video.seeking) video.currentTime = seconds;
+}
+
+const isSeeking = (video) => video.seeking || Boolean(video.onseeked);
 
 function setTime(seconds) {
   time = seconds;
@@ -89,7 +97,7 @@ function setTime(seconds) {
 function advance(elapsedSec) {
   const { speed } = state.playback;
   const live = videos.filter((video) => !video.error && !video.ended && !(video.duration <= time + 0.001));
-  if (live.some((video) => video.readyState < video.HAVE_CURRENT_DATA || video.seeking)) {
+  if (live.some((video) => video.readyState < video.HAVE_CURRENT_DATA || isSeeking(video))) {
     for (const video of live) video.pause();
     return;
   }
