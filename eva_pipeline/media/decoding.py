@@ -7,7 +7,7 @@ from functools import partial
 from itertools import chain
 from operator import attrgetter
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import av
 import numpy as np
@@ -28,6 +28,8 @@ CONTAINERS = {"format_whitelist": "mov,matroska,avi"}
 NO_PROBE = {"codec_whitelist": "none", "fflags": "noparse+nofillin"}
 # Without `explode`, a decoder paints over damage and says nothing.
 STRICT_DECODING = {"err_detect": "crccheck+explode", "max_pixels": str(2 * MAX_PIXELS)}
+# From version 17, PyAV converts each picture in a thread for every core. Our workers fill those already.
+ONE_THREAD: dict[str, Any] = {"threads": 1} if int(av.__version__.split(".")[0]) >= 17 else {}
 
 
 @contextmanager
@@ -117,7 +119,7 @@ def decode(stream: av.VideoStream, packets: Iterable[Packet]) -> Iterator[av.Vid
 def to_array(frame: av.VideoFrame, reformatter: VideoReformatter) -> Array:
     if frame.format.name.startswith("gray") and frame.format.bits_per_pixel > 8:
         return frame.to_ndarray()[..., np.newaxis]
-    return _upright(reformatter.reformat(frame, format="rgb24").to_ndarray(), frame)
+    return _upright(reformatter.reformat(frame, format="rgb24", **ONE_THREAD).to_ndarray(), frame)
 
 
 def to_small_grey(width: int, frame: av.VideoFrame, reformatter: VideoReformatter) -> Array:

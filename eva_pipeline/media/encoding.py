@@ -13,7 +13,7 @@ from eva_pipeline.base.arrays import Array
 from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.media import depth
-from eva_pipeline.media.decoding import open_video
+from eva_pipeline.media.decoding import ONE_THREAD, open_video
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Encoding:
                 frame = av.VideoFrame.from_ndarray(
                     picture[..., 0] if is_depth else picture, self.pix_fmt if is_depth else order
                 )
-                frame = reformatter.reformat(frame, format=self.pix_fmt)
+                frame = reformatter.reformat(frame, format=self.pix_fmt, **ONE_THREAD)
                 frame.pts = index
                 container.mux(stream.encode(frame))
             if stream is not None:
