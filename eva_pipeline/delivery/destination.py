@@ -28,7 +28,7 @@ class Remote(Protocol):
     def leftovers(self, delivery: Delivery) -> str | None:
         """Where an upload that was not published still has files, if it has."""
 
-    def clear_up(self, delivery: Delivery) -> str:
+    def clean_up(self, delivery: Delivery) -> str:
         """Remove all that an upload left but a published delivery. For one without, say how things stand."""
 
 
@@ -40,5 +40,5 @@ class Destination(Protocol):
 
     def connect(self) -> AbstractContextManager[Remote]: ...
 
-    def unsettled(self, delivery: Delivery) -> str:
+    def state_after_failure(self, delivery: Delivery) -> str:
         """How things stand after an upload that failed, if the server cannot be asked."""

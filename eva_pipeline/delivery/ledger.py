@@ -107,30 +107,39 @@ class Ledger:
         self._raw, self._source = raw, raw.resolve()
         self.folder = export_root(raw) / "deliveries"
 
+    def uploads(self) -> list[Delivery]:
+        """Finished or not, the oldest first."""
+        found = []
+        for path in sorted(self.folder.glob("[!.]*.json")):
+            try:
+                found.append(Delivery.read(path))
+            except ExportError as error:
+                log.warning("A delivery's record is passed over: %s", error)
+        return [delivery for delivery in found if not self._is_of_another_dataset(delivery)]
+
     def delivered(self) -> list[Delivery]:
-        """The oldest first."""
-        return [delivery for delivery in self._all() if delivery.delivered_at]
+        return [delivery for delivery in self.uploads() if delivery.delivered_at]
 
     def unfinished(self) -> list[Delivery]:
-        return [delivery for delivery in self._all() if not delivery.delivered_at]
+        return [delivery for delivery in self.uploads() if not delivery.delivered_at]
 
     def current(self, place: Place, accepted: SubsetRecord) -> Delivery | None:
         """The last upload to that place, if it went to its end and was of these very files.
 
         An older one does not count: whoever takes the latest would get episodes that have since failed.
         """
-        there = [each for each in self._all() if each.place == place and each.target]
+        there = [each for each in self.uploads() if each.place == place and each.target]
         if not there or there[-1].delivered_at is None or there[-1].was_interrupted:
             return None
         return there[-1] if there[-1].has_files_of(accepted) else None
 
     def has_published(self, manifest_sha256: str) -> bool:
         """Whether a delivery with that manifest is this dataset's. Its versions outlast these records."""
-        is_recorded = any(each.manifest_sha256 == manifest_sha256 for each in self._all())
+        is_recorded = any(each.manifest_sha256 == manifest_sha256 for each in self.uploads())
         return is_recorded or VersionLog(self._raw).has(manifest_sha256) is not None
 
     def has_version(self, version: str) -> bool:
-        recorded = (each.version for each in self._all())
+        recorded = (each.version for each in self.uploads())
         return version in (*recorded, *(line["version"] for line in VersionLog(self._raw).lines))
 
     def require_own_latest(self, pointer: str, folder: str, manifest: bytes | None) -> None:
@@ -185,15 +194,6 @@ class Ledger:
     def forget(self, delivery: Delivery) -> None:
         self._inventory_path(delivery).unlink(missing_ok=True)
         self._path(delivery).unlink(missing_ok=True)
-
-    def _all(self) -> list[Delivery]:
-        found = []
-        for path in sorted(self.folder.glob("[!.]*.json")):
-            try:
-                found.append(Delivery.read(path))
-            except ExportError as error:
-                log.warning("A delivery's record is passed over: %s", error)
-        return [delivery for delivery in found if not self._is_of_another_dataset(delivery)]
 
     def _is_of_another_dataset(self, delivery: Delivery) -> bool:
         """Whether it belongs to another dataset that shares this export folder."""

@@ -16,11 +16,13 @@ def migrated_deliveries(dataset: Source) -> list[Delivery]:
     ledger = Ledger(dataset.root)
     deliveries = ledger.delivered()
     old = [n for n, each in enumerate(deliveries) if not each.version and not each.episode_keys]
-    log = complete_log(dataset) if old else None
+    if not old:
+        return deliveries
+    log = complete_log(dataset)
     for position in old:
         delivery = deliveries[position]
-        version = log.has(delivery.manifest_sha256) if log else None
-        has_keys = log and version and all(each.key.digest for each in log.get(version).episodes)
+        version = log.has(delivery.manifest_sha256)
+        has_keys = version and all(each.key.digest for each in log.get(version).episodes)
         keys = [] if has_keys else [ref.to_text() for ref in delivered_refs(delivery, dataset)]
         deliveries[position] = delivery.changed(version=version, episode_keys=keys)
         with suppress(ExportError):  # Then it is worked out again next time.

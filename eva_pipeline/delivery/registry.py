@@ -1,8 +1,8 @@
 """The list of destinations, and the only place that names one. Their libraries load on first use."""
 
 from dataclasses import dataclass
-from importlib import import_module
-from typing import TYPE_CHECKING, cast
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
 
 from eva_pipeline.base.errors import DeliveryError, SettingsError
 
@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 class DestinationSpec:
     title: str
     """Its name for people."""
-    module: str
+    implementation: str
+    """As `module:Class` in `destinations`. The class takes its section of the settings, and the pair."""
     required_keys: str
     formats: tuple[str, ...] | None = None
     """Those that it takes, if not all."""
@@ -26,10 +27,10 @@ class DestinationSpec:
 
 
 DESTINATIONS = {
-    "sftp": DestinationSpec("SFTP", ".destinations.sftp.server", "host and remote_dir"),
-    "s3": DestinationSpec("S3", ".destinations.s3.bucket", "bucket"),
+    "sftp": DestinationSpec("SFTP", "sftp.server:Server", "host and remote_dir"),
+    "s3": DestinationSpec("S3", "s3.bucket:Bucket", "bucket"),
     "hub": DestinationSpec(
-        "Hugging Face Hub", ".destinations.hub.repository", "repo_id", ("lerobot_v21", "lerobot_v3")
+        "Hugging Face Hub", "hub.repository:Repository", "repo_id", ("lerobot_v21", "lerobot_v3")
     ),
 }
 """A key is also the destination's section under `[collection.storage]`, and its extra if it has one."""
@@ -75,11 +76,12 @@ def load_destination(pair: "Pair", settings: "Settings", to: str | None = None) 
             f"The {entry.title} takes only {' and '.join(entry.formats or ())}, not {pair.format}."
         )
     try:
-        module = import_module(entry.module, __package__)
+        implementation = resolve_name(f"{__package__}.destinations.{entry.implementation}")
     except ModuleNotFoundError:
         if name == DEFAULT:
             raise
         raise SettingsError(
             f"--to {name} needs the {name} extra: pip install '.[{name}]' in the checkout."
         ) from None
-    return cast("Destination", module.destination(getattr(settings.collection.storage, name), pair))
+    destination: Destination = implementation(getattr(settings.collection.storage, name), pair)
+    return destination

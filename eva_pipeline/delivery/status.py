@@ -48,20 +48,24 @@ class DeliveryStatus:
 def delivery_statuses(dataset: Source, rule: SplitRule) -> list[DeliveryStatus]:
     """The oldest first."""
     deliveries = migrated_deliveries(dataset)
-    rejections = Rejections(dataset, rule) if deliveries else None
-    log = complete_log(dataset) if rejections else None
+    latest = {delivery.place: delivery for delivery in deliveries}
+    rejected = _rejected_since(deliveries, dataset, rule)
+    return [
+        DeliveryStatus(each, latest[each.place] is each, own)
+        for each, own in zip(deliveries, rejected, strict=True)
+    ]
 
-    @cache
-    def in_version(id: str) -> Rejected | None:
-        with suppress(ExportError):
-            return rejections.in_version(log.get(id)) if rejections and log else None
-        return None
+
+def _rejected_since(deliveries: list[Delivery], dataset: Source, rule: SplitRule) -> list[Rejected]:
+    if not deliveries or not (rejections := Rejections(dataset, rule)):
+        return [Rejected([], []) for _ in deliveries]
+    log = complete_log(dataset)
+    in_version = cache(lambda id: rejections.in_version(log.get(id)))
 
     def rejected(delivery: Delivery) -> Rejected:
-        if not rejections:
-            return Rejected([], [])
-        found = in_version(delivery.version) if delivery.version and not delivery.episode_keys else None
-        return rejections.among(delivered_refs(delivery, dataset)) if found is None else found
+        if delivery.version and not delivery.episode_keys:
+            with suppress(ExportError):
+                return in_version(delivery.version)
+        return rejections.among(delivered_refs(delivery, dataset))
 
-    latest = {delivery.place: delivery for delivery in deliveries}
-    return [DeliveryStatus(each, latest[each.place] is each, rejected(each)) for each in deliveries]
+    return list(map(rejected, deliveries))

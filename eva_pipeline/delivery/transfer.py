@@ -133,7 +133,7 @@ class Transfer:
     def _local_blocks(self, file: str, block_bytes: int) -> Iterator[bytes]:
         self._positions[file] = 0
         for block in self.permit.blocks(file, block_bytes):
-            self._require_going_on()
+            self._raise_if_stopping()
             yield block
             self._positions[file] += len(block)
 
@@ -141,7 +141,7 @@ class Transfer:
         digest = hashlib.sha256()
         with closing(store.blocks(f"{folder}/{file}", self.sizes[file])) as blocks:
             for block in blocks:
-                self._require_going_on()
+                self._raise_if_stopping()
                 digest.update(block)
                 self._positions[file] += len(block)
         if digest.hexdigest() == self.permit.files[file]:
@@ -150,7 +150,7 @@ class Transfer:
             raise DeliveryError(f"{file} arrived with the right size but another SHA-256.")
         self._distrust(file)
 
-    def _require_going_on(self) -> None:
+    def _raise_if_stopping(self) -> None:
         if self._stopping.is_set():
             raise DeliveryError("The transfer was stopped.")
 

@@ -158,9 +158,8 @@ class _Upload:
     def _settle_dead_uploads(self, remote: Remote, pair: Pair) -> None:
         """Hold that pair. The records are read under it, since an upload may have just ended."""
         for earlier in self._ledger.unfinished():
-            if Pair(pair.raw, earlier.format, earlier.tag) != pair or not earlier.place.shares_server(
-                self._delivery.place
-            ):
+            is_of_pair = (earlier.format, earlier.tag) == (pair.format, pair.tag)
+            if not is_of_pair or not earlier.place.shares_server(self._delivery.place):
                 continue
             try:
                 if remote.was_published(earlier):
@@ -185,13 +184,13 @@ class _Upload:
             with suppress(DeliveryError):
                 return self._point(remote, delivery)
         if self._ledger.is_surely_ours(delivery):
-            remote.clear_up(delivery)
+            remote.clean_up(delivery)
         return self._record(delivery.changed(was_interrupted=True))
 
     def _discard(self, remote: Remote, delivery: Delivery) -> str:
         if delivery.target is not None:
             self._ledger.save(delivery := delivery.changed(target=None))
-        outcome = remote.clear_up(delivery)
+        outcome = remote.clean_up(delivery)
         self._ledger.forget(delivery)
         return outcome
 
@@ -204,7 +203,7 @@ class _Upload:
             if delivery.latest_path is None:
                 return f"{reached} Readers of the latest may not get it until you upload again."
             return reached
-        return self._destination.unsettled(self._delivery)
+        return self._destination.state_after_failure(self._delivery)
 
     def _record(self, delivery: Delivery) -> Delivery:
         delivered = delivery.changed(delivered_at=datetime.now(UTC))

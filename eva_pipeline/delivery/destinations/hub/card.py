@@ -14,7 +14,7 @@ TAG = "LeRobot"
 TABLES = "data/*/*.parquet"
 FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\r?\n(.*?)^---[ \t]*(?:\r?\n|\Z)", re.DOTALL | re.MULTILINE)
 # They count the source's rows and bytes. The Hub works them out for itself.
-OF_THE_SOURCE = ("dataset_info", "size_categories")
+SOURCE_COUNTS = ("dataset_info", "size_categories")
 DESCRIPTION = f"""
 The accepted episodes of a dataset, exported and verified by EVA Pipeline.
 `sha256sum -c {layout.MANIFEST}` checks a download.
@@ -29,7 +29,7 @@ The accepted episodes of a dataset, exported and verified by EVA Pipeline.
 def card(info: Row, readme: bytes | None, *, has_held_out: bool) -> bytes:
     """The same subset always gets the same card."""
     fields, text = _parsed(true_card(readme or DESCRIPTION, info))
-    fields = {key: value for key, value in fields.items() if key not in OF_THE_SOURCE}
+    fields = {key: value for key, value in fields.items() if key not in SOURCE_COUNTS}
     tags = fields.get("tags") or []
     tags = tags if isinstance(tags, list) else [tags]
     fields.setdefault("task_categories", ["robotics"])

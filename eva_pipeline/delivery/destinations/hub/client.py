@@ -18,7 +18,9 @@ from eva_pipeline.delivery.destinations.secrets import without_secrets
 from eva_pipeline.delivery.errors import LinkLost, RateLimited
 
 DATASET = "dataset"
-PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
+# The Hub makes this file with the repository, and adds to it.
+GIT_ATTRIBUTES = ".gitattributes"
+TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)
 
 
 def server() -> str:
@@ -41,7 +43,9 @@ class Client:
     def files(self, repo_id: str, commit: str) -> dict[str, RepoFile]:
         with self.doing(f"list {repo_id}"):
             tree = self.api.list_repo_tree(repo_id, recursive=True, revision=commit, repo_type=DATASET)
-            return {entry.path: entry for entry in tree if isinstance(entry, RepoFile)}
+            return {
+                each.path: each for each in tree if isinstance(each, RepoFile) and each.path != GIT_ATTRIBUTES
+            }
 
     @contextmanager
     def downloaded(self, repo_id: str, commit: str, file: str) -> Iterator[Path]:
@@ -68,7 +72,7 @@ class Client:
             cause = f"{said.rstrip('.')} ({status})"
             if status == 429 and (wait_sec := _asked_wait_sec(error.response, said)) is not None:
                 return RateLimited(f"{server()} would not {action} yet: {cause}.", wait_sec + 1)
-            if status in PASSING_STATUSES:
+            if status in TRANSIENT_STATUSES:
                 return LinkLost(f"{server()} failed to {action}: {cause}.")
             hint = "\nLog in with a token that may write there: hf auth login" if status in (401, 403) else ""
             return DeliveryError(f"{server()} refused to {action}: {cause}.{hint}")

@@ -20,8 +20,6 @@ from eva_pipeline.model import layout
 from eva_pipeline.model.manifest import LINE
 from eva_pipeline.model.row import VAL
 
-# The Hub makes this file with the repository, and adds to it.
-THE_HUBS_OWN = ".gitattributes"
 HELD_OUT = f"{VAL}/"
 
 
@@ -51,7 +49,7 @@ def wanted_files(permit: Permit) -> dict[str, File]:
             files[file] = File(sha256, path.stat().st_size, path)
         else:  # Small files travel within the commit, where it would be too late to find one changed.
             small[file] = path.read_bytes()
-            permit.require_same(file, _held(small[file]).sha256)
+            permit.require_same(file, _in_memory(small[file]).sha256)
     reviews = [
         json.loads(line)
         for file in small
@@ -64,11 +62,11 @@ def wanted_files(permit: Permit) -> dict[str, File]:
     if HELD_OUT + CARD in small:
         small[HELD_OUT + CARD] = true_card(small[HELD_OUT + CARD], json.loads(small[HELD_OUT + layout.INFO]))
     small[CARD] = card(json.loads(small[layout.INFO]), small.get(CARD), has_held_out=has_held_out)
-    files |= {file: _held(content) for file, content in small.items()}
+    files |= {file: _in_memory(content) for file, content in small.items()}
     for folder in [HELD_OUT, ""] if has_held_out else [""]:
         own = (file for file in sorted(files) if file.startswith(folder) and file != folder + layout.MANIFEST)
         lines = (f"{files[file].sha256}  {file.removeprefix(folder)}\n" for file in own)
-        files[folder + layout.MANIFEST] = _held("".join(lines).encode())
+        files[folder + layout.MANIFEST] = _in_memory("".join(lines).encode())
     return files
 
 
@@ -90,17 +88,17 @@ def require_ours(
         with client.downloaded(repo_id, commit, entry.path) as path:
             return file_sha256(path)
 
-    strangers, manifest = set(present), ""
-    if {layout.MANIFEST, layout.MARKER} <= strangers:
+    foreign, manifest = set(present), ""
+    if {layout.MANIFEST, layout.MARKER} <= foreign:
         listed = set(LINE.findall(manifest := text_of(layout.MANIFEST)))
-        named = strangers & {file for _, file in listed}
-        strangers -= {file for file in named if (sha256_of(present[file]), file) in listed}
-        strangers.discard(layout.MANIFEST)
+        named = foreign & {file for _, file in listed}
+        foreign -= {file for file in named if (sha256_of(present[file]), file) in listed}
+        foreign.discard(layout.MANIFEST)
     remedy = "Nothing was changed there. Set another repo_id under [collection.storage.hub]"
-    if strangers:
+    if foreign:
         raise DeliveryError(
             f"{repo_id} holds files that we did not put there, or that were changed since:\n"
-            f"{wording.listing(sorted(strangers))}\n{remedy}, or move them out of the repository."
+            f"{wording.listing(sorted(foreign))}\n{remedy}, or move them out of the repository."
         )
     if present and not _is_of_dataset(text_of(layout.MARKER), ledger):
         raise DeliveryError(f"{repo_id} holds another dataset.\n{remedy}.")
@@ -115,9 +113,8 @@ def _is_of_dataset(text: str, ledger: Ledger) -> bool:
         return False
     if "version" in marker:
         return ledger.has_version(marker["version"])
-    earlier = [*ledger.delivered(), *ledger.unfinished()]
-    return any(each.source_dir and each.source_dir == marker.get("source_dir") for each in earlier)
+    return any(each.source_dir and each.source_dir == marker.get("source_dir") for each in ledger.uploads())
 
 
-def _held(content: bytes) -> File:
+def _in_memory(content: bytes) -> File:
     return File(hashlib.sha256(content).hexdigest(), len(content), content)

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import cast
 
-from huggingface_hub import CommitOperationAdd, CommitOperationDelete, RepoFile
+from huggingface_hub import CommitOperationAdd, CommitOperationDelete
 from huggingface_hub.errors import RepositoryNotFoundError, RevisionNotFoundError
 
 from eva_pipeline.base import wording
@@ -14,7 +14,7 @@ from eva_pipeline.base.fingerprint import file_sha256
 from eva_pipeline.base.progress import Progress, silent
 from eva_pipeline.delivery.destination import Destination, Remote
 from eva_pipeline.delivery.destinations.hub.client import DATASET, Client, connect, server
-from eva_pipeline.delivery.destinations.hub.contents import THE_HUBS_OWN, File, require_ours, wanted_files
+from eva_pipeline.delivery.destinations.hub.contents import File, require_ours, wanted_files
 from eva_pipeline.delivery.ledger import Delivery, Ledger, Place
 from eva_pipeline.delivery.transfer import Transfer
 from eva_pipeline.export.pair import Pair
@@ -33,11 +33,7 @@ TAG_STAYS = "The version tag was not moved."
 Change = CommitOperationAdd | CommitOperationDelete
 
 
-def destination(settings: Hub, pair: Pair) -> Destination:
-    return _Repository(settings, pair)
-
-
-class _Repository:
+class Repository(Destination):
     def __init__(self, settings: Hub, pair: Pair) -> None:
         self._settings, name = settings, layout.dataset_name(pair.raw)
         self.place = Place("hub", server(), "hf://datasets", settings.repository(name, pair.format, pair.tag))
@@ -48,7 +44,7 @@ class _Repository:
         with connect(self._settings.timeout_sec) as client:
             yield _Connected(client, self._settings.private)
 
-    def unsettled(self, delivery: Delivery) -> str:
+    def state_after_failure(self, delivery: Delivery) -> str:
         if delivery.target is None:
             return TAG_STAYS
         return f"{delivery.remote_path} is whole, but its version tag may be old or missing. Upload again."
@@ -69,7 +65,7 @@ class _Connected:
         repo_id, self._progress = delivery.name, transfer.progress
         wanted = self._wanted = wanted_files(transfer.permit)
         self._head = self._head_of(repo_id)
-        present = self._files(repo_id, self._head)
+        present = self._client.files(repo_id, self._head)
         manifest = require_ours(self._client, repo_id, self._head, present, transfer.ledger)
         additions = [
             CommitOperationAdd(path, file.content)
@@ -126,7 +122,7 @@ class _Connected:
         """A file that no commit names is no part of a repository."""
         return None
 
-    def clear_up(self, delivery: Delivery) -> str:
+    def clean_up(self, delivery: Delivery) -> str:
         return TAG_STAYS
 
     def _head_of(self, repo_id: str) -> str:
@@ -152,10 +148,6 @@ class _Connected:
         except (RepositoryNotFoundError, RevisionNotFoundError):
             return None
 
-    def _files(self, repo_id: str, commit: str) -> dict[str, RepoFile]:
-        files = self._client.files(repo_id, commit)
-        return {path: entry for path, entry in files.items() if path != THE_HUBS_OWN}
-
     def _send(self, repo_id: str, additions: list[CommitOperationAdd], transfer: Transfer) -> None:
         files, size = len(self._wanted), sum(file.size_bytes for file in self._wanted.values())
         files_left, bytes_left = len(additions), sum(each.upload_info.size for each in additions)
@@ -170,7 +162,7 @@ class _Connected:
             self._progress("Sending bytes", size - bytes_left, size)
 
     def _require_equal(self, repo_id: str, commit: str) -> None:
-        present = self._files(repo_id, commit)
+        present = self._client.files(repo_id, commit)
         wrong = {path for path, file in self._wanted.items() if not file.is_listed_as(present.get(path))}
         if wrong := wrong | (present.keys() - self._wanted):
             raise DeliveryError(

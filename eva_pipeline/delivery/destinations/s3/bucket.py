@@ -19,11 +19,7 @@ POINTER_TEXT = re.compile(r"\d{8}T\d{12}Z\n?")
 MAX_POINTER_BYTES = 64
 
 
-def destination(settings: S3, pair: Pair) -> Destination:
-    return _Bucket(settings, pair)
-
-
-class _Bucket:
+class Bucket(Destination):
     def __init__(self, settings: S3, pair: Pair) -> None:
         self._settings, self.attempts = settings, settings.attempts
         folder = f"s3://{settings.bucket}/{settings.prefix}".rstrip("/")
@@ -44,7 +40,7 @@ class _Bucket:
                 )
             yield _Connected(store)
 
-    def unsettled(self, delivery: Delivery) -> str:
+    def state_after_failure(self, delivery: Delivery) -> str:
         if delivery.target is not None:
             return f"{delivery.remote_path} is whole, but LATEST may not name it. Upload again."
         return f"Nothing was published. The next upload will remove {_folder(delivery)}."
@@ -82,7 +78,7 @@ class _Connected:
         folder = _folder(delivery)
         return folder if self._store.listing(folder) or self._store.unfinished(folder) else None
 
-    def clear_up(self, delivery: Delivery) -> str:
+    def clean_up(self, delivery: Delivery) -> str:
         if delivery.target is None:
             folder = _folder(delivery)
             self._store.abort_unfinished(folder)

@@ -19,7 +19,7 @@ CONNECTIONS = 32
 # A request that fails is tried again at once, which costs one part and not the whole file.
 REQUEST_ATTEMPTS = 3
 LINK_ERRORS = (exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError)
-PASSING_CODES = ("RequestTimeout", "IncompleteBody", "BadDigest", "XAmzContentSHA256Mismatch")
+TRANSIENT_CODES = ("RequestTimeout", "IncompleteBody", "BadDigest", "XAmzContentSHA256Mismatch")
 
 
 class Client:
@@ -57,7 +57,7 @@ class Client:
             said = error.response.get("Error", {})
             cause = without_secrets(f"{said.get('Message')} ({said.get('Code')})", self._secrets)
             status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
-            if status in (429, 500, 502, 503, 504) or said.get("Code") in PASSING_CODES:
+            if status in (429, 500, 502, 503, 504) or said.get("Code") in TRANSIENT_CODES:
                 raise LinkLost(f"{self._server} failed to {action}: {cause}.") from None
             raise DeliveryError(f"{self._server} refused to {action}: {cause}.") from None
         except LINK_ERRORS as error:

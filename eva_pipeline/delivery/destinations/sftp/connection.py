@@ -21,7 +21,7 @@ from eva_pipeline.delivery.destinations.sftp.ssh import Ssh
 # Small files are mostly waiting, which sessions overlap. OpenSSH allows ten by default.
 SESSIONS = 4
 LINK_ERRORS = (paramiko.SSHException, paramiko.SFTPError, EOFError, TimeoutError, ConnectionError)
-LAST_WORDS_SEC = 1
+EXIT_WAIT_SEC = 1
 
 # Its log repeats, with tracebacks, what reaches the user here as a message.
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
@@ -85,7 +85,7 @@ class _Link:
             return self._ssh.failure("", f"timed out after {self.patience_sec:g} s without an answer")
         if self._first:
             with suppress(subprocess.TimeoutExpired):
-                self._first.wait(LAST_WORDS_SEC)
+                self._first.wait(EXIT_WAIT_SEC)
         return self._ssh.failure(self._stderr.read_text(errors="replace"), str(error) or "the server hung up")
 
 

@@ -22,11 +22,7 @@ from eva_pipeline.settings.sftp import Sftp
 log = logging.getLogger(__name__)
 
 
-def destination(settings: Sftp, pair: Pair) -> Destination:
-    return _Server(settings, pair)
-
-
-class _Server:
+class Server(Destination):
     def __init__(self, settings: Sftp, pair: Pair) -> None:
         self._ssh = Ssh.of(settings)
         name = settings.target_name(layout.dataset_name(pair.raw), pair.format, pair.tag)
@@ -39,7 +35,7 @@ class _Server:
         with connect(self._ssh) as sessions:
             yield _Connected(sessions[0], SftpStore(sessions, self._confirmed))
 
-    def unsettled(self, delivery: Delivery) -> str:
+    def state_after_failure(self, delivery: Delivery) -> str:
         if delivery.target is not None:
             return f"{delivery.remote_path} is either whole or absent. The next upload will tell."
         return f"Nothing was published. The next upload will remove {_staging(delivery)}."
@@ -78,7 +74,7 @@ class _Connected:
             delivery = pointer.point(self._sftp, delivery)
         except DeliveryError as error:
             with suppress(DeliveryError):
-                self.clear_up(delivery)
+                self.clean_up(delivery)
             if pointer.is_ours(self._sftp, delivery):  # Then its readers get an earlier delivery.
                 raise
             return _warned(delivery, f"{delivery.name}.latest does not lead to this delivery", error)
@@ -109,7 +105,7 @@ class _Connected:
         with folders.doing(f"look at {staging}"):
             return str(staging) if folders.exists(self._sftp, staging) else None
 
-    def clear_up(self, delivery: Delivery) -> str:
+    def clean_up(self, delivery: Delivery) -> str:
         folders.remove_tree(self._sftp, pointer.draft_of(delivery))
         folders.remove_tree(self._sftp, _staging(delivery))
         return "Nothing was published, and the staging folder was removed."

@@ -74,18 +74,24 @@ class SftpStore:
         return Reuse.LINKED
 
     def _copy(self, sftp: Client, copy: Copy, path: str) -> Reuse | None:
-        return Reuse.COPIED if COPY_DATA in sftp.extensions and _copy(sftp, copy, path) else None
+        """None also if the original has changed since it was listed, which may be hours ago."""
+        if COPY_DATA not in sftp.extensions:
+            return None
+        size_bytes = copy.stamp.size_bytes
+        # Exclusive, since a file that is there already may be a link to the very file that is read.
+        with sftp.open(copy.path, "rb") as source, sftp.open(path, "wbx") as target:
+            for start in range(0, size_bytes, COPY_BYTES):
+                sftp.copy_data(source, target, start, min(COPY_BYTES, size_bytes - start))
+            now = source.stat()
+        return Reuse.COPIED if _stamp(now.st_size, now.st_mtime) == copy.stamp else None
 
     def put(self, blocks: Iterator[bytes], path: str, size_bytes: int, present_bytes: int) -> None:
         # The size alone is no proof: a write that was refused unheard leaves a hole before the later ones.
         start = min(self._confirmed.get(path, 0), present_bytes) if present_bytes <= size_bytes else 0
         self._confirmed[path] = start
         with self._session(f"write {path}") as sftp:
-            if (
-                (mode := self._modes.get(path))
-                and not mode & WRITE_BITS
-                and folders.exists(sftp, PurePosixPath(path))
-            ):
+            mode = self._modes.get(path)
+            if mode and not mode & WRITE_BITS and folders.exists(sftp, PurePosixPath(path)):
                 sftp.remove(path)  # An attempt that lost its connection had sealed it.
                 start = self._confirmed[path] = 0
             sftp.write_file(path, blocks, start, partial(setitem, self._confirmed, path))
@@ -137,14 +143,3 @@ def _read_only(mode: int) -> int:
 
 def _stamp(size_bytes: int | None, time: int | None) -> Stamp:
     return Stamp(size_bytes=size_bytes or 0, version=str(time or ""))
-
-
-def _copy(sftp: Client, copy: Copy, path: str) -> bool:
-    """False if the original has changed since it was listed, which may be hours ago."""
-    size_bytes = copy.stamp.size_bytes
-    # Exclusive, since a file that is there already may be a link to the very file that is read.
-    with sftp.open(copy.path, "rb") as source, sftp.open(path, "wbx") as target:
-        for start in range(0, size_bytes, COPY_BYTES):
-            sftp.copy_data(source, target, start, min(COPY_BYTES, size_bytes - start))
-        now = source.stat()
-    return _stamp(now.st_size, now.st_mtime) == copy.stamp
