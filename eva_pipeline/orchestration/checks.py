@@ -83,9 +83,8 @@ def _check_all(context: dg.AssetCheckExecutionContext, lab: Datasets, name: str)
             context.log.warning(f"{dataset} cannot be checked: {for_dagster(error)}")
             continue
         if report:
-            found += _evaluations(
-                context, names.verified_key(name), dataset, _selected(context, _results(report))
-            )
+            results = _selected(context, _results(report))
+            found += _evaluations(context, names.verified_key(name), dataset, results)
             if not report.is_intact and not _only_restates(context):
                 faults.append(str(damage(pair, report)))
     # A check's overview shows its latest result, whichever dataset's that is.
@@ -98,11 +97,9 @@ def _report(context: dg.AssetCheckExecutionContext, run: DatasetRun, pair: Pair)
     if not pair.path.exists() and not pair.previous.exists():
         context.log.info(f"{layout.dataset_name(run.raw)} has no {pair.format} export to check.")
         return None
-    return (
-        restate(pair, run.settings.export_options, run.workers)
-        if _only_restates(context)
-        else run.verification(pair)
-    )
+    if _only_restates(context):
+        return restate(pair, run.settings.export_options, run.workers)
+    return run.verification(pair)
 
 
 def _only_restates(context: dg.AssetCheckExecutionContext) -> bool:
@@ -128,16 +125,9 @@ def _evaluations(
             storage_id=records[0].storage_id, run_id=records[0].run_id, timestamp=records[0].timestamp
         )
     for result in results:
-        yield (
-            dg.AssetCheckEvaluation(
-                key,
-                str(result.check_name),
-                result.passed,
-                result.metadata,
-                target,
-                result.severity,
-                partition=dataset,
-            )
+        check = str(result.check_name)
+        yield dg.AssetCheckEvaluation(
+            key, check, result.passed, result.metadata, target, result.severity, partition=dataset
         )
 
 

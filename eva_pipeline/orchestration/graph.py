@@ -90,6 +90,5 @@ def _definitions(defined: DefinitionSettings) -> dg.Definitions:
 def _usual_assets(defined: DefinitionSettings) -> list[dg.AssetKey]:
     """A job's page calls a dataset missing until it has all of the job's assets."""
     uploads = names.uploads(defined.destinations) if defined.auto_upload else []
-    return names.selection(export=defined.formats) + [
-        names.upload_key(name, to) for name, to in uploads if name in defined.formats
-    ]
+    usual = [(name, to) for name, to in uploads if name in defined.formats]
+    return names.selection(export=defined.formats, upload=usual)

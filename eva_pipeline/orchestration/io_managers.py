@@ -45,9 +45,8 @@ class SnapshotStore(dg.IOManager):
 
     def _path(self, context: dg.InputContext | dg.OutputContext) -> Path:
         with refusals_as_failures():
-            return self._folder.joinpath(
-                *context.asset_key.path, layout.checked_name(context.asset_partition_key)
-            )
+            dataset = layout.checked_name(context.asset_partition_key)
+        return self._folder.joinpath(*context.asset_key.path, dataset)
 
 
 class Pairs(dg.ConfigurableIOManager):

@@ -14,7 +14,6 @@ from eva_pipeline.formats.registry import ALL, FORMATS, require_format_for_jpeg
 from eva_pipeline.model.plan import Plan
 from eva_pipeline.orchestration import checks, metadata, names, versions
 from eva_pipeline.orchestration.names import DATASETS
-from eva_pipeline.orchestration.options import Options
 from eva_pipeline.orchestration.report_links import report_url
 from eva_pipeline.orchestration.resources import Datasets, say_skipped
 from eva_pipeline.orchestration.shown_plan import departures, usable_plan
@@ -50,7 +49,8 @@ def export_asset(name: str) -> dg.AssetsDefinition:
                 # A check is an output that the step must give. This one has no result, and reads "skipped".
                 yield dg.Output(None, check.get_python_identifier())
                 return
-            _require_format_for_jpeg(context.run, run.options)
+            if run.options.compression.startswith("jpeg"):
+                require_format_for_jpeg(names.exported_by(context.run) or FORMATS)
             if damage := _damage_of(pair):
                 context.log.warning(f"It replaces a damaged export: {damage}")
             kept = pair.kept_options() or (shown.options if shown else None)
@@ -132,19 +132,11 @@ def _as_verified(context: dg.AssetExecutionContext, done: Export) -> Iterator[ob
     return checks.evaluations(context, key, done.report)
 
 
-def _require_format_for_jpeg(run: dg.DagsterRun, options: Options) -> None:
-    if options.compression.startswith("jpeg"):
-        exported = [name for name in FORMATS if names.export_key(name) in (run.asset_selection or ())]
-        require_format_for_jpeg(exported or FORMATS)
-
-
 def _is_wanted(pair: Pair, run: dg.DagsterRun, settings: Settings) -> bool:
     """A run of every format means what `--format all` means, and those others that are in use.
 
     A backfill means every asset that it names, and fails for any that it does not get.
     """
-    is_everything = not run.asset_selection or all(
-        names.export_key(name) in run.asset_selection for name in FORMATS
-    )
+    is_everything = not run.asset_selection or names.exported_by(run) == list(FORMATS)
     is_in_use = pair.format in (*ALL, *settings.pipeline.formats) or pair.path.exists()
     return not is_everything or is_in_use or names.BACKFILL_TAG in run.tags

@@ -37,7 +37,7 @@ def of_validation(validation: Validation) -> Metadata:
         "frames": sum(scan.length for scan in validation.scans),
         "path": dg.MetadataValue.path(validation.source.root),
     }
-    return counts | tables(warnings=(("warning",), [(for_dagster(each),) for each in warnings(validation)]))
+    return counts | _list("warnings", "warning", map(for_dagster, warnings(validation)))
 
 
 def of_inspection(
@@ -49,20 +49,22 @@ def of_inspection(
         latest[series.kind].append(float(median(series.values[-AGREEING:])))
     plotted = {f"latest_{kind}": max(values, key=abs) for kind, values in latest.items()}
     scores = {"median_score": float(median(each.score for each in inspected))} if inspected else {}
-    shown = tables(
-        rig_timeline=(
-            ("from episode", "change"),
-            [(each.episode_index, each.detail) for each in changes[::-1]],
-        ),
-        about_the_dataset=(("fact",), [(fact,) for fact in dataset_facts(inspected, fps)]),
+    latest_first = [(each.episode_index, each.detail) for each in reversed(changes)]
+    return (
+        scores
+        | {"rig_changes": len(changes)}
+        | plotted
+        | _table("rig_timeline", ("from episode", "change"), latest_first)
+        | _list("about_the_dataset", "fact", dataset_facts(inspected, fps))
     )
-    return scores | {"rig_changes": len(changes)} | plotted | shown
 
 
 def of_plan(plan: Plan) -> Metadata:
     episodes = [planned.source.row for planned in plan.episodes]
     overrides = [(e.index, subset_of(e).value, e.note) for e in episodes if is_overridden(e)]
     accepted, rejected = ([each.source for each in plan.subsets[subset]] for subset in Subset)
+    rejections = [(_named(e), ", ".join(reasons(e.row)), e.row.note) for e in rejected]
+    labels = tally.labels(EpisodeRow(each.index, each.row) for each in plan.subsets[Subset.ACCEPTED])
     skipped = [(scan.episode.index, "; ".join(causes)) for scan, causes in plan.skipped]
     return {
         **{f"{subset}_episodes": len(own) for subset, own in plan.subsets.items()},
@@ -70,33 +72,21 @@ def of_plan(plan: Plan) -> Metadata:
         "skipped_episodes": len(skipped),
         "unreviewed_accepted_episodes": sum(each.row.verdict is None for each in accepted),
         "options": _spelt(plan.options),
-        **tables(
-            rejected=(
-                ("episode", "reason", "note"),
-                [(_named(e), ", ".join(reasons(e.row)), e.row.note) for e in rejected],
-            ),
-            reasons_for_rejection=(("reason", "episodes"), tally.rejection_reasons(episodes)),
-            labels=(
-                ("label", "value", "accepted episodes"),
-                tally.labels(EpisodeRow(each.index, each.row) for each in plan.subsets[Subset.ACCEPTED]),
-            ),
-            manual_overrides=(("episode", "now", "note"), overrides),
-            skipped=(("episode", "cause"), skipped),
-        ),
+        **_table("rejected", ("episode", "reason", "note"), rejections),
+        **_table("reasons_for_rejection", ("reason", "episodes"), tally.rejection_reasons(episodes)),
+        **_table("labels", ("label", "value", "accepted episodes"), labels),
+        **_table("manual_overrides", ("episode", "now", "note"), overrides),
+        **_table("skipped", ("episode", "cause"), skipped),
     }
 
 
 def of_record(record: Record) -> Metadata:
-    counts: Metadata = {
-        f"{subset}_{name}": value
-        for subset, own in record.subsets.items()
-        for name, value in (
-            ("episodes", len(own.episodes)),
-            ("frames", own.frames),
-            ("bytes", own.size_bytes),
-            ("manifest_sha256", own.manifest_sha256),
-        )
-    }
+    counts: Metadata = {}
+    for subset, own in record.subsets.items():
+        counts[f"{subset}_episodes"] = len(own.episodes)
+        counts[f"{subset}_frames"] = own.frames
+        counts[f"{subset}_bytes"] = own.size_bytes
+        counts[f"{subset}_manifest_sha256"] = own.manifest_sha256
     return counts | {
         "version": record.version_id,
         "held_out_episodes": len(record.parts.get(Part.HELD_OUT, [])),
@@ -112,11 +102,8 @@ def of_report(report: Report) -> Metadata:
         for result in report.results
         if result.outcome is Outcome.NOT_CHECKED
     ]
-    shown = tables(
-        will_fail_in_training=(("warning",), [(for_dagster(warning),) for warning in report.warnings]),
-        not_checked=(("point", "reason"), unchecked),
-    )
-    return stale | of_times(report) | shown
+    untrainable = _list("will_fail_in_training", "warning", map(for_dagster, report.warnings))
+    return stale | of_times(report) | untrainable | _table("not_checked", ("point", "reason"), unchecked)
 
 
 def of_times(report: Report) -> Metadata:
@@ -136,43 +123,40 @@ def of_result(result: Result) -> Metadata:
 
 
 def of_faults(faults: Iterable[object]) -> Metadata:
-    rows = [(for_dagster(fault),) for fault in faults]
-    return {"fault_count": len(rows)} | tables(faults=(("fault",), rows))
+    texts = list(map(for_dagster, faults))
+    return {"fault_count": len(texts)} | _list("faults", "fault", texts)
 
 
 def of_delivery(delivery: Delivery) -> Metadata:
     latest: Metadata = {"latest": delivery.latest_path} if delivery.latest_path else {}
-    return (
-        latest
-        | {
-            "version": delivery.version,
-            "server": delivery.server,
-            "remote_path": delivery.remote_path,
-            "train_from": delivery.train_from,
-            "episodes": len(delivery.source_episode_indices),
-            "files": delivery.files,
-            "bytes": delivery.size_bytes,
-            "bytes_sent": delivery.bytes_sent,
-            "bytes_reused": delivery.bytes_reused,
-            "manifest_sha256": delivery.manifest_sha256,
-            "read_back": delivery.read_back,
-        }
-        | tables(warnings=(("warning",), [(warning,) for warning in delivery.warnings]))
-    )
-
-
-def tables(**named: tuple[Sequence[str], Sequence[Sequence[str | int]]]) -> Metadata:
-    """An entry for each table that has rows. A long one is cut, and its name says so."""
-    return {
-        name
-        if len(rows) <= MAX_ROWS
-        else f"{name} (first {MAX_ROWS} of {len(rows)})": dg.MetadataValue.table(
-            [dg.TableRecord(dict(zip(headings, row, strict=True))) for row in rows[:MAX_ROWS]],
-            dg.TableSchema([dg.TableColumn(heading) for heading in headings]),
-        )
-        for name, (headings, rows) in named.items()
-        if rows
+    return latest | {
+        "version": delivery.version,
+        "server": delivery.server,
+        "remote_path": delivery.remote_path,
+        "train_from": delivery.train_from,
+        "episodes": len(delivery.source_episode_indices),
+        "files": delivery.files,
+        "bytes": delivery.size_bytes,
+        "bytes_sent": delivery.bytes_sent,
+        "bytes_reused": delivery.bytes_reused,
+        "manifest_sha256": delivery.manifest_sha256,
+        "read_back": delivery.read_back,
+        **_list("warnings", "warning", delivery.warnings),
     }
+
+
+def _table(name: str, headings: Sequence[str], rows: Sequence[Sequence[str | int]]) -> Metadata:
+    """An entry, if there are rows. A long table is cut, and its name says so."""
+    if not rows:
+        return {}
+    if len(rows) > MAX_ROWS:
+        name += f" (first {MAX_ROWS} of {len(rows)})"
+    records = [dg.TableRecord(dict(zip(headings, row, strict=True))) for row in rows[:MAX_ROWS]]
+    return {name: dg.MetadataValue.table(records, dg.TableSchema(list(map(dg.TableColumn, headings))))}
+
+
+def _list(name: str, heading: str, texts: Iterable[str]) -> Metadata:
+    return _table(name, [heading], [[text] for text in texts])
 
 
 def _named(episode: Episode) -> int | str:

@@ -50,13 +50,18 @@ def format_of(key: dg.AssetKey) -> str:
     return next(name for name in FORMATS if key in (export_key(name), verified_key(name)))
 
 
+def exported_by(run: dg.DagsterRun) -> list[str]:
+    """The formats whose export it selects. A run of a whole job selects none."""
+    return [name for name in FORMATS if export_key(name) in (run.asset_selection or ())]
+
+
 def selection(
-    *, export: Sequence[str] = (), verify: Sequence[str] = (), upload: Sequence[str] = ()
+    *, export: Sequence[str] = (), verify: Sequence[str] = (), upload: Sequence[tuple[str, str]] = ()
 ) -> list[dg.AssetKey]:
     """The assets of a run that exports some formats, verifies some as they are, and uploads some."""
     return [
         *([VALIDATED, SPLIT] if export else []),
         *map(export_key, export),
         *map(verified_key, dict.fromkeys([*export, *verify])),
-        *map(upload_key, upload),
+        *(upload_key(name, to) for name, to in upload),
     ]

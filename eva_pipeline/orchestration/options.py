@@ -12,7 +12,7 @@ from eva_pipeline.model.options import Compression, ExportOptions, ExportRequest
 from eva_pipeline.settings import Settings
 
 SWITCHES = ("deep", "skip_broken", "retime", "repair", "strict", "require_review", "keep_failures")
-OF_THE_PLAN = (
+PLAN_OPTIONS = (
     "skip_broken",
     "skip_episodes",
     "retime",
@@ -80,4 +80,4 @@ def common_to(pairs: Iterable[Pair], settings: Settings) -> ExportOptions | None
 
 def plan_differences(one: ExportOptions, other: ExportOptions) -> list[str]:
     """The options that differ, of those that decide a plan."""
-    return [name for name in OF_THE_PLAN if getattr(one, name) != getattr(other, name)]
+    return [name for name in PLAN_OPTIONS if getattr(one, name) != getattr(other, name)]

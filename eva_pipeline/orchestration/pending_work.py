@@ -57,6 +57,7 @@ class PendingWork:
             kept = [each for each in statuses if each.pair.format in wanted or _is_published(each)]
             behind = [each.pair.format for each in kept if each.state is not State.CURRENT]
             export = [name for name in behind if thorough or name in wanted]
+            skipped = [episode for each in kept if each.record for episode in each.record.skipped]
             return cls(
                 export=export,
                 verify=[each.pair.format for each in kept if thorough],
@@ -66,15 +67,7 @@ class PendingWork:
                     if name in export or _is_undelivered(Pair(raw, name), settings, to)
                 ],
                 restate=[name for name in dict.fromkeys([*behind, *shown_as_stale]) if name not in export],
-                skipped_files=sorted(
-                    {
-                        raw / file
-                        for each in kept
-                        if each.record
-                        for skipped in each.record.skipped
-                        for file in skipped.files
-                    }
-                ),
+                skipped_files=sorted({raw / file for episode in skipped for file in episode.files}),
             )
         except (EvaError, OSError) as error:
             # The run fails for the same reason, which puts it on show under the dataset's own partition.
@@ -88,12 +81,11 @@ class PendingWork:
     def request(
         self, dataset: str, run_key: str | None = None, tags: dict[str, str] | None = None
     ) -> dg.RunRequest:
-        uploads = [names.upload_key(name, to) for name, to in self.upload]
         return dg.RunRequest(
             run_key,
             job_name=names.JOB,
             partition_key=dataset,
-            asset_selection=names.selection(export=self.export, verify=self.verify) + uploads,
+            asset_selection=names.selection(export=self.export, verify=self.verify, upload=self.upload),
             asset_check_keys=self._checks(),
             tags={names.AUTOMATIC_TAG: "true"} | (tags or {}),
         )

@@ -28,7 +28,7 @@ FAILURES = {
     dg.DagsterEventType.ENGINE_EVENT,
     dg.DagsterEventType.RUN_FAILURE,
 }
-DOINGS = {
+ACTIVITIES = {
     names.VALIDATED: "validating",
     names.SPLIT: "splitting",
     **{names.export_key(name): f"exporting {name}" for name in FORMATS},
@@ -38,7 +38,7 @@ DOINGS = {
         for name, to in names.uploads()
     },
 }
-STEPS = {key.to_python_identifier(): doing for key, doing in DOINGS.items()}
+STEPS = {key.to_python_identifier(): activity for key, activity in ACTIVITIES.items()}
 
 
 class Runs:
@@ -71,20 +71,18 @@ class Runs:
             error = next(filter(None, causes), "It was cancelled.")
         elif state == "running":
             latest = self._instance.get_records_for_run(run.run_id, limit=20, ascending=False).records
-            progress = next(
-                filter(None, (_progress(record.event_log_entry) for record in latest)), "starting"
-            )
-        url = f"{self._url}/runs/{run.run_id}"
+            messages = (_progress(record.event_log_entry) for record in latest)
+            progress = next(filter(None, messages), "starting")
         return {
             "id": run.run_id,
             "what": _what(run),
-            "exports": _exports(run),
+            "exports": names.exported_by(run),
             "uploads": [{"format": name, "to": to} for name, to in _uploads(run)],
             "state": state,
             "progress": progress,
             "error": error,
             "broken_episodes": self._broken_episodes(run) if state == "failed" else [],
-            "url": url,
+            "url": f"{self._url}/runs/{run.run_id}",
         }
 
     def _broken_episodes(self, run: dg.DagsterRun) -> list[int]:
@@ -98,11 +96,9 @@ class Runs:
             and not check.passed
             and check.severity is dg.AssetCheckSeverity.ERROR
         ]
-        return (
-            sorted({index for own in named if own for index in cast(list[int], own.value)})
-            if all(named)
-            else []
-        )
+        if not all(named):
+            return []
+        return sorted({index for own in named if own for index in cast(list[int], own.value)})
 
     def _launch(self, dataset: str, assets: list[dg.AssetKey], options: Row) -> str:
         try:
@@ -127,20 +123,13 @@ class Runs:
             raise EvaError(f"Dagster did not start the run: {error.__cause__ or error}") from error
 
 
-def _exports(run: dg.DagsterRun) -> list[str]:
-    return [name for name in FORMATS if names.export_key(name) in (run.asset_selection or ())]
-
-
 def _uploads(run: dg.DagsterRun) -> list[tuple[str, str]]:
-    return [
-        (name, to)
-        for name, to in names.uploads()
-        if names.upload_key(name, to) in (run.asset_selection or ())
-    ]
+    selected = run.asset_selection or ()
+    return [(name, to) for name, to in names.uploads() if names.upload_key(name, to) in selected]
 
 
 def _what(run: dg.DagsterRun) -> str:
-    selected, exported = run.asset_selection or set(), _exports(run)
+    selected, exported = run.asset_selection or set(), names.exported_by(run)
     verified = [name for name in FORMATS if names.verified_key(name) in selected and name not in exported]
     uploaded = dict.fromkeys(name for name, _ in _uploads(run))
     actions = {"export": exported, "verify": verified, "upload": list(uploaded)}
@@ -163,7 +152,7 @@ def _cause(entry: dg.EventLogEntry) -> str | None:
 
 
 def _progress(entry: dg.EventLogEntry) -> str | None:
-    doing = STEPS.get(entry.step_key or "", "checking")
+    activity = STEPS.get(entry.step_key or "", "checking")
     if entry.dagster_event is None:
-        return f"{doing} ({entry.user_message})" if entry.level == logging.INFO else None
-    return doing if entry.dagster_event.is_step_start else None
+        return f"{activity} ({entry.user_message})" if entry.level == logging.INFO else None
+    return activity if entry.dagster_event.is_step_start else None

@@ -62,12 +62,9 @@ class _Tick:
 
     def result(self) -> dg.SensorResult:
         signatures = self._signatures()
-        owed = [
-            each for each in self._datasets if self._seen.get(each, "").startswith(f"{signatures[each]}:")
-        ]
-        changed = [
-            each for each in self._datasets if not self._seen.get(each, "").startswith(signatures[each])
-        ]
+        seen = {each: self._seen.get(each, "") for each in self._datasets}
+        owed = [each for each in self._datasets if seen[each].startswith(f"{signatures[each]}:")]
+        changed = [each for each in self._datasets if not seen[each].startswith(signatures[each])]
         random.shuffle(owed)  # So that those which stay broken cannot use up every tick.
         requests = [
             request
@@ -92,13 +89,13 @@ class _Tick:
             dg.RunsFilter(tags={names.ORPHANED_TAG: "true"}), limit=1000
         )
         last_orphan = {run.tags.get(names.PARTITION_TAG): run.run_id for run in reversed(orphans)}
-        wishes = [
+        configuration = [
             pipeline.formats,
             str(settings.run_options),
             *((name, str(getattr(settings.collection.storage, to))) for name, to in self._uploads),
         ]
         return {
-            dataset: _digest([metadata_stamp(settings.raw(dataset)), wishes, last_orphan.get(dataset)])
+            dataset: _digest([metadata_stamp(settings.raw(dataset)), configuration, last_orphan.get(dataset)])
             + self._skipped_signature(dataset)
             for dataset in self._datasets
         }

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import dagster as dg
 
@@ -22,7 +21,7 @@ from eva_pipeline.model.finding import Finding, summarized
 from eva_pipeline.model.options import ExportOptions
 from eva_pipeline.model.plan import Plan
 from eva_pipeline.orchestration import metadata, versions
-from eva_pipeline.orchestration.names import BROKEN_EPISODES, DATASETS, SPLIT, VALIDATED, export_key
+from eva_pipeline.orchestration.names import BROKEN_EPISODES, DATASETS, SPLIT, VALIDATED, exported_by
 from eva_pipeline.orchestration.options import common_to, plan_differences
 from eva_pipeline.orchestration.remedies import for_dagster
 from eva_pipeline.orchestration.resources import DatasetRun, Datasets
@@ -35,14 +34,7 @@ CHECKS = {
     "inspection": "Inspection finds nothing red or suspect. What is red is rejected, and holds nothing up.",
     "rig": "No joint's zero, latency, frame rate or camera has changed during the last 100 takes.",
 }
-
-
 RECENT_TAKES = 100
-
-
-class InspectionResult(NamedTuple):
-    checks: list[dg.AssetCheckResult]
-    metadata: metadata.Metadata
 
 
 @dataclass(frozen=True)
@@ -78,12 +70,12 @@ def validated_raw(context: dg.AssetExecutionContext, lab: Datasets) -> Iterator[
     with lab.step(context) as run:
         options = _options(context, run)
         try:
-            inspection = _inspect(run)
+            inspection_checks, inspection = _inspect(run)
             validation = run.exporter(options).validation()
         except DatasetError as error:
             yield _check("episode_rows", [error])
             raise
-        checks = [*_rule_checks(validation), *inspection.checks]
+        checks = [*_rule_checks(validation), *inspection_checks]
         try:
             validation.require_valid("exported")
         except DatasetError:
@@ -94,9 +86,7 @@ def validated_raw(context: dg.AssetExecutionContext, lab: Datasets) -> Iterator[
         # The result goes first. Checks that come before it vanish from the partition's status.
         yield dg.MaterializeResult(
             value=Snapshot(validation, options),
-            metadata=metadata.of_validation(validation)
-            | inspection.metadata
-            | metadata.of_time_since(started),
+            metadata=metadata.of_validation(validation) | inspection | metadata.of_time_since(started),
             data_version=versions.of_validation(validation),
         )
         yield from checks
@@ -133,34 +123,30 @@ def _options(
     context: dg.AssetExecutionContext, run: DatasetRun, otherwise: ExportOptions | None = None
 ) -> ExportOptions:
     """They follow the pairs that this run exports, or if it exports none, all the dataset's pairs."""
-    selected = [name for name in FORMATS if export_key(name) in (context.run.asset_selection or ())]
-    kept = common_to((Pair(run.raw, name) for name in selected or FORMATS), run.settings)
+    kept = common_to((Pair(run.raw, name) for name in exported_by(context.run) or FORMATS), run.settings)
     return run.options.over(kept or otherwise, run.settings)
 
 
-def _inspect(run: DatasetRun) -> InspectionResult:
+def _inspect(run: DatasetRun) -> tuple[list[dg.AssetCheckResult], metadata.Metadata]:
     source, settings = read_raw(run.raw), run.settings
     inspected = inspect_dataset(source, settings.inspection, run.workers)
     remember_rules(run.raw, settings.inspection)
     if settings.pipeline.apply_inspection:
         apply_findings(source, inspected, settings.inspection, run.workers)
-    timeline, recent = (
-        rig_timeline(source, inspected),
-        {each.episode_index for each in inspected[-RECENT_TAKES:]},
-    )
+    timeline = rig_timeline(source, inspected)
+    recent = {each.episode_index for each in inspected[-RECENT_TAKES:]}
     changes = timeline.changes()
-    news = [
+    recent_changes = [
         f"From episode {each.episode_index} on, {each.detail}"
         for each in changes
         if each.episode_index in recent
     ]
-    rig = _check("rig", news, tolerated=True)
     gaps = {"not_checked": "; ".join(timeline.not_checked)} if timeline.not_checked else {}
     checks = [
         _check("inspection", finding_lines(inspected, notes=False), tolerated=True),
-        rig.with_metadata({**rig.metadata, **gaps}),
+        _check("rig", recent_changes, gaps, tolerated=True),
     ]
-    return InspectionResult(checks, metadata.of_inspection(inspected, timeline, changes, source.info.fps))
+    return checks, metadata.of_inspection(inspected, timeline, changes, source.info.fps)
 
 
 def _rule_checks(validation: Validation) -> list[dg.AssetCheckResult]:
@@ -169,8 +155,8 @@ def _rule_checks(validation: Validation) -> list[dg.AssetCheckResult]:
 
     def check(name: str, own: list[Finding]) -> dg.AssetCheckResult:
         broken = sorted({index for each in own if each in stopping for index in each.episodes})
-        result = _check(name, summarized(own), tolerated=bool(own) and not broken)
-        return result.with_metadata({**result.metadata, BROKEN_EPISODES: broken}) if broken else result
+        about = {BROKEN_EPISODES: broken} if broken else {}
+        return _check(name, summarized(own), about, tolerated=bool(own) and not broken)
 
     return [
         _check("episode_rows", summarized(validation.metadata_errors)),
@@ -179,8 +165,13 @@ def _rule_checks(validation: Validation) -> list[dg.AssetCheckResult]:
     ]
 
 
-def _check(name: str, faults: Sequence[object], *, tolerated: bool = False) -> dg.AssetCheckResult:
+def _check(
+    name: str, faults: Sequence[object], about: metadata.Metadata | None = None, *, tolerated: bool = False
+) -> dg.AssetCheckResult:
     severity = dg.AssetCheckSeverity.WARN if tolerated else dg.AssetCheckSeverity.ERROR
     return dg.AssetCheckResult(
-        check_name=name, passed=not faults, severity=severity, metadata=metadata.of_faults(faults)
+        check_name=name,
+        passed=not faults,
+        severity=severity,
+        metadata=metadata.of_faults(faults) | (about or {}),
     )

@@ -105,7 +105,7 @@ def test_verified_export_alone_finds_a_rotten_file(raw, deployment):
 
 def test_the_upload_alone_is_behind_the_gate(raw, deployment, server):
     deployment.configure(more=server.section())
-    alone = names.selection(upload=["lerobot_v3"])
+    alone = names.selection(upload=[("lerobot_v3", "sftp")])
     refusal = errors(deployment.run(assets=alone))
     assert "no completed lerobot_v3 export" in refusal and "Materialize v3_export." in refusal
     export(raw)

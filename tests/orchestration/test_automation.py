@@ -96,7 +96,7 @@ def test_automatic_runs_keep_the_options_of_each_pair(raw, deployment):
 def test_an_episode_that_breaks_after_others_were_left_out_stops_the_runs(raw, deployment, server):
     deployment.configure("quiet_sec = 0\nauto_upload = true", server.section())
     video_of(raw, 4).unlink()
-    assets = names.selection(export=["lerobot_v3"], upload=["lerobot_v3"])
+    assets = names.selection(export=["lerobot_v3"], upload=[("lerobot_v3", "sftp")])
     assert deployment.run(assets=assets, skip_episodes=[4]).success
     video_of(raw, 2).unlink()
     assert "episode 2" in errors(deployment.run(assets=assets, skip_episodes=[4]))
@@ -107,7 +107,7 @@ def test_an_episode_that_breaks_after_others_were_left_out_stops_the_runs(raw, d
 def test_a_required_review_binds_every_run(raw, deployment, server):
     export(raw)
     deployment.configure("quiet_sec = 0\nrequire_review = true", server.section())
-    upload = deployment.run(assets=names.selection(upload=["lerobot_v3"]), require_review=False)
+    upload = deployment.run(assets=names.selection(upload=[("lerobot_v3", "sftp")]), require_review=False)
     assert "nobody has passed episodes 0, 4" in errors(upload) and server.names() == []
     [request] = deployment.tick().run_requests
     result = deployment.run(assets=request.asset_selection, require_review=False)

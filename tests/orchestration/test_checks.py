@@ -76,7 +76,7 @@ def test_a_pair_that_lerobot_will_trip_on_is_delivered_only_where_that_is_allowe
 ):
     make_dataset(tmp_path / "data/cups/raw", [{"columns": {"timestamp": [0.0, 0.05, 0.07, 0.1]}}])
     deployment.configure(more=server.section())
-    assets = names.selection(export=["lerobot_v3"], upload=["lerobot_v3"])
+    assets = names.selection(export=["lerobot_v3"], upload=[("lerobot_v3", "sftp")])
     assert "options.strict" in errors(deployment.run(assets=assets, retime=False))
     result = deployment.run(assets=assets, retime=False, strict=False)
     assert result.success and server.names() == ["cups_lerobot_v3"]

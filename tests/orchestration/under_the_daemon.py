@@ -106,7 +106,9 @@ def test_a_backfill_its_checks_and_its_report_from_dagsters_pages(lab, browser):
     cups, _ = lab.dataset("cups"), lab.dataset("bowls")
     video_of(lab.dataset("torn"), 1).unlink()
     lab.await_partitions("cups", "bowls", "torn")
-    lab.backfill(names.selection(export=["lerobot_v3"], upload=["lerobot_v3"]), ["torn", "cups", "bowls"])
+    lab.backfill(
+        names.selection(export=["lerobot_v3"], upload=[("lerobot_v3", "sftp")]), ["torn", "cups", "bowls"]
+    )
     eventually(
         lambda: (
             {"cups_lerobot_v3", "bowls_lerobot_v3"} <= set(lab.server.names()) and len(lab.runs("torn")) == 2
@@ -137,7 +139,7 @@ def test_a_backfill_its_checks_and_its_report_from_dagsters_pages(lab, browser):
 def test_materializing_everything_for_sound_datasets_is_a_backfill_that_succeeds(lab):
     lab.dataset("pots")
     lab.await_partitions("pots")
-    lab.backfill(names.selection(export=list(FORMATS), upload=list(FORMATS)), ["pots"])
+    lab.backfill(names.selection(export=list(FORMATS), upload=names.uploads(["sftp"])), ["pots"])
     [latest] = lab.instance.get_backfills(limit=1)
     ended = eventually(
         lambda: (now := lab.instance.get_backfill(latest.backfill_id)).backfill_end_timestamp and now, 200
