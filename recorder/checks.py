@@ -12,6 +12,7 @@ from eva_pipeline.model.row import Quality
 from recorder.alignment import grid, samples
 from recorder.header import Header
 from recorder.streams import Stream, side
+from recorder.take import Take
 from recorder.timeline import Timeline
 
 
@@ -26,11 +27,12 @@ class Judgement:
         return Quality.RED if self.issues else Quality.GREEN
 
 
-def judge(header: Header, timeline: Timeline, *, interrupted: bool) -> Judgement:
+def judge(take: Take) -> Judgement:
+    header, timeline = take.header, take.timeline
     if not timeline.frames:
         return Judgement(0, [], {})
     checks = _Checks(header, timeline)
-    issues = list(checks.of_the_take(interrupted))
+    issues = list(checks.of_the_take(take.is_interrupted))
     for stream in header.streams:
         issues += checks.of_a_vector(stream)
     for camera in timeline.cameras:
@@ -51,7 +53,9 @@ class _Checks:
     def of_the_take(self, interrupted: bool) -> Iterator[Row]:
         yield from self._grid.shortness(self._header.robot.min_episode_frames)
         yield from self._grid.issue(
-            "non_monotonic_timestamp", "the robot's clock stood still or went back", self._timeline.stumbles
+            "non_monotonic_timestamp",
+            "the robot's clock stood still or went back",
+            self._timeline.clock_faults,
         )
         if interrupted:
             yield from self._grid.issue(
@@ -95,9 +99,8 @@ class _Checks:
             if stream.name in (f"state/{group}" for group in groups or self._header.robot.groups):
                 track = self._timeline.vectors[stream.name]
                 times = np.array(track.times)
-                joints = np.delete(samples(track, stream), stream.held, axis=1)[
-                    (times >= start) & (times <= end)
-                ]
+                during = samples(track, stream)[(times >= start) & (times <= end)]
+                joints = np.delete(during, stream.held, axis=1)
                 if joints.size and (np.ptp(joints, axis=0) > MOVEMENT).any():
                     return True
         return False

@@ -1,5 +1,6 @@
 """The `eva-recorder` command."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -108,15 +109,12 @@ def simulate(
     from eva_pipeline.settings import load_settings
     from recorder.simulator import node, replaying, scene
 
-    width, _, height = size.partition("x")
-    if not (
-        width.isdecimal()
-        and height.isdecimal()
-        and 16 <= min(int(width), int(height)) <= max(int(width), int(height)) <= 4096
-    ):
+    sides = [int(side) for side in size.split("x")] if re.fullmatch(r"\d+x\d+", size) else []
+    if not sides or not all(16 <= side <= 4096 for side in sides):
         raise typer.BadParameter("give a size such as 640x480, from 16 to 4096", param_hint="--size")
     settings = load_settings(config)
-    robot = replaying.Replay(replay, settings) if replay else scene.Scene(int(width), int(height), settings)
+    width, height = sides
+    robot = replaying.Replay(replay, settings) if replay else scene.Scene(width, height, settings)
     script = node.Script(
         kind, endpoint or settings.transport.sub_endpoint, set(fault or []), take or [], speed
     )
@@ -142,8 +140,7 @@ def _take_text(take: dict[str, Any]) -> str:
         return "A take had no frames, so nothing was saved."
     state = take["state"] if take["episode_index"] is None else f"saved as episode {take['episode_index']}"
     judged = f"{wording.count(take['frames'], 'frame')}, {take['quality']}, " if take["frames"] else ""
-    details = [
-        *(f"{issue['code']}: {issue['detail']}" for issue in take["issues"]),
-        *filter(None, [take["error"]]),
-    ]
+    details = [f"{issue['code']}: {issue['detail']}" for issue in take["issues"]]
+    if take["error"]:
+        details.append(take["error"])
     return "\n  ".join([f"{take['dataset']}: {judged}{state}", *details])

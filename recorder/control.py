@@ -20,7 +20,7 @@ class Start(BaseModel, extra="forbid"):
     properties: dict[str, Value | None] = {}
 
 
-class Selection(BaseModel, extra="forbid"):
+class Select(BaseModel, extra="forbid"):
     dataset: str
     task: str | None = None
 
@@ -35,7 +35,7 @@ def control_app(recorder: Recorder) -> Starlette:
         return JSONResponse(await run_in_threadpool(recorder.start, body.dataset, body.task, body.properties))
 
     async def select(request: Request) -> Response:
-        body = await read_body(request, Selection)
+        body = await read_body(request, Select)
         return JSONResponse(await run_in_threadpool(recorder.select, body.dataset, body.task))
 
     async def operator(request: Request) -> Response:

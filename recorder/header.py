@@ -111,15 +111,12 @@ class Header(Sealed):
         found += [f"it has no {name}" for name in ours if name not in theirs]
         found += [f"it also has {name}" for name in theirs if name not in ours]
         for name in (name for name in ours if name in theirs):
-            if theirs[name].get("shape") != ours[name]["shape"]:
-                found.append(
-                    f"its {name} has the shape {theirs[name].get('shape')}, not {ours[name]['shape']}"
-                )
-            elif name in self.columns and (names := channel_names(theirs[name])) not in (
-                None,
-                ours[name]["names"],
-            ):
-                found.append(f"its {name} holds {', '.join(names or [])}, in that order")
+            shape = theirs[name].get("shape")
+            names = channel_names(theirs[name]) if name in self.columns else None
+            if shape != ours[name]["shape"]:
+                found.append(f"its {name} has the shape {shape}, not {ours[name]['shape']}")
+            elif names is not None and names != ours[name]["names"]:
+                found.append(f"its {name} holds {', '.join(names)}, in that order")
             elif (name in existing.video_keys) != (name in self.info.video_keys):
                 found.append(f"its {name} is {theirs[name]['dtype']}, not {ours[name]['dtype']}")
         return found

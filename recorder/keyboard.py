@@ -33,10 +33,10 @@ def keys() -> Iterator[Callable[[float], str]]:
 
 
 def _next_key(timeout_sec: float) -> str:
+    if not select.select([0], [], [], timeout_sec)[0]:
+        return ""
     # An arrow key comes as several bytes at once, and so equals no letter.
-    return (
-        os.read(0, 16).decode(errors="ignore").lower() if select.select([0], [], [], timeout_sec)[0] else ""
-    )
+    return os.read(0, 16).decode(errors="ignore").lower()
 
 
 def _no_key(timeout_sec: float) -> str:

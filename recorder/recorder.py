@@ -17,7 +17,6 @@ from eva_pipeline.settings import Settings
 from recorder.admission import admit, choose_prompt
 from recorder.checks import Judgement, judge
 from recorder.colors import colors_of
-from recorder.encoder import Encoder
 from recorder.errors import MalformedMessage, RecorderError
 from recorder.header import HEADER
 from recorder.rig_watch import RigWatch
@@ -50,7 +49,7 @@ class Recorder:
         self.selection, notice = load_selection(settings)
         """The dataset and prompt that a key or the robot's button starts."""
         self._saved_selection: Selection | None = None
-        self._colors = colors_of(settings, self.selection[0] if self.selection else None)
+        self._colors = colors_of(settings, self.selection.dataset if self.selection else None)
         self._lost_robot_sec = max(END_GRACE_FRAMES / settings.collection.storage.fps, JITTER_SEC)
         self._live: QueuedTake | None = None
         self._cancelled: QueuedTake | None = None
@@ -84,8 +83,8 @@ class Recorder:
             with self._commands:
                 if self._live is not None:
                     self.stop(interrupted=True)
-                for encoder in self._cancelled.encoders.values() if self._cancelled else ():
-                    encoder.join()
+                if self._cancelled is not None:
+                    self._cancelled.await_encoders()
             self._source.close()
             self.queue.drain()
 
@@ -106,12 +105,12 @@ class Recorder:
         with self._commands:
             if observation is not None:
                 self.watch.see(observation)
-                self._obey(observation.button)
+                self._handle_button(observation.button)
             if self._take is not None:
                 self._record(self._take, observation)
             if observation is not None:
                 self.watch.messages += 1  # Last, so that a status which counts it also shows its effect.
-        self._mind_backlog()
+        self._spill_backlog()
 
     def caught_up(self) -> Self:
         """Wait for `listen` to take in what has already arrived, which a STOP would otherwise cut off."""
@@ -125,9 +124,9 @@ class Recorder:
         with self._commands:
             if self._live is not None:
                 raise RecorderError("The prompt cannot change during a take.")
-            task = choose_prompt(self.settings, layout.checked_name(dataset), task)
-            self._choose((dataset, task))
-        return {"dataset": dataset, "task": task}
+            selection = Selection(dataset, choose_prompt(self.settings, layout.checked_name(dataset), task))
+            self._choose(selection)
+        return selection._asdict()
 
     def name_operator(self, name: str) -> Row:
         """It is a property of the takes from the next on, however they are started."""
@@ -149,8 +148,7 @@ class Recorder:
     def disarm(self) -> Row:
         with self._commands:
             self._require_arm_teleop()
-            if self._live is not None:
-                raise RecorderError("A take is being recorded. Stop or cancel it first.")
+            self._require_idle()
             self._source.disarm()
             self.watch.was_told_to_arm = False
         return {"armed": False}
@@ -159,28 +157,27 @@ class Recorder:
         self, dataset: str | None = None, task: str | None = None, properties: Row | None = None
     ) -> Row:
         with self._commands:
-            if self._live is not None:
-                raise RecorderError("A take is being recorded. Stop or cancel it first.")
+            self._require_idle()
             if dataset is None:
                 if self.selection is None:
                     raise RecorderError(
                         "There is no dataset to record into. Name one under [collection.tasks]."
                     )
-                dataset, task = self.selection[0], task or self.selection[1]
+                dataset, task = self.selection.dataset, task or self.selection.task
             raw = self.settings.raw(dataset)
             prompt = choose_prompt(self.settings, dataset, task)
             header = admit(self.settings, self.watch, dataset, prompt, self._operator | (properties or {}))
             self._claim(dataset)
             self._drop_cancelled()
-            is_new = not raw.parent.exists()
-            take = Take.begin(layout.takes_root(raw) / f"{header.started_at:%Y%m%dT%H%M%S%f}", header)
-            encoders = {camera: Encoder(take, camera) for camera in header.shapes}
-            self._live = QueuedTake(take.folder, raw, take, encoders, header.task, made_dataset_folder=is_new)
-            self._choose((dataset, header.task))
+            folder = layout.takes_root(raw) / f"{header.started_at:%Y%m%dT%H%M%S%f}"
+            ticket = QueuedTake(folder, raw, made_dataset_folder=not raw.parent.exists())
+            ticket.start_encoding(Take.begin(folder, header))
+            self._live = ticket
+            self._choose(Selection(dataset, prompt))
             self._notice = None
             if self.settings.transport.arm_teleop:
                 self._send_arm()
-            return {"id": take.folder.name, "dataset": dataset, "task": header.task}
+            return {"id": folder.name, "dataset": dataset, "task": prompt}
 
     def stop(self, *, interrupted: bool = False) -> Row:
         with self._commands:
@@ -233,7 +230,7 @@ class Recorder:
         return {
             "state": "recording" if recording else "idle",
             "recording": recording,
-            "selection": self.selection and {"dataset": self.selection[0], "task": self.selection[1]},
+            "selection": self.selection and self.selection._asdict(),
             "operator": self._operator.get("operator"),
             "robot": {
                 "silent": self.watch.is_silent,
@@ -264,7 +261,7 @@ class Recorder:
         if selection != self._saved_selection:
             save_selection(self.settings, selection)
         self.selection = self._saved_selection = selection
-        self._colors = colors_of(self.settings, selection[0])
+        self._colors = colors_of(self.settings, selection.dataset)
 
     def _end(self) -> tuple[QueuedTake, Take]:
         ticket, self._live = self._live, None
@@ -276,20 +273,23 @@ class Recorder:
         # A gap shows only between two messages, so a robot that never came back would leave none.
         interrupted = interrupted or self.watch.robot_time - take.latest_t > self._lost_robot_sec
         take.stop(interrupted=interrupted)
-        return judge(take.header, take.timeline, interrupted=interrupted)
+        return judge(take)
 
     def _drop_cancelled(self) -> None:
         ticket, self._cancelled = self._cancelled, None
         if ticket is not None:
             if ticket.take is not None:
                 ticket.take.cancel()
-            for encoder in ticket.encoders.values():
-                encoder.join()
+            ticket.await_encoders()
             ticket.remove()
 
     def _condition(self) -> object:
         problems = None if self.watch.is_silent else list(self.watch.problems(about_to_arm=False))
         return [problems, self.selection, self._live is None, self._cancelled is None]
+
+    def _require_idle(self) -> None:
+        if self._live is not None:
+            raise RecorderError("A take is being recorded. Stop or cancel it first.")
 
     def _require_arm_teleop(self) -> None:
         if not self.settings.transport.arm_teleop:
@@ -299,7 +299,7 @@ class Recorder:
         self._source.arm()
         self.watch.was_told_to_arm = True
 
-    def _obey(self, button: Button | None) -> None:
+    def _handle_button(self, button: Button | None) -> None:
         try:
             if button is Button.TOGGLE:
                 self.toggle()
@@ -315,7 +315,7 @@ class Recorder:
             self._warn(f"The take ends here, because it cannot be written: {error.strerror}.")
             self.stop(interrupted=True)
 
-    def _mind_backlog(self) -> None:
+    def _spill_backlog(self) -> None:
         backlog, bound = self._backlog_bytes(), self.settings.recorder.backlog_memory_mb * 1e6
         if backlog > bound:
             if not self._is_behind:

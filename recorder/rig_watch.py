@@ -38,11 +38,8 @@ class RigWatch:
         except DatasetError as error:
             log.warning("The rig cannot be compared with earlier takes: %s", error)
             return
-        recent = (
-            each
-            for each in Timeline(list(self._samples.values())).changes()
-            if each.episode_index > index - WINDOW
-        )
+        changes = Timeline(list(self._samples.values())).changes()
+        recent = (each for each in changes if each.episode_index > index - WINDOW)
         warning = " ".join(
             f"The rig changed from episode {each.episode_index} on: {each.detail}." for each in recent
         )

@@ -51,6 +51,14 @@ class QueuedTake:
     def is_waiting(self) -> bool:
         return self.state in (State.QUEUED, State.SAVING)
 
+    def start_encoding(self, take: Take) -> None:
+        self.take, self.task = take, take.header.task
+        self.encoders = {camera: Encoder(take, camera) for camera in take.header.shapes}
+
+    def await_encoders(self) -> None:
+        for encoder in self.encoders.values():
+            encoder.join()
+
     def cancel(self) -> None:
         """Its files stay, and no recorder saves them unasked."""
         try:
@@ -61,7 +69,7 @@ class QueuedTake:
 
     def recall_cancelled(self) -> None:
         take = Take.reopen(self.folder, DISCARDED)
-        self.judgement = judge(take.header, take.timeline, interrupted=take.is_interrupted)
+        self.judgement = judge(take)
         self.task, self.state = take.header.task, State.CANCELLED
 
     def restore(self) -> None:
@@ -117,22 +125,18 @@ class SaveQueue:
     def _save(self, ticket: QueuedTake) -> None:
         ticket.state = State.SAVING
         try:
-            take = ticket.take or _reopen(ticket)
-            ticket.judgement = ticket.judgement or judge(
-                take.header, take.timeline, interrupted=take.is_interrupted
-            )
-            for encoder in ticket.encoders.values():
-                encoder.join()
-            if ticket.judgement.frames:
-                ticket.episode_index = save(take, ticket.encoders, ticket.judgement, ticket.raw)
+            if (take := ticket.take) is None:
+                ticket.start_encoding(take := Take.reopen(ticket.folder))
+                ticket.judgement = None
+            judgement = ticket.judgement = ticket.judgement or judge(take)
+            ticket.await_encoders()
+            if judgement.frames:
+                ticket.episode_index = save(take, ticket.encoders, judgement, ticket.raw)
             ticket.remove()
-            outcome = State.SAVED if ticket.judgement.frames else State.EMPTY
+            outcome = State.SAVED if judgement.frames else State.EMPTY
             if outcome is State.SAVED:
                 log.info(
-                    "Saved %s episode %d: %s",
-                    ticket.raw.parent.name,
-                    ticket.episode_index,
-                    ticket.judgement.quality,
+                    "Saved %s episode %d: %s", ticket.raw.parent.name, ticket.episode_index, judgement.quality
                 )
         except Exception as error:  # Whatever went wrong, the take is kept and the queue goes on.
             outcome = State.FAILED
@@ -141,10 +145,3 @@ class SaveQueue:
         ticket.take, ticket.encoders, ticket.state = None, {}, outcome
         if outcome is State.SAVED and ticket.episode_index is not None:
             self._on_saved(ticket.raw, ticket.episode_index)
-
-
-def _reopen(ticket: QueuedTake) -> Take:
-    take = Take.reopen(ticket.folder)
-    ticket.task, ticket.judgement = take.header.task, None
-    ticket.encoders = {camera: Encoder(take, camera) for camera in take.header.shapes}
-    return take

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
+from eva_pipeline.base.documents import Row
 from eva_pipeline.base.durable import sync
 from eva_pipeline.catalog import scan_cache
 from eva_pipeline.formats.lerobot_v21.appending import (
@@ -50,21 +51,18 @@ def save(take: Take, encoders: dict[str, Encoder], judgement: Judgement, raw: Pa
 def _episode(take: Take, pieces: dict[str, list[Piece]], judgement: Judgement, draft: Path) -> NewEpisode:
     header = take.header
     videos = {key: draft / f"{key}.mp4" for key in pieces}
+    join = partial(_join, header, judgement.frames)
     with ThreadPoolExecutor() as threads:
-        summaries = list(
-            threads.map(partial(_join, header, judgement.frames), pieces.values(), videos.values())
-        )
-    fields = (
-        header.properties
-        | {
-            "quality": judgement.quality,
-            "quality_issues": judgement.issues,
-            "started_at": header.started_at.isoformat(),
-            "ended_at": take.ended_at.isoformat(),
-            "alignment_image_max_skew_sec": judgement.max_skew_sec,
-        }
-        | ({"video_keys": list(videos)} if len(videos) < len(header.shapes) else {})
-    )
+        summaries = list(threads.map(join, pieces.values(), videos.values()))
+    fields: Row = header.properties | {
+        "quality": judgement.quality,
+        "quality_issues": judgement.issues,
+        "started_at": header.started_at.isoformat(),
+        "ended_at": take.ended_at.isoformat(),
+        "alignment_image_max_skew_sec": judgement.max_skew_sec,
+    }
+    if len(videos) < len(header.shapes):
+        fields["video_keys"] = list(videos)
     return NewEpisode(
         take_id=header.id,
         task=header.task,

@@ -2,6 +2,7 @@
 
 import logging
 from pathlib import Path
+from typing import NamedTuple
 
 from eva_pipeline.base.errors import EvaError
 from eva_pipeline.base.fingerprint import value_sha256
@@ -10,7 +11,10 @@ from eva_pipeline.settings import Settings
 
 log = logging.getLogger(__name__)
 
-Selection = tuple[str, str]
+
+class Selection(NamedTuple):
+    dataset: str
+    task: str
 
 
 class SavedSelection(Sealed):
@@ -21,7 +25,7 @@ class SavedSelection(Sealed):
 
 
 def choices(settings: Settings) -> list[Selection]:
-    return [(name, task.prompt) for name, own in settings.collection.tasks.items() for task in own]
+    return [Selection(name, task.prompt) for name, own in settings.collection.tasks.items() for task in own]
 
 
 def load_selection(settings: Settings) -> tuple[Selection | None, str | None]:
@@ -34,13 +38,13 @@ def load_selection(settings: Settings) -> tuple[Selection | None, str | None]:
     except EvaError as error:
         return next(iter(listed), None), f"Check the prompt, since the last choice is lost: {error}"
     if not saved.is_listed or (saved.dataset, saved.task) in listed:
-        return (saved.dataset, saved.task), None
-    nearest = next(iter([each for each in listed if each[0] == saved.dataset] or listed), None)
+        return Selection(saved.dataset, saved.task), None
+    nearest = next(iter([each for each in listed if each.dataset == saved.dataset] or listed), None)
     return nearest, f"Check the prompt: the settings no longer have {saved.task!r} for {saved.dataset}."
 
 
 def save_selection(settings: Settings, selection: Selection) -> None:
-    saved = SavedSelection(dataset=selection[0], task=selection[1], is_listed=selection in choices(settings))
+    saved = SavedSelection(**selection._asdict(), is_listed=selection in choices(settings))
     try:
         saved.write(_path(settings))
     except OSError as error:  # That must not cost a take.

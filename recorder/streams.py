@@ -9,6 +9,7 @@ from eva_pipeline.media.pictures import MAX_PIXELS
 from eva_pipeline.settings.robot import EEF_PARTS, Robot
 
 QUATERNION_AT = EEF_PARTS.index("qw")
+GRIPPER_AT = len(EEF_PARTS) - 1
 
 
 @dataclass(frozen=True)
@@ -26,23 +27,13 @@ class Stream:
 
 def vector_streams(robot: Robot) -> list[Stream]:
     columns = robot.columns
-    joints = [
-        Stream(
-            f"state/{name}", columns.state, _prefixed(name, group.joint_names()), group.gripper_positions, []
-        )
-        for name, group in robot.groups.items()
-    ]
-    poses = [
-        Stream(
-            f"eef/{name}",
-            columns.eef or "",
-            _prefixed(name, list(EEF_PARTS)),
-            [len(EEF_PARTS) - 1],
-            [QUATERNION_AT],
-        )
-        for name, group in robot.groups.items()
-        if group.has_eef
-    ]
+    joints, poses = [], []
+    for name, group in robot.groups.items():
+        channels = _prefixed(name, group.joint_names())
+        joints.append(Stream(f"state/{name}", columns.state, channels, group.gripper_positions, []))
+        if group.has_eef:
+            channels = _prefixed(name, list(EEF_PARTS))
+            poses.append(Stream(f"eef/{name}", columns.eef or "", channels, [GRIPPER_AT], [QUATERNION_AT]))
     streams = [*joints, *poses]
     if robot.action_source == "robot":
         action = _joined("action", columns.action, joints)

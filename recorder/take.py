@@ -54,9 +54,8 @@ class Take:
         take = cls(folder, Header.read(folder / header))
         with (folder / JOURNAL).open("rb") as journal:
             # A torn last record never comes out of the unpacker. After a power cut, zeros may follow it.
-            for t, vectors, places in takewhile(
-                lambda item: isinstance(item, list), msgpack.Unpacker(journal)
-            ):
+            records = takewhile(lambda item: isinstance(item, list), msgpack.Unpacker(journal))
+            for t, vectors, places in records:
                 pictures = {camera: place and Place(*place) for camera, place in places.items()}
                 if any(place and take.spools[camera].has_lost(place) for camera, place in pictures.items()):
                     take.is_interrupted = True
@@ -83,11 +82,10 @@ class Take:
         for camera, shape in self.header.shapes.items():
             if (value := observation.images.get(camera)) is not None:
                 picture = as_picture(value)
-                entry.pictures[camera] = (
-                    self.spools[camera].append(picture)
-                    if picture is not None and picture.shape == shape
-                    else None
-                )
+                if picture is None or picture.shape != shape:
+                    entry.pictures[camera] = None
+                else:
+                    entry.pictures[camera] = self.spools[camera].append(picture)
         with (self.folder / JOURNAL).open("ab") as journal:
             journal.write(msgpack.packb(entry))
         self.latest_t = observation.t

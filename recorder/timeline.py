@@ -61,7 +61,7 @@ class Timeline:
         self.fps = fps
         self.vectors = {name: Track() for name in vectors}
         self.cameras = {name: Track() for name in cameras}
-        self.stumbles: list[float] = []
+        self.clock_faults: list[float] = []
         """When the robot's clock stood still or went back."""
         self.has_ended = False
         self._first = self._newest = math.nan
@@ -124,7 +124,7 @@ class Timeline:
             repaired = self._newest + self._interval
             if repaired - time > GRACE_SEC:  # No hiccup: the clock was set back, and stays there.
                 self._offset += repaired - time
-            self.stumbles.append(time := repaired)
+            self.clock_faults.append(time := repaired)
         elif time > self._newest + MAX_GAP_SEC:
             time = self._newest + MAX_GAP_SEC
             self._offset = time - t

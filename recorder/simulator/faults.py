@@ -27,7 +27,7 @@ class Fault(StrEnum):
     GARBLED_BUTTON = "garbled_button"
 
 
-def spoil(message: Message, previous: Message, faults: set[Fault], frame: int) -> None:
+def inject_faults(message: Message, previous: Message, faults: set[Fault], frame: int) -> None:
     """Change a message as the faults would. The passing ones strike once in every 60 frames."""
     images, beat = message["images"], frame % 60
     if camera := next(iter(images), None):

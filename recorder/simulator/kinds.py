@@ -22,7 +22,7 @@ class NodeBehaviour:
         return self.never_sends if is_armed else self.never_sends + self.sends_only_armed
 
 
-HABITS = {
+BEHAVIOURS = {
     Kind.PLAIN: NodeBehaviour(),
     Kind.ARX: NodeBehaviour(sends_only_armed=("action", "eef", "action_eef")),
     Kind.YAM: NodeBehaviour(sends_only_armed=("action", "action_eef"), button_needs_arming=True),

@@ -14,8 +14,8 @@ from eva_pipeline.base.errors import DatasetError, SettingsError
 from eva_pipeline.base.recorder_client import NoRecorder, RecorderClient
 from eva_pipeline.settings import Settings
 from recorder.keyboard import has_keyboard, keys
-from recorder.simulator.faults import Fault, Message, spoil
-from recorder.simulator.kinds import HABITS, Kind
+from recorder.simulator.faults import Fault, Message, inject_faults
+from recorder.simulator.kinds import BEHAVIOURS, Kind
 from recorder.simulator.witness import Witness
 from recorder.sources import Button
 from recorder.sources.eva_node import Target
@@ -56,7 +56,7 @@ def publish(robot: Robot, settings: Settings, script: Script) -> None:
         socket.sndhwm, socket.linger = QUEUE_MESSAGES, LAST_MESSAGES_MS if script.takes else 0
         # A real node drops what a slow listener cannot take. A script waits, or its last press could be lost.
         socket.xpub_nodrop = bool(script.takes)
-        if HABITS[script.kind].sends_only_armed:
+        if BEHAVIOURS[script.kind].sends_only_armed:
             commands.subscribe(b"")
             _bind(commands, settings.transport.pub_endpoint, "take commands")
         _bind(socket, script.endpoint, "publish")
@@ -100,7 +100,7 @@ class _Node:
     ) -> None:
         self._socket, self._commands, self._next_key = socket, commands, next_key
         self._robot, self._script, self._is_bgr = robot, script, is_bgr
-        self._habits, self._faults = HABITS[script.kind], set(script.faults)
+        self._behaviour, self._faults = BEHAVIOURS[script.kind], set(script.faults)
         self._started, self._sent = time.monotonic(), 0
         self._is_armed = False
         self._event: Message = {}  # As on a real node, its keys are absent until the first press.
@@ -131,15 +131,15 @@ class _Node:
     def _send(self, message: Message, frame: int, faults: set[Fault]) -> None:
         elapsed_sec = self._sent / self._robot.fps
         due = self._started + elapsed_sec / self._script.speed
-        self._obey_key(self._next_key(max(0, due - time.monotonic())))
-        self._obey_commands()
+        self._handle_key(self._next_key(max(0, due - time.monotonic())))
+        self._handle_commands()
         images = {
             camera: picture[..., ::-1] if self._is_bgr else picture
             for camera, picture in message["images"].items()
         }
         message = message | self._event | {"t": self._started + elapsed_sec, "images": images}
-        spoil(message, self._previous, faults, frame)
-        for key in self._habits.withheld(is_armed=self._is_armed):
+        inject_faults(message, self._previous, faults, frame)
+        for key in self._behaviour.withheld(is_armed=self._is_armed):
             message.pop(key, None)
         self._socket.send(pack(message), copy=False)
         self._previous = message
@@ -150,23 +150,23 @@ class _Node:
             self._send(message, 0, set())
 
     def _await_arming(self, message: Message) -> None:
-        if self._is_button_dead:
+        if self._is_button_disabled:
             terminal.warn("This node's button works only while it is armed. Waiting for: eva-recorder arm")
-        while self._is_button_dead:
+        while self._is_button_disabled:
             self._rest(message)
 
     @property
-    def _is_button_dead(self) -> bool:
-        return self._habits.button_needs_arming and not self._is_armed
+    def _is_button_disabled(self) -> bool:
+        return self._behaviour.button_needs_arming and not self._is_armed
 
-    def _obey_commands(self) -> None:
+    def _handle_commands(self) -> None:
         while self._commands.poll(0):
             with suppress(DatasetError):
                 target = unpack(self._commands.recv(), only=["target"]).get("target")
                 if isinstance(target, str) and target in (Target.START.value, Target.STOP.value):
                     self._is_armed = target == Target.START.value
 
-    def _obey_key(self, key: str) -> None:
+    def _handle_key(self, key: str) -> None:
         if key in BUTTON_KEYS:
             self._press(BUTTON_KEYS[key])
         elif key in FAULT_KEYS:
@@ -174,7 +174,7 @@ class _Node:
             terminal.warn(f"Faults: {', '.join(sorted(self._faults)) or 'none'}")
 
     def _press(self, button: Button) -> None:
-        if self._is_button_dead:
+        if self._is_button_disabled:
             terminal.warn("The button does nothing until the node is armed.")
             return
         presses = self._event.get("operator_event_id", 0) + 1
