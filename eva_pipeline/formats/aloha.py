@@ -161,9 +161,8 @@ def _write_cameras(
                 spooled.setdefault(place, []).append((spool.tell(), spool.write(stored)))
                 continue
             if place not in datasets:
-                datasets[place] = _new_camera(
-                    file, place, (episode.length, *frame.shape), frame.dtype, deflate
-                )
+                shape = (episode.length, *frame.shape)
+                datasets[place] = _new_camera(file, place, shape, frame.dtype, deflate)
             datasets[place].id.write_direct_chunk((index, 0, 0, 0), stored)
     # Readers take the rows of the lengths to be in the order of the cameras' names.
     lengths = np.array([[size for _, size in spooled[place]] for place in sorted(spooled)], np.int64)
@@ -185,10 +184,8 @@ def _stored(
     for frame in frames:
         if compression.is_jpeg and frame.shape[2] == 3:
             # OpenCV's decoder exchanges red and blue, which openpi undoes and Mobile ALOHA does not.
-            yield (
-                None,
-                to_close_jpeg(frame[..., ::-1] if compression is Compression.JPEG else frame, JPEG_PSNR_DB),
-            )
+            picture = frame[..., ::-1] if compression is Compression.JPEG else frame
+            yield None, to_close_jpeg(picture, JPEG_PSNR_DB)
         else:
             yield frame, hdf5_files.to_chunk(frame, compression is not Compression.NONE)
 
@@ -202,9 +199,8 @@ def _carry_cameras(file: h5py.File, places: Places, episode: PlannedEpisode, don
         for index in range(episode.length):
             for old in together:
                 if old.name not in datasets:
-                    datasets[old.name] = _new_camera(
-                        file, old.name, old.shape, old.dtype, bool(old.compression)
-                    )
+                    deflate = bool(old.compression)
+                    datasets[old.name] = _new_camera(file, old.name, old.shape, old.dtype, deflate)
                 corner = (index,) + (0,) * (old.ndim - 1)
                 datasets[old.name].id.write_direct_chunk(corner, old.id.read_direct_chunk(corner)[1])
     if JPEG_LENGTHS in donor:

@@ -256,9 +256,8 @@ class VideoTopic(StreamTrack):
         return self.channel.metadata["codec"]
 
     def packets(self, **when: Any) -> Iterator[bytes]:
-        return (
-            CompressedVideo.FromString(each).data for each in _payloads(self.path, self.channel.topic, **when)
-        )
+        for payload in _payloads(self.path, self.channel.topic, **when):
+            yield CompressedVideo.FromString(payload).data
 
     def frames(self) -> Iterator[Array]:
         return self._decoded(self.packets())
@@ -287,9 +286,8 @@ class DepthTopic(Track):
     def frames(self, start: int = 0) -> Iterator[Array]:
         for payload in _payloads(self.path, self.channel.topic, starting_at=_time_ns(start, self.fps)):
             image = RawImage.FromString(payload)
-            values = np.frombuffer(image.data, DEPTH_DTYPES[image.encoding]).reshape(
-                image.height, image.width, 1
-            )
+            shape = (image.height, image.width, 1)
+            values = np.frombuffer(image.data, DEPTH_DTYPES[image.encoding]).reshape(shape)
             yield values.astype(self.channel.metadata.get("dtype", values.dtype), copy=False)
 
     def frame(self, index: int) -> Array:

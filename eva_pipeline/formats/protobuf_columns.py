@@ -59,9 +59,8 @@ class ColumnMessages:
         return json.dumps(self.parts, separators=(",", ":"))
 
     def __iter__(self) -> Iterator[bytes]:
-        for row in zip(
-            *(_field_values(part, self._columns[part.column]) for part in self.parts), strict=True
-        ):
+        columns = (_field_values(part, self._columns[part.column]) for part in self.parts)
+        for row in zip(*columns, strict=True):
             values = (value for own in row for value in own)
             yield self.message_class(**dict(zip(self._fields, values, strict=True))).SerializeToString()
 

@@ -26,7 +26,7 @@ FOLDER = "cups/1.0.0"
 
 def record(subset, name):
     with tfrecord.open_example(subset / FOLDER / name) as example:
-        return {key: example.values(key) for key in example.keys}
+        return {key: example.values(key) for key in example.lists}
 
 
 def test_steps_have_the_task_the_subtask_and_the_outcome(raw):

@@ -67,9 +67,8 @@ def read_messages(path: Path, only: str | None = None) -> Iterator[Message]:
                     is_packed = message.data.startswith(ZSTD_MAGIC) and message.topic.encoding == "cdr"
                     yield message._replace(data=_inflated("zstd", message.data)) if is_packed else message
         except DAMAGE as error:
-            raise TruncatedFile(
-                path, f"it is cut off or damaged ({error})" if str(error) else "it is cut off"
-            ) from error
+            cause = f"it is cut off or damaged ({error})" if str(error) else "it is cut off"
+            raise TruncatedFile(path, cause) from error
 
 
 def _by_magic(path: Path, stream: BinaryIO, only: str | None) -> Iterator[Message]:
@@ -115,9 +114,8 @@ def _mcap(stream: BinaryIO) -> Iterator[Message]:
         elif opcode == Opcode.CHANNEL:
             own = Channel.read(ReadDataStream(BytesIO(content)))
             known = schemas.get(own.schema_id) or Schema(id=0, name="", encoding="", data=b"")
-            topics[own.id] = _topic(
-                own.topic, known.name, own.message_encoding, known.data.decode(errors="replace")
-            )
+            definition = known.data.decode(errors="replace")
+            topics[own.id] = _topic(own.topic, known.name, own.message_encoding, definition)
         elif opcode == Opcode.DATA_END:
             return
     raise EOFError
@@ -149,12 +147,8 @@ def _ros1(stream: BinaryIO) -> Iterator[Message]:
             yield Message(topics[header.get_uint32("conn")], header.get_time("time"), content)
         elif header.get_uint8("op") == RecordType.CONNECTION:
             about = Header.read(BytesIO(struct.pack("<I", len(content)) + content))
-            topics[header.get_uint32("conn")] = _topic(
-                header.get_string("topic"),
-                about.get_string("type"),
-                "ros1",
-                about.get_string("message_definition"),
-            )
+            kind, definition = about.get_string("type"), about.get_string("message_definition")
+            topics[header.get_uint32("conn")] = _topic(header.get_string("topic"), kind, "ros1", definition)
 
 
 def _ros1_records(stream: BinaryIO, end: int | None) -> Iterator[tuple[Header, bytes]]:
@@ -202,11 +196,10 @@ def _rows(database: sqlite3.Connection, only: str | None) -> Iterator[Message]:
         definitions = dict(
             database.execute("SELECT topic_type, encoded_message_definition FROM message_definitions")
         )
+    listed = database.execute("SELECT id, name, type, serialization_format FROM topics")
     topics = {
         number: _topic(name, kind, encoding, definitions.get(kind, ""))
-        for number, name, kind, encoding in database.execute(
-            "SELECT id, name, type, serialization_format FROM topics"
-        )
+        for number, name, kind, encoding in listed
     }
     wanted = ", ".join(str(int(number)) for number, topic in topics.items() if only in (None, topic.name))
     # Every row is gone through, so that reading one topic gets as far into a damaged file as reading all.

@@ -22,7 +22,7 @@ from eva_pipeline.formats.hdf5_files import COLOR_ORDER, DatasetTrack, is_encode
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.info import MAX_FPS, MIN_FPS
 from eva_pipeline.model.roles import distinct
-from eva_pipeline.model.row import FAILURE, OUTCOME, SUCCESS, TRAIN, EpisodeRow
+from eva_pipeline.model.row import FAILURE, OUTCOME, SUCCESS, TRAIN, VAL, EpisodeRow
 from eva_pipeline.model.source_map import ACTION, CAMERA, COUNTED, STATE, SourceMap
 from eva_pipeline.model.track import Track
 
@@ -31,7 +31,7 @@ HASHED_AT_ONCE_BYTES = 2**24
 # They say how the rest is stored, or are counted anew.
 NO_CONTENT = ("compress_len", "compress_len_depth", *(f"extra/{name}" for name in COUNTED))
 NEXT = "next_obs"
-SPLITS = {"train": TRAIN, "valid": "val", "val": "val", "test": "test"}
+SPLITS = {"train": TRAIN, "valid": VAL, "val": VAL, "test": "test"}
 SUCCESS_MARKS = ("success", "is_success", "successful")
 READ_ATTRIBUTES = (
     "sim",
@@ -67,7 +67,7 @@ NAMES = {
 }
 
 
-def units(root: Path, files: Sequence[str]) -> list[tuple[str, ...]]:
+def group_files(root: Path, files: Sequence[str]) -> list[tuple[str, ...]]:
     return [(file,) for file in files]
 
 
@@ -78,10 +78,10 @@ def survey(root: Path, files: tuple[str, ...]) -> list[Recording]:
         if not demos:
             return [_with_content(_aloha(files, file), file)]
         members = [*(f"/{name}" for name in file), *(f"/data/{name}" for name in data)]
-        strangers = tuple(name for name in members if not re.match(r"/(data|mask)$|/data/demo", name))
+        other_groups = tuple(name for name in members if not re.match(r"/(data|mask)$|/data/demo", name))
         masks = {name: set(map(_text, own[()])) for name, own in file.get("mask", {}).items()}
         return [
-            _with_content(_demo(files, data, name, masks, strangers), data[name])
+            _with_content(_demo(files, data, name, masks, other_groups), data[name])
             for name in sorted(demos, key=natural_order)
         ]
 
@@ -107,12 +107,11 @@ def guess(streams: dict[str, Stream]) -> SourceMap:
         (streams[own[0]].feature if own else "") or role for own, role in ((state, STATE), (action, ACTION))
     ]
     names = distinct([*COUNTED, *roles, *(_feature(name, streams[name]) for name in (*others, *cameras))])
-    named = list(
-        zip(names[len(COUNTED) :], [state, action, *([name] for name in (*others, *cameras))], strict=True)
-    )
+    columns = [state, action, *([name] for name in others)]
+    names = names[len(COUNTED) :]
     return SourceMap(
-        columns=dict(named[: 2 + len(others)]),
-        cameras={name: own for name, [own] in named[2 + len(others) :]},
+        columns=dict(zip(names[: len(columns)], columns, strict=True)),
+        cameras=dict(zip(names[len(columns) :], cameras, strict=True)),
     )
 
 
@@ -188,7 +187,7 @@ def _demo(
     data: h5py.Group,
     name: str,
     masks: dict[str, set[str]],
-    strangers: tuple[str, ...],
+    other_groups: tuple[str, ...],
 ) -> Recording:
     environment = _json(data.attrs.get("env_args")).get("env_kwargs") or _json(data.attrs.get("env_info"))
     own = [mask for mask, demos in masks.items() if name in demos]
@@ -206,7 +205,7 @@ def _demo(
         split=next((split for split in splits if split != TRAIN), TRAIN),
         fields=({"masks": own} if own else {}) | _outcome(data[name]),
         remarks=tuple(remarks),
-        unread=_unread_attributes(data, data[name]) + strangers,
+        unread=_unread_attributes(data, data[name]) + other_groups,
     )
 
 
@@ -216,12 +215,9 @@ def _outcome(recording: h5py.Group) -> Row:
     if not marks or not marks[0].size:
         return {}
     last = marks[0][-1]
-    is_success = (
-        (_text(last) or "").strip().lower() in ("true", "1", "yes", SUCCESS)
-        if isinstance(last, str | bytes)
-        else bool(last)
-    )
-    return {OUTCOME: SUCCESS if is_success else FAILURE}
+    if isinstance(last, str | bytes):
+        last = _text(last).strip().lower() in ("true", "1", "yes", SUCCESS)
+    return {OUTCOME: SUCCESS if last else FAILURE}
 
 
 def _unread_attributes(*groups: h5py.Group) -> tuple[str, ...]:
@@ -234,14 +230,13 @@ def _with_content(recording: Recording, group: h5py.Group) -> Recording:
     # Mobile ALOHA gives RGB to OpenCV's encoder, which takes it for BGR. It leaves these marks.
     has_marks = bool(np.any(group.attrs.get("compress"))) and "compress_len" in group
     stated = _text(group.attrs.get(COLOR_ORDER)) or ("bgr" if has_marks and "metadata" in group.attrs else "")
+    may_be_bgr = stated == "bgr" if stated else has_marks
     try:
         for name, dataset in _datasets(group):
             if isinstance(dataset, str):
                 streams[f"/{name}"] = Stream(Kind.OTHER, label=dataset)
             elif name not in NO_CONTENT:
-                streams[f"/{name}"] = _stream(
-                    name, dataset, may_be_bgr=stated == "bgr" if stated else has_marks
-                )
+                streams[f"/{name}"] = _stream(name, dataset, may_be_bgr=may_be_bgr)
                 digest.update(f"{name} {dataset.shape}".encode())
                 for block in _blocks(dataset):
                     digest.update(block)
@@ -315,13 +310,9 @@ def _feature(name: str, stream: Stream) -> str:
 
 
 def _text(value: object) -> str:
-    return (
-        value.decode(errors="replace")
-        if isinstance(value, bytes)
-        else value
-        if isinstance(value, str)
-        else ""
-    )
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return value if isinstance(value, str) else ""
 
 
 def _json(attribute: object) -> Row:

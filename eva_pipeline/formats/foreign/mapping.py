@@ -102,19 +102,16 @@ class Mapping:
         return replace(self, map=replace(self.map, fps=fps, task=task, columns=columns))
 
     def to_toml(self) -> str:
-        notes = [f"Not used: {name}" for name in self.left_out()]
-        if any(not streams for streams in self.map.columns.values()):
-            notes.insert(
-                0, "A blank takes a topic or a path, or a list to join. Remove its line to do without."
-            )
-        if "color_order" in self.blanks:
-            notes.insert(
-                0, 'color_order is "bgr" for Mobile ALOHA\'s own recorder, and "rgb" for true JPEGs.'
-            )
+        notes = []
         if "fps" in self.blanks:
             rates = {name: self._rate(name) for name in self._used()}
             measured = [f"{name} came at about {rate:g} Hz." for name, rate in rates.items() if rate]
-            notes[:0] = measured or ["ALOHA usually runs at 50 Hz, and robosuite at 20."]
+            notes += measured or ["ALOHA usually runs at 50 Hz, and robosuite at 20."]
+        if "color_order" in self.blanks:
+            notes.append('color_order is "bgr" for Mobile ALOHA\'s own recorder, and "rgb" for true JPEGs.')
+        if not all(self.map.columns.values()):
+            notes.append("A blank takes a topic or a path, or a list to join. Remove its line to do without.")
+        notes += (f"Not used: {name}" for name in self.left_out())
         return self.map.to_toml(blanks=self.blanks, notes=notes)
 
     @cached_property
@@ -139,9 +136,8 @@ class Mapping:
 
     def features(self, columns: dict[str, list[Part]]) -> dict[str, Row]:
         features = {name: self._column_feature(parts) for name, parts in columns.items()}
-        return features | {
-            name: _camera_feature(self.survey.streams[own]) for name, own in self.cameras.items()
-        }
+        cameras = {name: _camera_feature(self.survey.streams[own]) for name, own in self.cameras.items()}
+        return features | cameras
 
     def left_out(self) -> Iterator[str]:
         """Each stream that is not used, and the values that are not of those that are."""
@@ -161,10 +157,8 @@ class Mapping:
         return used
 
     def _rate(self, name: str) -> float | None:
-        timed = [
-            (each.streams[name].samples, each.seconds) for each in self.survey.sound if name in each.streams
-        ]
-        rates = [(samples - 1) / seconds for samples, seconds in timed if seconds]
+        having = (each for each in self.survey.sound if name in each.streams)
+        rates = [(each.streams[name].samples - 1) / each.seconds for each in having if each.seconds]
         return float(f"{np.median(rates):.2g}") if rates else None
 
     def _parts(self, feature: str, text: str) -> list[Part]:

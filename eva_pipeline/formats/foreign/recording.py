@@ -125,7 +125,7 @@ class BrokenEpisode(ForeignEpisode):
 
 
 class Layout(Protocol):
-    def units(self, root: Path, files: Sequence[str]) -> list[tuple[str, ...]]:
+    def group_files(self, root: Path, files: Sequence[str]) -> list[tuple[str, ...]]:
         """The files, with those together that are one recording."""
 
     def survey(self, root: Path, files: tuple[str, ...]) -> list[Recording]:

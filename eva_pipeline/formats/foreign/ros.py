@@ -34,7 +34,7 @@ COMMAND_TYPES = (JOINT_STATE, TRAJECTORY, "std_msgs/msg/Float64MultiArray", "std
 PLAIN_WORDS = re.compile(r"image\w*|compressed\w*|color|rgb|raw|camera")
 
 
-def units(root: Path, files: Sequence[str]) -> list[tuple[str, ...]]:
+def group_files(root: Path, files: Sequence[str]) -> list[tuple[str, ...]]:
     """ROS 2 splits a bag into files that bear its folder's name and a number."""
     bags = defaultdict(list)
     for file in files:
@@ -75,11 +75,8 @@ def survey(root: Path, files: tuple[str, ...]) -> list[Recording]:
         cuts.append(f"it has {counts.total():,} of the {stated:,} messages that {METADATA} states")
     fields = {"cut_off": cuts[0]} if cuts else {}
     seconds = max(last - first, 1) / 1e9
-    return [
-        Recording(
-            files, "", dict(sorted(streams.items())), digest.hexdigest(), seconds=seconds, fields=fields
-        )
-    ]
+    ordered = dict(sorted(streams.items()))
+    return [Recording(files, streams=ordered, sha256=digest.hexdigest(), seconds=seconds, fields=fields)]
 
 
 def guess(streams: dict[str, Stream]) -> SourceMap:
@@ -158,10 +155,8 @@ class TopicTrack(Track):
         return dict(zip(wanted, self._pictures(wanted), strict=True))
 
     def _pictures(self, frames: Iterable[int]) -> Iterator[Array]:
-        messages, shown = (
-            enumerate(_messages(self.episode.root, self.episode.own_files, [], self.topic)),
-            None,
-        )
+        messages = enumerate(_messages(self.episode.root, self.episode.own_files, [], self.topic))
+        shown = None
         for frame in frames:
             if shown is None or shown[0] != self.picks[frame]:
                 message = next((each for number, each in messages if number == self.picks[frame]), None)
@@ -207,8 +202,7 @@ def _stated_count(root: Path, files: tuple[str, ...]) -> int:
     with suppress(OSError, YAMLError, LookupError, TypeError, ValueError):
         text = (root / files[0]).with_name(METADATA).read_bytes()
         stated: Any = YAML(typ="safe").load(text)["rosbag2_bagfile_information"]
-        if PurePosixPath(files[0]).name in [
-            PurePosixPath(each).name for each in stated["relative_file_paths"]
-        ]:
+        described = [PurePosixPath(each).name for each in stated["relative_file_paths"]]
+        if PurePosixPath(files[0]).name in described:
             return int(stated["message_count"])
     return 0

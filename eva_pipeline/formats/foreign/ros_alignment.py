@@ -37,7 +37,7 @@ class Series(NamedTuple):
     times: Array
     values: Array
     """For a camera, each message's number in its topic, and its picture's checksum."""
-    stumbles: Array
+    clock_faults: Array
     """The times of the samples that were dropped because the clock stood still or went back."""
 
 
@@ -193,7 +193,7 @@ class _Bag:
             yield from grid.issue("interrupted", f"the bag ends early: {cut_off}", grid.times[-1:], "cut")
         for part, series in self._series.items():
             cause = f"the clock of {_topic_of(part.stream)} stood still or went back"
-            yield from grid.issue("non_monotonic_timestamp", cause, series.stumbles)
+            yield from grid.issue("non_monotonic_timestamp", cause, series.clock_faults)
         for camera, topic in self._reading.cameras.items():
             yield from self._camera_issues(camera, topic)
         for part in (part for parts in self._reading.columns.values() for part in parts):
@@ -236,9 +236,8 @@ class _Bag:
 
     def _is_held(self, part: Part) -> bool:
         heard = self._heard.get(_topic_of(part.stream))
-        return bool(
-            GRIPPER.search(f"{part.stream} {part.channel}") or (heard and part.channel in heard.steps)
-        )
+        is_step = heard is not None and part.channel in heard.steps
+        return is_step or bool(GRIPPER.search(f"{part.stream} {part.channel}"))
 
     def _unusable(self, stream: str) -> Array:
         topic = _topic_of(stream)

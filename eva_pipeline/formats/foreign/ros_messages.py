@@ -69,15 +69,11 @@ def stamp_ns(value: Any) -> int:
 def vectors(kind: str, value: Any) -> dict[str, Vector]:
     """By what follows the topic in the stream's name. An array that is empty or fits no names is left out."""
     if kind == JOINT_STATE:
-        names, arrays = (
-            tuple(value.name),
-            {"": value.position, ".velocity": value.velocity, ".effort": value.effort},
-        )
+        names = tuple(value.name)
+        arrays = {"": value.position, ".velocity": value.velocity, ".effort": value.effort}
     elif kind == TRAJECTORY:  # With several points it is a plan, and no command for one moment.
-        names, arrays = (
-            tuple(value.joint_names),
-            {"": value.points[0].positions} if len(value.points) == 1 else {},
-        )
+        names = tuple(value.joint_names)
+        arrays = {"": value.points[0].positions} if len(value.points) == 1 else {}
     else:
         found = dict(_numbers(value, ""))
         return {"": (tuple(found), list(found.values()))} if 0 < len(found) <= MAX_VALUES else {}
@@ -98,11 +94,8 @@ def picture_form(kind: str, value: Any) -> Form | None:
         dtype, row_bytes, channels = np.dtype(np.uint8), value.width * CONVERTED[encoding][1], 3
     elif encoding in PIXELS:
         code, values, colours = PIXELS[encoding]
-        dtype, row_bytes, channels = (
-            np.dtype(code),
-            value.width * values * np.dtype(code).itemsize,
-            len(colours),
-        )
+        dtype, channels = np.dtype(code), len(colours)
+        row_bytes = value.width * values * dtype.itemsize
     else:
         return None
     is_whole = 0 < row_bytes <= value.step and 0 < value.height * value.step <= len(value.data)
@@ -122,11 +115,8 @@ def picture(kind: str, value: Any, subject: str) -> Array:
         return _converted(rows[:, : value.width * CONVERTED[encoding][1]], encoding, subject)
     code, values, colours = PIXELS[encoding]
     stored = np.dtype((">" if value.is_bigendian else "<") + code)
-    pixels = (
-        rows[:, : value.width * values * stored.itemsize]
-        .view(stored)
-        .reshape(value.height, value.width, values)
-    )
+    row_bytes = value.width * values * stored.itemsize
+    pixels = rows[:, :row_bytes].view(stored).reshape(value.height, value.width, values)
     return np.ascontiguousarray(pixels[..., colours], code)
 
 
@@ -155,9 +145,8 @@ def _numbers(value: Any, prefix: str) -> Iterator[tuple[str, float]]:
         if isinstance(own, int | float):
             yield prefix + name, own
         elif isinstance(own, np.ndarray):
-            yield from (
-                (f"{prefix}{name}.{n}", each) for n, each in enumerate(own[: MAX_VALUES + 1].tolist())
-            )
+            for n, each in enumerate(own[: MAX_VALUES + 1].tolist()):
+                yield f"{prefix}{name}.{n}", each
         elif dataclasses.is_dataclass(own):
             yield from _numbers(own, f"{prefix}{name}.")
         elif isinstance(own, list):

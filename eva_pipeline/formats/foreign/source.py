@@ -57,13 +57,10 @@ def foreign_source(
     )
     texts = [given.task or recording.task or "" for recording in recordings]
     tasks = {text: index for index, text in enumerate(dict.fromkeys(filter(None, texts)))}
+    at_rate = recordings if mapping.has_given_fps else [_at_rate(each, info.fps) for each in recordings]
     wanted = [
-        (
-            recording if mapping.has_given_fps else _at_rate(recording, info.fps),
-            _row(recording, index, text),
-            tasks.get(text, 0),
-        )
-        for index, (recording, text) in enumerate(zip(recordings, texts, strict=True))
+        (recording, _row(recording, index, text), tasks.get(text, 0))
+        for index, (recording, text) in enumerate(zip(at_rate, texts, strict=True))
     ]
     with workers.sharing(scratch):
         episodes = workers.map("Opening", partial(_episode, survey.layout, reading), wanted)
@@ -136,9 +133,8 @@ def _findings(
     for what in mapping.left_out():
         yield Finding(Code.LEFT_OUT, place, f"left out {what}")
     if not mapping.is_guessed and action_column(info) is None:
-        yield Finding(
-            Code.READ_WITH_CAVEAT, place, "the map names no action, so the dataset has none to train on"
-        )
+        detail = "the map names no action, so the dataset has none to train on"
+        yield Finding(Code.READ_WITH_CAVEAT, place, detail)
     for recording, episode in zip(recordings, episodes, strict=True):
         if isinstance(episode, BrokenEpisode):
             continue
@@ -155,6 +151,5 @@ def _findings(
             yield Finding(Code.FLAGGED_RED, episode.file, detail, (episode.index,))
         if issues := episode.row.issues:
             causes = "; ".join(str(issue.get("detail")) for issue in issues[: wording.MAX_NAMED])
-            yield Finding(
-                Code.FLAGGED_RED, episode.file, f"{episode.file} is flagged red: {causes}", (episode.index,)
-            )
+            detail = f"{episode.file} is flagged red: {causes}"
+            yield Finding(Code.FLAGGED_RED, episode.file, detail, (episode.index,))

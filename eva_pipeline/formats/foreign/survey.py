@@ -33,7 +33,9 @@ class Survey:
             raise DatasetError(f"{path} holds both {kinds}. Give a folder with one kind.")
         [(name, own)] = files.items()
         with workers.sharing(path):
-            found = workers.map("Surveying", partial(_survey, name, root), load_layout(name).units(root, own))
+            found = workers.map(
+                "Surveying", partial(_survey, name, root), load_layout(name).group_files(root, own)
+            )
         return cls(path, name, [recording for each in found for recording in each])
 
     @property
@@ -61,9 +63,8 @@ class Survey:
 
 
 def is_foreign(path: Path) -> bool:
-    return not (layout.is_dataset(path) or layout.is_dataset(path / layout.RAW)) and bool(
-        recording_files(path)
-    )
+    is_lerobot = layout.is_dataset(path) or layout.is_dataset(path / layout.RAW)
+    return not is_lerobot and bool(recording_files(path))
 
 
 def recording_files(path: Path) -> list[str]:

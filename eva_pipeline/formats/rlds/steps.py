@@ -99,7 +99,7 @@ def standard_values(row: EpisodeRow, columns: dict[str, Column], tasks: dict[int
 
 
 def _scalars(columns: dict[str, Column], *names: str) -> np.ndarray | None:
-    own = (columns.get(name) for name in names)
-    return next(
-        (each.ravel() for each in own if isinstance(each, np.ndarray) and each.size == len(each)), None
-    )
+    for column in map(columns.get, names):
+        if isinstance(column, np.ndarray) and column.size == len(column):
+            return column.ravel()
+    return None

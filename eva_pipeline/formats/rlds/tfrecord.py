@@ -71,15 +71,12 @@ def open_example(path: Path) -> Iterator["Example"]:
 class Example:
     def __init__(self, content: mmap.mmap) -> None:
         self._content, self._record = content, slice(HEADER_BYTES, len(content) - FOOTER_BYTES)
-        self._lists: dict[str, tuple[int, slice]] = {}
+        self.lists: dict[str, tuple[int, slice]] = {}
+        """By key, each list's kind and its place in the file."""
         [(_, features)] = self._fields(self._record)
         for _, entry in self._fields(features):
             (_, key), (_, feature) = self._fields(entry)
-            [self._lists[content[key].decode()]] = self._fields(feature)
-
-    @property
-    def keys(self) -> list[str]:
-        return list(self._lists)
+            [self.lists[content[key].decode()]] = self._fields(feature)
 
     def is_framed_right(self) -> bool:
         """Whether the file is one record, with both of its checksums true."""
@@ -91,13 +88,13 @@ class Example:
         return (content[:HEADER_BYTES], content[record.stop :]) == (header, _masked(crc))
 
     def count(self, key: str) -> int:
-        return sum(1 for _ in self._fields(self._lists[key][1]))
+        return sum(1 for _ in self._fields(self.lists[key][1]))
 
     def strings(self, key: str, start: int = 0) -> Iterator[bytes]:
-        return (self._content[span] for _, span in list(self._fields(self._lists[key][1]))[start:])
+        return (self._content[span] for _, span in list(self._fields(self.lists[key][1]))[start:])
 
     def values(self, key: str) -> Values:
-        kind, _ = self._lists[key]
+        kind, _ = self.lists[key]
         if kind == BYTES_LIST:
             return list(self.strings(key))
         packed = b"".join(self.strings(key))

@@ -25,7 +25,7 @@ from eva_pipeline.model.format import Fidelity, Job
 from eva_pipeline.model.info import Info
 from eva_pipeline.model.options import Compression, ExportOptions
 from eva_pipeline.model.plan import PlannedDataset, PlannedEpisode
-from eva_pipeline.model.row import EpisodeRow
+from eva_pipeline.model.row import TRAIN, VAL, EpisodeRow
 
 VERSION = "1.0.0"
 JPEG_PSNR_DB = 32
@@ -62,7 +62,7 @@ def data_path(plan: PlannedDataset) -> str:
     given = layout.dataset_name(plan.episodes[0].source.root) if plan.episodes else ""
     name = "_".join(re.findall("[a-z0-9]+", given.lower()))
     name = name if name[:1].isalpha() else f"dataset_{name}".rstrip("_")
-    split, shards = "val" if plan.is_held_out else "train", f"{len(plan.episodes):05d}"
+    split, shards = VAL if plan.is_held_out else TRAIN, f"{len(plan.episodes):05d}"
     return f"{name}/{VERSION}/{name}-{split}.tfrecord-{{episode_index:0{len(shards)}d}}-of-{shards}"
 
 
