@@ -40,16 +40,15 @@ def known_takes(scans: Sequence[Scan], raw: Source, workers: Workers) -> dict[in
     """For each take that the dataset surely has, its ranges' indices there. A doubtful one is added."""
     matcher, ours = Matcher.of(raw), {episode.index: episode.unedited for episode in raw.episodes}
     lengths = {key.length for key in keys_of(raw, raw.episodes)}
-    possible = [each for own in _possible_forms(scans, raw) for each in own if _length(each) in lengths]
+    possible = [each for each in _possible_forms(scans, raw) if _length(each) in lengths]
     pairs = [
         (episode, key, ours[index], raw.keys[index])
         for episode, key in zip(possible, workers.map("Comparing signals", read_key, possible), strict=True)
         for index in matcher.with_same_motion(key)
     ]
     found: dict[int, dict[object, int]] = defaultdict(dict)
-    for (episode, _, known, _), is_same in zip(
-        pairs, workers.map("Comparing pictures", _is_same_take, pairs), strict=True
-    ):
+    answers = workers.map("Comparing pictures", _is_same_take, pairs)
+    for (episode, _, known, _), is_same in zip(pairs, answers, strict=True):
         # Of identical episodes, the one under the same number is the likeliest.
         if is_same and (episode.edits.trim not in found[episode.index] or known.index == episode.index):
             found[episode.index][episode.edits.trim] = known.index
@@ -80,32 +79,26 @@ def _is_same_take(pair: tuple[Episode, EpisodeKey, Episode, EpisodeKey]) -> bool
     """Dropping a new take would lose it, so this looks at more pictures than a key has."""
     new, new_key, known, known_key = pair
     # Pictures that are only alike, under another task, are those of a replay.
-    has_other_task = known.row.stated_tasks not in (
-        new.row.stated_tasks,
-        *([text] for text in new.row.tasks),
-        new.row.tasks,
-    )
-    if has_other_task and set(new_key.cameras) != set(known_key.cameras):
+    own_tasks = (new.row.stated_tasks, new.row.tasks, *([text] for text in new.row.tasks))
+    if known.row.stated_tasks not in own_tasks and set(new_key.cameras) != set(known_key.cameras):
         return False
     return match_keys(read_thorough_key(new), read_thorough_key(known)) is Match.SAME
 
 
-def _possible_forms(scans: Sequence[Scan], raw: Source) -> list[list[Episode]]:
+def _possible_forms(scans: Sequence[Scan], raw: Source) -> Iterator[Episode]:
     """Each episode as it is, and with the trim that it may have had when it was imported."""
     trims: dict[str, list[tuple[int, int]]] = defaultdict(list)
     for row in raw.rows:
         match row.fields.get("original_frames"):
             case [int(start), int(end)]:
                 trims[str(row.fields.get("original_episode_index", row.index))].append((start, end))
-    found = []
     for scan in scans:
         episode = scan.episode
         fitting = (
             trim for trim in trims[str(episode.source_index)] if 0 <= trim[0] < trim[1] <= scan.stored_length
         )
-        others = {None, *fitting} - {episode.edits.trim}
-        found.append([episode, *(edited(episode, trim=trim) for trim in others)])
-    return found
+        yield episode
+        yield from (edited(episode, trim=trim) for trim in {None, *fitting} - {episode.edits.trim})
 
 
 def require_fit(new: PlannedDataset, raw: Source) -> None:

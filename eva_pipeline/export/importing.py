@@ -95,18 +95,9 @@ def import_dataset(source: Path, target: Path, workers: Workers, **chosen: Any) 
             recordings = appending.new_recordings(recordings, raw)
         done = Import(target)
         if recordings:
-            dataset = _with_encoding(
-                foreign_source(
-                    found,
-                    recordings,
-                    workers,
-                    work,
-                    options.collection.robot.limits,
-                    like=raw.info if raw else None,
-                ),
-                options,
-            )
-            done = _import(dataset, raw, target, work, options, workers)
+            limits, like = options.collection.robot.limits, raw.info if raw else None
+            dataset = foreign_source(found, recordings, workers, work, limits, like=like)
+            done = _import(_with_encoding(dataset, options), raw, target, work, options, workers)
         known = len(found.survey.recordings) - len(recordings)
         guess = found.to_toml() if found.is_guessed else None
         return replace(done, already_there=done.already_there + known, guessed_map=guess)
@@ -156,12 +147,8 @@ def _with_encoding(source: Source, options: ImportOptions) -> Source:
     encoding = None if options.lossless else Encoding(video.codec, video.pix_fmt, video.encoder_options)
     for camera, feature in source.info.features.items():
         is_colour = camera in source.info.cameras and feature["shape"][2] == 3
-        if (
-            encoding
-            and "420" in video.pix_fmt
-            and is_colour
-            and any(size % 2 for size in feature["shape"][:2])
-        ):
+        is_odd = is_colour and any(size % 2 for size in feature["shape"][:2])
+        if encoding and "420" in video.pix_fmt and is_odd:
             raise DatasetError(
                 f"{camera} has an odd size, which {video.pix_fmt} cannot hold. Give --lossless, "
                 'or set pix_fmt = "yuv444p" under [collection.storage.video].'
@@ -188,12 +175,11 @@ def _import(
         said.append(
             f"{wording.name_episodes(carried.still_rejected)}: the source's pass lifts no fail given here"
         )
-    taken_over = [*carried.changed, *carried.doubtful]
-    repairs = (
-        [f"took over the source's later verdict, note or flag ({wording.name_episodes(taken_over)})"]
-        if taken_over
-        else []
-    )
+    repairs = []
+    if taken_over := [*carried.changed, *carried.doubtful]:
+        repairs.append(
+            f"took over the source's later verdict, note or flag ({wording.name_episodes(taken_over)})"
+        )
     left_out = [scan.episode.index for scan, _ in skipped]
     done = Import(
         target, repairs=repairs, warnings=said, skipped=left_out, already_there=len(sound) - len(new)
@@ -204,11 +190,8 @@ def _import(
     if raw:
         appending.require_fit(plan, raw)
     report = _write_and_verify(tidy, plan, folder, workers)
-    repairs, said = (
-        [*repairs, *validation.repairs, *encodings(plan.episodes)],
-        [*said, *warnings(validation, [plan])],
-    )
-    said += (warning.rstrip(".") for warning in report.warnings)
+    repairs += [*validation.repairs, *encodings(plan.episodes)]
+    said += [*warnings(validation, [plan]), *(warning.rstrip(".") for warning in report.warnings)]
     if raw:
         load_import_format().append_dataset(read_any(folder), target)
         tables = (file for file in tidy.side_files.whole if side_file(tidy, file).episode_column)
@@ -264,9 +247,8 @@ def _row(episode: PlannedEpisode) -> Row:
         value = stored.get(name, row.pop(name, None))
         if value is not None and (name, value) != ("source_episode_index", episode.index):
             row.setdefault(name.replace("source_", "original_"), value)
-    if episode.video_keys != episode.info.video_keys or (
-        "video_keys" in row and episode.source.edits.dropped
-    ):
+    has_outdated_keys = "video_keys" in row and episode.source.edits.dropped
+    if has_outdated_keys or episode.video_keys != episode.info.video_keys:
         row["video_keys"] = episode.video_keys
     return row
 
@@ -292,22 +274,15 @@ def _write_and_verify(source: Source, plan: PlannedDataset, folder: Path, worker
     ]
     splits = [episode.source.row.split for episode in plan.episodes]
     audit = Audit({job.path: sums.sha256 for job, sums in written[folder]})
-    report = check_subset(
-        folder,
-        source,
-        originals,
-        [each.source.index for each in plan.episodes],
-        splits,
-        audit,
-        Expectations(
-            IMPORT_FORMAT,
-            is_import=True,
-            has_subtasks=has_subtasks(source),
-            left_behind=plan.left_behind,
-            relative_actions=plan.relative_actions,
-        ),
-        workers,
-    ).report()
+    indices = [each.source.index for each in plan.episodes]
+    expected = Expectations(
+        IMPORT_FORMAT,
+        is_import=True,
+        has_subtasks=has_subtasks(source),
+        left_behind=plan.left_behind,
+        relative_actions=plan.relative_actions,
+    )
+    report = check_subset(folder, source, originals, indices, splits, audit, expected, workers).report()
     if not report.is_intact:
         error = VerificationError(f"the import of {source.name}", report)
         is_lossy = not source.has_metadata and any(each.edits.encoding for each in originals)

@@ -53,11 +53,9 @@ def locate(raw: Path | str, progress: Progress = silent, *, refresh: bool = True
         import huggingface_hub as hf
         from huggingface_hub.utils.tqdm import disable_progress_bars
 
-        known = (
-            None
-            if refresh
-            else hf.try_to_load_from_cache(repo_id, layout.INFO, repo_type=DATASET, revision=revision)
-        )
+        known = None
+        if not refresh:
+            known = hf.try_to_load_from_cache(repo_id, layout.INFO, repo_type=DATASET, revision=revision)
         if not isinstance(known, str):
             with disable_progress_bars():
                 known = hf.hf_hub_download(repo_id, layout.INFO, repo_type=DATASET, revision=revision)
@@ -105,11 +103,8 @@ def _needed_to_open(files: list[str]) -> list[str]:
     """A v3.0 dataset's tables tell where its episodes really lie."""
     is_v3 = any(file.startswith(f"{layout.V3_EPISODES}/") for file in files)
     folders = ("meta/", "data/") if is_v3 else ("meta/",)
-    return [
-        own
-        for own in files
-        if own.startswith(folders) or ("/" not in own and own.upper().startswith(CREDITS))
-    ]
+    credit_files = {file for file in files if "/" not in file and file.upper().startswith(CREDITS)}
+    return [file for file in files if file.startswith(folders) or file in credit_files]
 
 
 def _listing_file(root: Path) -> Path:
@@ -117,10 +112,9 @@ def _listing_file(root: Path) -> Path:
 
 
 def _listing(root: Path) -> Listing | None:
-    is_known = (
-        len(root.name) == COMMIT_DIGITS and layout.hub_repository(root) and _listing_file(root).exists()
-    )
-    return _read_listing(_listing_file(root)) if is_known else None
+    if len(root.name) == COMMIT_DIGITS and layout.hub_repository(root) and _listing_file(root).exists():
+        return _read_listing(_listing_file(root))
+    return None
 
 
 @lru_cache(maxsize=16)

@@ -57,12 +57,10 @@ def stated(dataset: Source) -> dict[str, dict[str, Row]] | None:
         found = read_json(dataset.root / MODALITY) if MODALITY in dataset.side_files.whole else {}
     except DatasetError:
         return None
-    sections = found.values()
-    if all(
-        isinstance(own, dict) and all(isinstance(each, dict) for each in own.values()) for own in sections
-    ):
-        return found or None
-    return None
+    for section in found.values():
+        if not isinstance(section, dict) or not all(isinstance(entry, dict) for entry in section.values()):
+            return None
+    return found or None
 
 
 def for_export(source: Source) -> Row | None:

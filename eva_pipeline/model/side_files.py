@@ -57,7 +57,7 @@ class SideFiles:
                     f"it holds verdicts, but only those in {layout.REVIEWS} count. "
                     "Move its rows there, or move it out of the dataset.",
                 )
-            if not _travels(name) or not path.is_file():
+            if not _is_exported(name) or not path.is_file():
                 found.left_out.append(wording.printable(name))
             elif name == layout.REVIEWS:
                 found.per_episode[name] = list(episode_lines(path, only))
@@ -94,12 +94,9 @@ def _holds_no_file(path: Path) -> bool:
     return path.is_dir() and not any(names for _, _, names in os.walk(path))
 
 
-def _travels(name: str) -> bool:
-    if (
-        name.endswith(LEFTOVERS)
-        or BACKUP.fullmatch(name.removeprefix("meta/"))
-        or layout.CONTROL_CHARACTER.search(name)
-    ):
+def _is_exported(name: str) -> bool:
+    is_backup = name.endswith(LEFTOVERS) or BACKUP.fullmatch(name.removeprefix("meta/"))
+    if is_backup or layout.CONTROL_CHARACTER.search(name):
         return False
     return name.startswith("meta/") or name.upper().startswith(CREDITS)
 

@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from eva_pipeline.base.documents import Row, read_lines, read_text, whole_number
+from eva_pipeline.base.documents import Row, read_lines, read_text, to_lines, whole_number
 from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.base.tables import read_table, with_values, write_table
 from eva_pipeline.model import layout
@@ -54,7 +54,7 @@ class SideFile:
         except (DatasetError, ValueError, csv.Error, RecursionError):
             return cls(path, None, EVERYTHING)
         if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
-            is_keyed_by_number = any(key.isdigit() for key in _keys(rows))
+            is_keyed_by_number = isinstance(rows, dict) and any(key.isdigit() for key in rows)
             moves = by_name | depends_on(list(number_keys(rows)), info) | _naming_episodes(rows)
             return cls(path, None, EVERYTHING if is_keyed_by_number else moves)
         is_text = suffix in DELIMITERS
@@ -62,8 +62,7 @@ class SideFile:
         for column in ("episode_index", *info.declared_as(FieldKind.EPISODE)):
             if rows and all(episode_number(row.get(column)) is not None for row in rows):
                 # What it says of one episode holds whichever others are there.
-                own = depends_on(names - {column}, info, of_dataset=False)
-                return cls(path, column, own)
+                return cls(path, column, depends_on(names - {column}, info, of_dataset=False))
         names |= {name for row in rows for name in row if "episode" in name}
         undeclared = [{name: row[name] for name in row.keys() - kinds.keys()} for row in rows]
         return cls(path, None, by_name | depends_on(names, info) | _naming_episodes(undeclared))
@@ -89,9 +88,10 @@ class SideFile:
                 )
                 writer.writeheader()
                 writer.writerows(own)
+        elif suffix == ".jsonl":
+            target.write_bytes(to_lines(own))
         else:
-            texts = [json.dumps(each, ensure_ascii=False) for each in (own if suffix == ".jsonl" else [own])]
-            target.write_text("".join(f"{text}\n" for text in texts), "utf-8")
+            target.write_text(json.dumps(own, ensure_ascii=False) + "\n", "utf-8")
 
 
 def side_file(source: Source, file: str) -> SideFile:
@@ -134,7 +134,3 @@ def episode_number(cell: object) -> int | None:
 def _naming_episodes(document: object) -> Moves:
     """By any key or value, as in `episode_id` or `episode_000003.parquet`."""
     return Moves.EPISODES if NAMED_EPISODE.search(str(document)) else Moves.NOTHING
-
-
-def _keys(document: object) -> list[str]:
-    return list(document) if isinstance(document, dict) else []

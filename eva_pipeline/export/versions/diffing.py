@@ -74,7 +74,7 @@ def _diff(source: Source, old: Version, new: Version) -> Row:
             }
         )
     ordered = {kind: sorted(own, key=lambda each: each["episode_index"]) for kind, own in found.items()}
-    return {"old": old.id, "new": new.id, **ordered, "settings": dict(_settings(old, new))}
+    return {"old": old.id, "new": new.id, **ordered, "settings": _differences(_settings(old), _settings(new))}
 
 
 def _pairs(
@@ -96,12 +96,13 @@ def _pairs(
 
 
 def _changes(before: VersionEpisode, after: VersionEpisode, *, is_same: bool) -> dict[str, list[object]]:
-    """Each with its old and its new value."""
-    old, new = _values(before), _values(after)
-    changes: dict[str, list[object]] = {
-        name: [old.get(name), new.get(name)] for name in old | new if old.get(name) != new.get(name)
-    }
+    changes = _differences(_values(before), _values(after))
     return changes if is_same else changes | {CONTENT: [before.key.digest, after.key.digest]}
+
+
+def _differences(old: Row, new: Row) -> dict[str, list[object]]:
+    """Each with its old and its new value."""
+    return {name: [old.get(name), new.get(name)] for name in old | new if old.get(name) != new.get(name)}
 
 
 def _values(episode: VersionEpisode) -> Row:
@@ -146,19 +147,11 @@ def _why(
     )
 
 
-def _settings(old: Version, new: Version) -> Iterator[tuple[str, list[object]]]:
-    """What has changed for all episodes alike."""
-
-    def values(version: Version) -> Row:
-        info, options, mix = version.state["info"], version.options, version.state["mix"] or {}
-        return (
-            {"fps": info["fps"], "features": sorted(info["features"])}
-            | {
-                name: getattr(options, name)
-                for name in ("retime", "repair", "require_review", "keep_failures")
-            }
-            | {f"mix.{name}": value for name, value in mix.items()}
-        )
-
-    then, now = values(old), values(new)
-    return ((name, [then.get(name), now.get(name)]) for name in then | now if then.get(name) != now.get(name))
+def _settings(version: Version) -> Row:
+    """What holds for all episodes alike."""
+    info, options, mix = version.state["info"], version.options, version.state["mix"] or {}
+    return (
+        {"fps": info["fps"], "features": sorted(info["features"])}
+        | {name: getattr(options, name) for name in ("retime", "repair", "require_review", "keep_failures")}
+        | {f"mix.{name}": value for name, value in mix.items()}
+    )

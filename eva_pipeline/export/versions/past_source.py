@@ -43,11 +43,8 @@ class _Candidates:
             key = self.dataset.keys[index]
             if found.same is None and key.cameras != ref.key.without_previews().cameras:
                 [key] = keys_with_previews(self.dataset, [self._free[index]])
-            if (
-                key.digest
-                and match_keys(ref.key, key) is Match.SAME
-                and set(ref.key.columns) <= set(key.columns)
-            ):
+            is_same = key.digest and match_keys(ref.key, key) is Match.SAME
+            if is_same and set(ref.key.columns) <= set(key.columns):
                 return self._free.pop(index)
         return None
 
@@ -72,13 +69,13 @@ def past_source(now: Source, version: Version) -> PastSource:
         if is_mix:
             row = mixed_row(stored.row, edits, ref.source or "", each.episode_index, stored.row.split)
             episode: Episode = EditedEpisode(now.root, info, row, stored, edits, path_from(now.root, dataset))
+        elif edits != NO_EDITS:
+            episode = EditedEpisode(now.root, info, stored.row, stored, edits)
         else:
-            episode = (
-                stored if edits == NO_EDITS else EditedEpisode(now.root, info, stored.row, stored, edits)
-            )
+            episode = stored
         episodes.append(episode)
         then[episode.index] = each
-    unread = [index for index in (episode.index for episode in now.episodes) if index not in then]
+    unread = [episode.index for episode in now.episodes if episode.index not in then]
     source = replace(now, info=info, episodes=episodes, unread=unread, irregularities=[])
     return PastSource(_as_mix(source, datasets, version) if is_mix else source, then, gone)
 

@@ -118,9 +118,10 @@ def _keep(
     options: ExportOptions,
 ) -> Export:
     """The current pair is held too, since the tag gets links to its files."""
-    with pair.disk_errors(), Pair(pair.raw, pair.format).held(), tags.tags_lock(pair.raw).held():
+    current = Pair(pair.raw, pair.format)
+    with pair.disk_errors(), current.held(), tags.tags_lock(pair.raw).held():
         tags.require_free(pair.raw, pair.tag or "", version)
-        with trust_kept(Pair(pair.raw, pair.format)), pair.staging() as folder:
+        with trust_kept(current), pair.staging() as folder:
             record, report = pair.record(), saved_report(pair)
             is_alike = record and record.compression == options.compression
             if (

@@ -52,9 +52,9 @@ def outdated_columns(info: Info, moves: Moves) -> list[str]:
 
 def outdated_fields(row: Row, info: Info, moves: Moves, *, of_dataset: bool = False) -> list[str]:
     """Of an episode's row, or of `info.json`. An episode's own statistics outlast a new number."""
-    names = (
-        [name for name in row if name not in RENEWED and not (of_dataset and name == "fps")] if moves else []
-    )
+    if not moves:
+        return []
+    names = (name for name in row if name not in RENEWED and not (of_dataset and name == "fps"))
     found = [name for name in names if _of_value(name, row[name], of_dataset) & moves]
     known = {*known_fields(row, info), *info.field_kinds} if found else set()
     return [name for name in found if name not in known]
@@ -64,12 +64,10 @@ def depends_on(names: Collection[str], info: Info, *, of_dataset: bool = True) -
     """What a file would not survive that has those names: its own, and its columns' or keys'."""
     found = Moves.NOTHING
     for name in names:
-        if info.field_kinds.get(name) != FieldKind.CONSTANT:
-            found |= (
-                Moves.FRAMES | Moves.EPISODES
-                if name in ("index", *info.field_kinds)
-                else _of(name, of_dataset)
-            )
+        if info.field_kinds.get(name) == FieldKind.CONSTANT:
+            continue
+        is_position = name == "index" or name in info.field_kinds
+        found |= Moves.FRAMES | Moves.EPISODES if is_position else _of(name, of_dataset)
     return found
 
 
@@ -97,11 +95,12 @@ def _of_value(name: str, value: object, of_dataset: bool) -> Moves:
 def _of(name: str, of_dataset: bool = False) -> Moves:
     words = [] if CONSTANT.fullmatch(name) else [word.lower() for word in WORD.findall(name)]
     found = Moves.FPS if "fps" in words else Moves.NOTHING
+    is_of_episodes = any(map(OF_EPISODES.fullmatch, words))
     if any(map(OF_FRAMES.fullmatch, words)):
         found |= Moves.FRAMES
-    elif any(map(OF_EPISODES.fullmatch, words)) and not of_dataset:
+    elif is_of_episodes and not of_dataset:
         found |= Moves.FRAMES if "length" in words else Moves.EPISODES
-    if of_dataset and any(map(OF_EPISODES.fullmatch, words)):
+    if is_of_episodes and of_dataset:
         found |= Moves.EPISODES
     if any(map(OF_STATISTICS.fullmatch, words)):
         found |= Moves.FRAMES | (Moves.EPISODES if of_dataset else Moves.NOTHING)
