@@ -46,15 +46,12 @@ class Fingerprint(NamedTuple):
     def matches(self, path: Path, compare: Compare = Compare.CONTENT) -> bool:
         if compare is Compare.NOTHING:
             return True
+        if (now := stamp(path)) == self[:3]:
+            return True
+        if compare is Compare.TIMES or now[:1] != (self.size_bytes,):
+            return False
         try:
-            status = path.stat()
-            if (status.st_size, status.st_mtime_ns, status.st_ctime_ns) == self[:3]:
-                return True
-            return (
-                compare is Compare.CONTENT
-                and status.st_size == self.size_bytes
-                and (file_sha256 if is_sha256(self.digest) else file_digest)(path) == self.digest
-            )
+            return (file_sha256 if is_sha256(self.digest) else file_digest)(path) == self.digest
         except OSError:
             return False
 
@@ -97,13 +94,14 @@ def value_sha256(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
+def stamp(path: Path) -> tuple[int, ...]:
+    """A key that changes whenever the file is written, replaced, removed or restored. Empty without one."""
+    try:
+        status = path.stat()
+    except OSError:
+        return ()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
 def stamps(root: Path, files: list[str]) -> list[object]:
-    """A key that changes whenever one of the files is written, replaced, removed or restored."""
-    found: list[object] = []
-    for file in files:
-        try:
-            status = (root / file).stat()
-            found.append((file, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
-        except OSError:
-            found.append(file)
-    return found
+    return [(file, *own) if (own := stamp(root / file)) else file for file in files]

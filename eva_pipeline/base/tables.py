@@ -22,6 +22,7 @@ Column = Array | list[Any]
 
 LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 TEXTS = (pa.string(), pa.large_string())
+ARRAY_KINDS = (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_timestamp)
 
 
 @contextmanager
@@ -170,8 +171,7 @@ def _to_array(values: pa.ChunkedArray) -> Array | None:
     element = values.type.storage_type if isinstance(values.type, pa.BaseExtensionType) else values.type
     while isinstance(element, LISTS):
         element = element.value_type
-    kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_timestamp)
-    if not any(is_kind(element) for is_kind in kinds):
+    if not any(is_kind(element) for is_kind in ARRAY_KINDS):
         return None
     flat = values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
     if isinstance(flat, pa.ExtensionArray):

@@ -5,6 +5,7 @@ Nothing is synced here: that would wait for the data, which the disk can write d
 
 import shutil
 from dataclasses import replace
+from itertools import starmap
 from pathlib import Path
 from typing import TypeVar, cast
 
@@ -14,7 +15,7 @@ from eva_pipeline.base.errors import ExportError
 from eva_pipeline.base.fingerprint import Checksums
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.validation import refusal
-from eva_pipeline.export.reuse import EarlierWork, NewFile
+from eva_pipeline.export.reuse import EarlierWork, KeptFile, NewFile
 from eva_pipeline.export.side_writing import write_side_files
 from eva_pipeline.export.subset_statistics import subset_statistics, with_usable_quantiles
 from eva_pipeline.formats.registry import load_format
@@ -40,27 +41,24 @@ def write_data(
     earlier: EarlierWork,
     workers: Workers,
 ) -> dict[Path, Written]:
-    files = [
-        earlier.new_file(job, root)
-        for root, plan in plans.items()
-        for job in load_format(name).jobs(plan, options)
-    ]
-    _require_room(next(iter(plans)).parent, sum(file.size_bytes for file in files))
-    # Apart, since among many links the few files that take time would all fall to one worker.
-    linked = [file for file in files if file.is_same]
-    new = [file for file in files if not file.is_same]
+    jobs = [(job, root) for root, plan in plans.items() for job in load_format(name).jobs(plan, options)]
+    kept = [(job, root) for job, root in jobs if job.recipe in earlier.files]
+    new = [earlier.new_file(job, root) for job, root in jobs if job.recipe not in earlier.files]
+    _require_room(next(iter(plans)).parent, sum(file.job.size_bytes for file in new))
     # The longest first, so that no worker is left alone with one at the end.
     # Short ones keep their order, in which neighbours share a source's shard.
-    new.sort(key=lambda file: (file.earlier is not None, -(file.size_bytes // SHORT_JOB_BYTES)))
+    new.sort(key=lambda file: (file.earlier is not None, -(file.job.size_bytes // SHORT_JOB_BYTES)))
     reused = sum(file.earlier is not None for file in new)
     stage = f"Writing {name} ({reused:,} from earlier work)" if reused else f"Writing {name}"
-    outcomes = workers.map("Keeping unchanged files", NewFile.make, linked)
-    outcomes += workers.map(stage, NewFile.make, new)
+    checksums = workers.map("Keeping unchanged files", KeptFile.make, list(starmap(earlier.kept_file, kept)))
+    outcomes = workers.map(stage, NewFile.make, new)
     if failures := [outcome for outcome in outcomes if isinstance(outcome, Finding)]:
         raise refusal(f"{source.name} cannot be written as {name}", failures)
     written: dict[Path, Written] = {root: [] for root in plans}
-    for file, checksums in zip(linked + new, outcomes, strict=True):
-        written[file.root].append((file.job, cast(Checksums, checksums)))
+    for (job, root), own in zip(kept, checksums, strict=True):
+        written[root].append((job, own))
+    for file, outcome in zip(new, outcomes, strict=True):
+        written[file.root].append((file.job, cast(Checksums, outcome)))
     return written
 
 

@@ -30,6 +30,17 @@ class EarlierFile(NamedTuple):
         return False
 
 
+class KeptFile(NamedTuple):
+    """An earlier file that is the very one wanted."""
+
+    earlier: EarlierFile
+    target: Path
+
+    def make(self) -> Checksums:
+        link_or_copy(self.earlier.path, _cleared(self.target))
+        return self.earlier.checksums
+
+
 @dataclass(frozen=True)
 class NewFile:
     """A job, and what it can be made from. It runs in a worker, perhaps twice."""
@@ -39,21 +50,11 @@ class NewFile:
     unpublished: Path | None
     """Where to keep a link to it, so that its pictures survive a kill."""
     earlier: EarlierFile | None
-    is_same: bool
-    """Whether the earlier file is the very file that is wanted, and not only its pictures."""
-
-    @property
-    def size_bytes(self) -> int:
-        return 0 if self.is_same else self.job.size_bytes
+    """One with the same pictures."""
 
     def make(self) -> Checksums | Finding:
         """What is wrong with a source is returned, so that all such get named."""
-        target = self.root / self.job.path
-        target.parent.mkdir(parents=True, exist_ok=True)
-        target.unlink(missing_ok=True)  # A first try may have left a link, which must not be written through.
-        if self.earlier and self.is_same:
-            link_or_copy(self.earlier.path, target)
-            return self.earlier.checksums
+        target = _cleared(self.root / self.job.path)
         try:
             if self.earlier and self.job.rewrite and self.earlier.is_whole():
                 self.job.rewrite(self.earlier.path, target)
@@ -92,15 +93,23 @@ class EarlierWork:
             shutil.rmtree(pair.unpublished, ignore_errors=True)
             raise
 
+    def kept_file(self, job: Job, root: Path) -> KeptFile:
+        return KeptFile(self.files[job.recipe], root / job.path)
+
     def new_file(self, job: Job, root: Path) -> NewFile:
-        same = self.files.get(job.recipe)
-        return NewFile(job, root, self.unpublished, same or self.files.get(job.pictures), same is not None)
+        return NewFile(job, root, self.unpublished, self.files.get(job.pictures))
 
     def without_damaged_files(self) -> Self:
         """If none is damaged, the fault lies deeper, and none is trusted."""
         damaged = {file for file in set(self.files.values()) if not file.is_whole()}
         whole = {recipe: file for recipe, file in self.files.items() if file not in damaged}
         return replace(self, files=whole if damaged else {})
+
+
+def _cleared(target: Path) -> Path:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.unlink(missing_ok=True)  # A first try may have left a link, which must not be written through.
+    return target
 
 
 def _published(pair: Pair) -> Iterator[tuple[tuple[str, str], EarlierFile]]:

@@ -15,7 +15,7 @@ from xxhash import xxh3_64_intdigest
 from eva_pipeline.base.arrays import Array
 from eva_pipeline.base.batch import remembered
 from eva_pipeline.base.errors import DatasetError
-from eva_pipeline.base.fingerprint import stamps
+from eva_pipeline.base.fingerprint import stamp
 from eva_pipeline.media.decoding import decode, demux, open_shard, open_video, quarter_turns, seek, span_ticks
 from eva_pipeline.media.mp4 import Index, plain_index
 from eva_pipeline.media.packets import Packets, from_ffmpeg, from_index
@@ -139,7 +139,7 @@ def read_turns(path: Path) -> int:
 
     if index := plain_index(path):
         return quarter_turns(index.header.rotation_degrees)
-    return remembered(("turns", path), ask_ffmpeg, version=stamps(path.parent, [path.name]))
+    return remembered(("turns", path), ask_ffmpeg, version=stamp(path))
 
 
 def read_delay(path: Path) -> int:

@@ -15,7 +15,7 @@ import numpy as np
 
 from eva_pipeline.base.arrays import Array
 from eva_pipeline.base.batch import remembered
-from eva_pipeline.base.fingerprint import stamps
+from eva_pipeline.base.fingerprint import stamp
 from eva_pipeline.media.boxes import Boxes, box, outermost, packed, read_table, unpacked
 
 CODECS = {b"avc1", b"hvc1", b"hev1", b"av01", b"vp09"}
@@ -59,11 +59,12 @@ class Index:
 
 def plain_index(path: Path) -> Index | None:
     """A batch reads a shard's once."""
-    return remembered(("mp4", path), lambda: _index(path), version=stamps(path.parent, [path.name]))
+    return remembered(("mp4", path), lambda: _index(path), version=stamp(path))
 
 
 def header_of(file: BinaryIO) -> Header:
-    return _header(unpacked(_movie(file)[b"trak"]))
+    track = unpacked(_movie(file)[b"trak"])
+    return _header(track, unpacked(unpacked(unpacked(track[b"mdia"])[b"minf"])[b"stbl"]))
 
 
 def _index(path: Path) -> Index | None:
@@ -84,12 +85,8 @@ def _movie(file: BinaryIO) -> Boxes:
     return unpacked(file.read(len(places[b"moov"])))
 
 
-def _tables(track: Boxes) -> Boxes:
-    return unpacked(unpacked(unpacked(track[b"mdia"])[b"minf"])[b"stbl"])
-
-
-def _header(track: Boxes) -> Header:
-    stated = _tables(track)[b"stsd"]
+def _header(track: Boxes, tables: Boxes) -> Header:
+    stated = tables[b"stsd"]
     [(codec, entry)] = unpacked(stated[8:]).items()
     _require(stated[:8] == struct.pack(">II", 0, 1))
     parts = unpacked(entry[VIDEO_ENTRY_BYTES:])
@@ -99,9 +96,12 @@ def _header(track: Boxes) -> Header:
 
 def _parsed(movie: Boxes, size_bytes: int) -> Index:
     track = unpacked(movie[b"trak"])
-    media, tables, header = unpacked(track[b"mdia"]), _tables(track), _header(track)
+    media = unpacked(track[b"mdia"])
+    storage = unpacked(media[b"minf"])
+    tables = unpacked(storage[b"stbl"])
+    header = _header(track, tables)
     _require(movie.keys() <= {b"mvhd", b"trak", b"udta"} and track.keys() <= {b"tkhd", b"edts", b"mdia"})
-    _require(media[b"hdlr"][8:12] == b"vide" and unpacked(media[b"minf"])[b"dinf"] == IN_THIS_FILE)
+    _require(media[b"hdlr"][8:12] == b"vide" and storage[b"dinf"] == IN_THIS_FILE)
     _require(tables.keys() <= TABLES and header.description[4:8] in CODECS)
     _require(tables[b"stsz"][4:8] == bytes(4))  # Otherwise it states one size for all.
     [sizes] = read_table(tables[b"stsz"][4:], 1)
@@ -110,7 +110,7 @@ def _parsed(movie: Boxes, size_bytes: int) -> Index:
     is_key = np.full(len(sizes), b"stss" not in tables)
     if b"stss" in tables:
         [keys] = read_table(tables[b"stss"], 1)
-        _require(keys[0] == 1 and (np.diff(keys) > 0).all())
+        _require(keys[0] == 1 and (keys[1:] > keys[:-1]).all())
         is_key[keys - 1] = True
     ticks_per_second, start = _time_scale(media[b"mdhd"]), 0
     if b"edts" in track:
@@ -119,7 +119,7 @@ def _parsed(movie: Boxes, size_bytes: int) -> Index:
         end = start + duration * ticks_per_second // _time_scale(movie[b"mvhd"])
         _require((count, speed) == (1, NORMAL_SPEED) and times.max() < end)
     _require(times[0] == times.min() == start)
-    frame_ticks = int(read_table(tables[b"stts"], 2)[1][0]) or 1
+    frame_ticks = int.from_bytes(tables[b"stts"][12:16]) or 1
     return Index(header, ticks_per_second, offsets, sizes, times - start, is_key, round(start / frame_ticks))
 
 
@@ -127,11 +127,11 @@ def _offsets(tables: Boxes, sizes: Array) -> Array:
     """Packets lie in chunks, one after another."""
     [starts] = read_table(tables[b"co64"], 1, ">u8") if b"co64" in tables else read_table(tables[b"stco"], 1)
     first_chunks, lengths, descriptions = read_table(tables[b"stsc"], 3)
-    runs = np.diff(first_chunks, append=len(starts) + 1)
+    runs = np.concatenate([first_chunks[1:], [len(starts) + 1]]) - first_chunks
     _require(first_chunks[0] == 1 and runs.min() > 0 and lengths.min() > 0 and (descriptions == 1).all())
     lengths = _repeated(runs, lengths, len(starts))
-    before = np.cumsum(sizes) - sizes
-    offsets: Array = before + _repeated(lengths, starts - before[np.cumsum(lengths) - lengths], len(sizes))
+    before = sizes.cumsum() - sizes
+    offsets: Array = before + _repeated(lengths, starts - before[lengths.cumsum() - lengths], len(sizes))
     return offsets
 
 
@@ -141,13 +141,13 @@ def _times(tables: Boxes, count: int) -> Array:
     durations = _repeated(runs, durations, count)
     runs, delays = read_table(tables[b"ctts"], 2) if b"ctts" in tables else np.array([[count], [0]])
     _require(durations[:-1].all() and max(durations.max(), delays.max()) < MAX_TICKS)
-    times: Array = np.cumsum(durations) - durations + _repeated(runs, delays, count)
+    times: Array = durations.cumsum() - durations + _repeated(runs, delays, count)
     return times
 
 
 def _repeated(runs: Array, values: Array, count: int) -> Array:
     _require(runs.sum() == count and runs.all())
-    return np.repeat(values, runs)
+    return values.repeat(runs)
 
 
 def _time_scale(header: bytes) -> int:

@@ -52,7 +52,8 @@ class Packets:
 def from_index(path: Path, index: Index, wanted: range) -> Iterator[Packets]:
     offsets, sizes = (array[wanted.start : wanted.stop] for array in (index.offsets, index.sizes))
     follows_on = offsets[1:] == (offsets + sizes)[:-1]
-    breaks = np.flatnonzero(~follows_on | (np.diff(np.cumsum(sizes) // BULK_BYTES) > 0)) + 1
+    bulks = sizes.cumsum() // BULK_BYTES
+    breaks = np.flatnonzero(~follows_on | (bulks[1:] > bulks[:-1])) + 1
     with path.open("rb") as file:
         for start, stop in pairwise([0, *breaks.tolist(), len(sizes)] if wanted else []):
             own, size_bytes = slice(wanted.start + start, wanted.start + stop), int(sizes[start:stop].sum())
