@@ -10,13 +10,13 @@ from eva_pipeline.base.login import login_name
 from eva_pipeline.base.progress import Progress, silent
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.decisions.changes import Change
-from eva_pipeline.catalog.fetching import fetch_episodes
 from eva_pipeline.catalog.snapshot import read_raw
 from eva_pipeline.curation.derived_edits import Derived
-from eva_pipeline.curation.inspection.outcome import apply_changed_checks, inspect_and_apply
+from eva_pipeline.curation.inspection.outcome import inspect_and_apply
 from eva_pipeline.curation.judging import Judging
 from eva_pipeline.curation.listing import episode_table, rows_of
 from eva_pipeline.curation.merging import merge
+from eva_pipeline.curation.preparing import prepare_export
 from eva_pipeline.curation.selection import Selection
 from eva_pipeline.delivery import versions
 from eva_pipeline.delivery.dataset_status import dataset_status
@@ -88,10 +88,8 @@ def export_dataset(
     )
     settings = load_settings(config)
     root = raw_root(locate(raw, progress))
-    if fetch_rejected:
-        fetch_episodes(read_raw(root).episodes, progress)
     with Workers(workers, progress, scheduler) as pool:
-        apply_changed_checks(root, settings, pool)
+        prepare_export(root, settings, pool, fetch_rejected=fetch_rejected)
         return export_version(Exporter(root, pool), name, request, settings.export_options, tag, as_of)
 
 

@@ -69,8 +69,7 @@ def export(
 
     What is not given is as in the export that this one replaces.
     """
-    from eva_pipeline.catalog.fetching import fetch_episodes
-    from eva_pipeline.catalog.snapshot import read_raw
+    from eva_pipeline.curation.preparing import prepare_export
     from eva_pipeline.export.exporting import Exporter
     from eva_pipeline.export.reverifying import restate_others
     from eva_pipeline.export.versions.tagging import export_version
@@ -95,12 +94,7 @@ def export(
     errors: dict[str, str] = {}
     with terminal.workers(workers, scheduler) as pool:
         exporter = Exporter(find_raw(raw, config), pool)
-        if fetch_rejected:
-            fetch_episodes(read_raw(exporter.raw).episodes, pool.progress)
-        if settings.pipeline.plugins:
-            from eva_pipeline.curation.inspection.outcome import apply_changed_checks
-
-            apply_changed_checks(exporter.raw, settings, pool)
+        prepare_export(exporter.raw, settings, pool, fetch_rejected=fetch_rejected)
         for name in formats:
             try:
                 published[name] = export_version(exporter, name, request, usual, tag, as_of)

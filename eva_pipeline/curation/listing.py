@@ -17,7 +17,7 @@ from eva_pipeline.catalog.decisions.frames import ranges_text
 from eva_pipeline.catalog.editing import kept_length, outcome_of
 from eva_pipeline.catalog.query import Inspection, matching
 from eva_pipeline.curation.inspection.findings import Inspected
-from eva_pipeline.curation.inspection.run import Inspector, among_others
+from eva_pipeline.curation.inspection.run import known_inspections
 from eva_pipeline.model.codes import Severity
 from eva_pipeline.model.decisions import ISSUES, QUALITY
 from eva_pipeline.model.episode import Episode
@@ -31,14 +31,15 @@ from eva_pipeline.settings import Settings
 log = logging.getLogger(__name__)
 
 
-def episode_table(source: Source, settings: Settings, where: str | None = None) -> list[Row]:
+def episode_table(
+    source: Source, settings: Settings, where: str | None = None, known: dict[int, Inspected] | None = None
+) -> list[Row]:
     """With the scores and findings that are known already. Nothing is decoded."""
-    inspected, rule = known_inspections(source, settings), SplitRule(settings.export_options)
-    episodes = (
-        source.episodes if where is None else chosen(source, source.episodes, where, settings, inspected)
-    )
+    known = known_inspections(source, settings.inspection) if known is None else known
+    episodes = source.episodes if where is None else chosen(source, source.episodes, where, settings, known)
+    rule = SplitRule(settings.export_options)
     with batch():
-        return [described(source, episode, rule, inspected.get(episode.index)) for episode in episodes]
+        return [described(source, episode, rule, known.get(episode.index)) for episode in episodes]
 
 
 def chosen(
@@ -52,7 +53,7 @@ def chosen(
     rule = SplitRule(settings.export_options)
 
     def inspections() -> list[Inspection]:
-        found = known_inspections(source, settings) if known is None else known
+        found = known_inspections(source, settings.inspection) if known is None else known
         if missing := [episode.index for episode in episodes if episode.index not in found]:
             log.warning(
                 "Inspection has not scored %s, which a query on scores passes over.",
@@ -66,11 +67,6 @@ def chosen(
 
     indices = {episode.index for episode in matching(source.episodes, where, rule, inspections)}
     return [episode for episode in episodes if episode.index in indices]
-
-
-def known_inspections(source: Source, settings: Settings) -> dict[int, Inspected]:
-    known = list(filter(None, Inspector(source.info, settings.inspection).recall_all(source.episodes)))
-    return {each.episode_index: each for each in among_others(known, source.rows, settings.inspection)}
 
 
 def _codes(episode: Episode, rule: SplitRule, inspected: Inspected | None) -> list[str]:

@@ -9,7 +9,8 @@ from eva_pipeline.base.documents import Row
 from eva_pipeline.catalog.editing import each_range
 from eva_pipeline.catalog.fetching import fetch_episodes
 from eva_pipeline.curation.inspection.findings import to_json
-from eva_pipeline.curation.listing import episode_table, known_inspections
+from eva_pipeline.curation.inspection.run import known_inspections
+from eva_pipeline.curation.listing import episode_table
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.source import Source
 from eva_pipeline.model.track import Track
@@ -41,11 +42,9 @@ class Dataset:
 
 
 def notebook_dataset(source: Source, settings: Settings, where: str | None) -> Dataset:
-    rows = {row["episode_index"]: row for row in episode_table(source, settings, where)}
-    findings = {
-        index: list(map(to_json, each.findings))
-        for index, each in known_inspections(source, settings).items()
-    }
+    known = known_inspections(source, settings.inspection)
+    rows = {row["episode_index"]: row for row in episode_table(source, settings, where, known)}
+    findings = {index: list(map(to_json, each.findings)) for index, each in known.items()}
     episodes = [
         JudgedEpisode(source, part, rows[take.index], findings.get(take.index))
         for take in source.episodes

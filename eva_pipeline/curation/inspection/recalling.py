@@ -5,7 +5,7 @@ from pathlib import Path
 
 from eva_pipeline.catalog.cache import cache_folder, cache_path, load, store
 from eva_pipeline.curation.inspection.findings import Inspected
-from eva_pipeline.curation.inspection.run import Inspector, among_others
+from eva_pipeline.curation.inspection.run import known_inspections
 from eva_pipeline.model.plugins import Plugins
 from eva_pipeline.model.source import Source
 from eva_pipeline.settings.inspection import Inspection
@@ -21,11 +21,8 @@ def was_inspected(raw: Path) -> bool:
 
 
 def recall_inspection(dataset: Source) -> dict[int, Inspected]:
-    """By index, for the episodes that were inspected as they are now."""
     stated, plugins = json.loads(load(_rules_file(dataset.root)) or b'[{}, ""]')
-    rules = Inspection.model_validate(stated).with_plugins(Plugins(plugins))
-    known = filter(None, Inspector(dataset.info, rules).recall_all(dataset.episodes))
-    return {each.episode_index: each for each in among_others(known, dataset.rows, rules)}
+    return known_inspections(dataset, Inspection.model_validate(stated).with_plugins(Plugins(plugins)))
 
 
 def _rules_file(raw: Path) -> Path:

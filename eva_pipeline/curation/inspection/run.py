@@ -82,6 +82,12 @@ def inspect_some(
     return inspected
 
 
+def known_inspections(dataset: Source, rules: Inspection) -> dict[int, Inspected]:
+    """By index, for the episodes that were inspected as they are now. Nothing is decoded."""
+    known = filter(None, Inspector(dataset.info, rules).recall_all(dataset.episodes))
+    return {each.episode_index: each for each in among_others(known, dataset.rows, rules)}
+
+
 def _each_alone(
     dataset: Source, episodes: Sequence[Episode], rules: Inspection, workers: Workers
 ) -> list[Inspected]:
