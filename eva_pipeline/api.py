@@ -200,9 +200,8 @@ def set_verdict(
         raise SettingsError(f"verdict must be one of {', '.join(Decision)}, not {verdict!r}.")
     change = Change(0, None if verdict is None else Decision(verdict), note)
     settings = load_settings(config)
-    return rows_of(
-        *Judging(locate(raw), episodes, reviewer or login_name(), settings, where).change(change), settings
-    )
+    judging = Judging(locate(raw), episodes, reviewer or login_name(), settings, where)
+    return rows_of(*judging.change(change), settings)
 
 
 def edit_episodes(

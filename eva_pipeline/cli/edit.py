@@ -12,7 +12,7 @@ from eva_pipeline.cli.episodes import say_table
 
 def edit(
     raw: options.Raw,
-    episodes: Annotated[str | None, typer.Argument(metavar="EPISODES", help=options.EPISODES_HELP)] = None,
+    episodes: options.Episodes = None,
     where: options.Where = None,
     trim: Annotated[
         str | None,
@@ -88,9 +88,8 @@ def edit(
             changed = judging.hold_out(validation)
         else:
             changed = judging.undo_edits(pool) if undo else judging.edit(change, derived, pool)
-    if unclear := [
-        each.index for each in changed.episodes if (trim or trim_idle) and loses_its_success(each)
-    ]:
+    trimmed = changed.episodes if trim or trim_idle else []
+    if unclear := [each.index for each in trimmed if loses_its_success(each)]:
         terminal.warn(f"{wording.name_episodes(unclear)}: {CUT_SHORT}.")
     table = rows_of(*changed, settings)
     if as_json:

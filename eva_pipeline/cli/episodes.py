@@ -42,10 +42,16 @@ def episodes(
             terminal.say(f"Doubtful: {wording.name_episodes(doubtful)}. eva-pipeline check says why.")
 
 
+def episode_label(row: dict[str, Any]) -> str:
+    """`3`, or in a mix `3 (1 of tuesday)`."""
+    origin = f" ({row['source_episode_index']} of {row['source_dataset']})" if "source_dataset" in row else ""
+    return f"{row['episode_index']}{origin}"
+
+
 def say_table(table: list[dict[str, Any]], columns: tuple[str, ...]) -> None:
     def cell(row: dict[str, Any], name: str) -> object:
-        if name == "episode_index" and "source_dataset" in row:
-            return f"{row[name]} ({row['source_episode_index']} of {row['source_dataset']})"
+        if name == "episode_index":
+            return episode_label(row)
         if name == "subtasks":
             mark = f" ?{row['subtask_confidence']}" if row["is_proposed"] else ""
             return ", ".join(f"{each['start']}={each['text']}" for each in row[name]) + mark
@@ -53,7 +59,9 @@ def say_table(table: list[dict[str, Any]], columns: tuple[str, ...]) -> None:
             return ", ".join(f"{key}={value}" for key, value in row[name].items() if key in shown)
         if name == "pauses":
             return row[name].count(":") if row[name] else ""
-        return " ".join(row[name]) if name == "findings" else "" if row[name] is None else row[name]
+        if name == "findings":
+            return " ".join(row[name])
+        return "" if row[name] is None else row[name]
 
     shown = {name for row in table for name in row["properties"]} - set(OF_THE_RECORDER)
     columns += tuple(name for name in LABELS if any(cell(row, name) for row in table))

@@ -46,8 +46,9 @@ def check(
                 "place": found.place,
                 "detail": found.detail,
                 "episodes": found.episodes,
+                "severity": found.severity,
+                "remedy": found.remedy,
             }
-            | {"severity": found.severity, "remedy": found.remedy}
             for found in findings
         ]
         terminal.say_json(
@@ -121,10 +122,7 @@ def import_(
         )
     episodes, frames = wording.count(done.episodes, "episode"), wording.count(done.frames, "frame")
     terminal.say(f"Imported {episodes}, {frames}, to {done.path}")
-    known = (
-        [f"passed over {wording.count(done.already_there, 'episode')} that it has"]
-        if done.already_there
-        else []
-    )
-    for line in (*known, *done.repairs):
+    if done.already_there:
+        terminal.say(f"  passed over {wording.count(done.already_there, 'episode')} that it has")
+    for line in done.repairs:
         terminal.say(f"  {line}")

@@ -10,6 +10,7 @@ from eva_pipeline.cli import options
 
 if TYPE_CHECKING:
     from eva_pipeline.curation.inspection.findings import Inspected
+    from eva_pipeline.curation.inspection.outcome import InspectionOutcome
     from eva_pipeline.model.source import Source
 
 LOWEST_SHOWN = 5
@@ -40,22 +41,12 @@ def inspect(
     if as_json:
         terminal.say_json(outcome.to_json())
         return
-    inspected, rig, changed = outcome.episodes, outcome.rig, outcome.changed
-    rig_changes = rig.changes()
-    unchecked: dict[tuple[str, str], list[int]] = defaultdict(list)
-    for line in [
-        *(f"{each.detail}. {each.remedy}" for each in outcome.of_dataset),
-        *finding_lines(inspected),
-    ]:
+    inspected, changed = outcome.episodes, outcome.changed
+    for finding in outcome.of_dataset:
+        terminal.say(f"{finding.detail}. {finding.remedy}")
+    for line in [*finding_lines(inspected), *_unchecked_lines(outcome), *outcome.facts]:
         terminal.say(line)
-    for each in inspected:
-        for gap in each.not_checked:
-            unchecked[gap.code, gap.reason].append(each.episode_index)
-    for (code, reason), indices in unchecked.items():
-        terminal.say(f"not checked: {code} in {wording.name_episodes(indices)}: {reason}")
-    for line in [*(f"not checked: {gap}" for gap in rig.not_checked), *outcome.facts]:
-        terminal.say(line)
-    for change in rig_changes:
+    for change in outcome.rig.changes():
         terminal.say(f"The rig changed from episode {change.episode_index} on: {change.detail}.")
     _say_resemblances(inspected)
     if lowest := sorted(inspected, key=lambda each: each.score)[:LOWEST_SHOWN]:
@@ -73,6 +64,15 @@ def inspect(
         terminal.say("Nothing was changed. --apply rejects the red ones.")
     elif counts["red"]:
         _say_outcomes(read_raw(dataset.root), inspected)
+
+
+def _unchecked_lines(outcome: "InspectionOutcome") -> list[str]:
+    unchecked: dict[tuple[str, str], list[int]] = defaultdict(list)
+    for each in outcome.episodes:
+        for gap in each.not_checked:
+            unchecked[gap.code, gap.reason].append(each.episode_index)
+    gaps = [f"{code} in {wording.name_episodes(own)}: {reason}" for (code, reason), own in unchecked.items()]
+    return [f"not checked: {gap}" for gap in (*gaps, *outcome.rig.not_checked)]
 
 
 def _say_resemblances(inspected: list["Inspected"]) -> None:

@@ -66,7 +66,7 @@ Tag = Annotated[
     str | None, typer.Option(metavar="NAME", help="A tagged version, and not the current export.")
 ]
 EPISODES_HELP = "3, or 3,5,10-20, or all, unreviewed, red, doubtful, proposed, accepted, rejected."
-Episodes = Annotated[str, typer.Argument(metavar="EPISODES", help=EPISODES_HELP)]
+Episodes = Annotated[str | None, typer.Argument(metavar="EPISODES", help=EPISODES_HELP)]
 Where = Annotated[
     str | None,
     typer.Option(metavar="QUERY", help="Only episodes like these: \"operator = 'ana' AND score < 80\"."),

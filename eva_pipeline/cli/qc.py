@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 def qc(
     raw: options.Raw,
-    episode: Annotated[str | None, typer.Argument(metavar="EPISODES", help=options.EPISODES_HELP)] = None,
+    episode: options.Episodes = None,
     decision: Annotated[
         Decision | None, typer.Argument(case_sensitive=False, metavar="[pass|fail|clear]")
     ] = None,
@@ -50,7 +50,9 @@ def qc(
 
     if where is not None and decision is None and (episode or "").lower() in list(Decision):
         episode, decision = "all", Decision((episode or "").lower())
-    change, episode = Change(0, decision, note), "all" if episode is None and where is not None else episode
+    elif where is not None and episode is None:
+        episode = "all"
+    change = Change(0, decision, note)
     if (
         (origin is None) == (episode is None)
         or ((origin or confirm) and not change.is_empty)
@@ -59,11 +61,11 @@ def qc(
         raise typer.BadParameter("Give EPISODES with a verdict, a note or --confirm; or give --from alone.")
     options.require_selection(episode)
     root, settings = find_raw(raw, config), load_settings(config)
-    rule = SplitRule(settings.export_options)
+    reviewer, rule = reviewer or login_name(), SplitRule(settings.export_options)
     if origin is not None:
-        _show_carried(_carry(root, origin, reviewer or login_name(), settings, config), as_json)
+        _show_carried(_carry(root, origin, reviewer, settings, config), as_json)
         return
-    judging = Judging(root, episode or "", reviewer or login_name(), settings, where)
+    judging = Judging(root, episode or "", reviewer, settings, where)
     _, episodes = judging.confirm() if confirm else judging.change(change)
     if as_json:
         rows = [_described(each.row, rule) for each in episodes]

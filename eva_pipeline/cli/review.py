@@ -34,7 +34,7 @@ def review(
     reviewing = datasets.open(*datasets.names())
     source = reviewing.dataset.current()
     reviewing.prepare()
-    listener = loopback.listen(port, "another --port") if port else _any(settings.pipeline.console_port)
+    listener = loopback.listen(port, "another --port") if port else _listen(settings.pipeline.console_port)
     url = loopback.url(listener.getsockname()[1])
     with suppress(KeyboardInterrupt), web.serving(review_app(datasets, reviewer), listener):
         terminal.say(f"Reviewing {source.name}, {wording.count(len(source.episodes), 'episode')}, at {url}")
@@ -43,7 +43,7 @@ def review(
         threading.Event().wait()
 
 
-def _any(preferred_port: int) -> socket.socket:
+def _listen(preferred_port: int) -> socket.socket:
     from eva_pipeline.base import loopback
 
     with suppress(SettingsError):

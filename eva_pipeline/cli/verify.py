@@ -28,13 +28,11 @@ def verify(
     from eva_pipeline.settings import find_raw, load_settings
 
     root, settings = find_raw(raw, config), load_settings(config)
-    pairs = [
-        Pair(root, name, None if tag is None else checked_tag(tag))
-        for name in formats or settings.pipeline.formats
-    ]
+    tag = None if tag is None else checked_tag(tag)
     with terminal.workers(workers, scheduler) as pool:
         reports = {
-            each.format: verify_published(each, settings.export_options, pool, deep=deep) for each in pairs
+            name: verify_published(Pair(root, name, tag), settings.export_options, pool, deep=deep)
+            for name in formats or settings.pipeline.formats
         }
     for name, report in reports.items():
         if len(reports) > 1 and not as_json:

@@ -7,6 +7,7 @@ import typer
 
 from eva_pipeline.base import terminal
 from eva_pipeline.cli import options
+from eva_pipeline.cli.episodes import episode_label
 
 VERSION_HELP = "A version's id, its first letters, or a tag."
 
@@ -66,7 +67,9 @@ def diff(
         return
     kinds = ("added", "removed", "changed")
     rows = [
-        (kind, _label(each), each["why"], ", ".join(each["by"])) for kind in kinds for each in found[kind]
+        (kind, episode_label(each), each["why"], ", ".join(each["by"]))
+        for kind in kinds
+        for each in found[kind]
     ]
     if rows:
         terminal.say_table(("", "Episode", "Why", "By"), rows)
@@ -90,12 +93,3 @@ def _row(version: dict[str, Any]) -> tuple[object, ...]:
 
 def _minute(moment: str) -> str:
     return moment[:16].replace("T", " ")
-
-
-def _label(episode: dict[str, Any]) -> str:
-    origin = (
-        f" ({episode['source_episode_index']} of {episode['source_dataset']})"
-        if "source_dataset" in episode
-        else ""
-    )
-    return f"{episode['episode_index']}{origin}"

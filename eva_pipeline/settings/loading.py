@@ -92,9 +92,6 @@ def find_raw(raw: str, config: Path | None = None) -> Path:
 
 def new_dataset_folder(name: str, config: Path | None = None) -> Path:
     """A path as it is, and a bare name under `log_dir` if there is a settings file."""
-    settings = None if os.sep in name else load_settings(config)
-    return (
-        settings.log_dir / checked_name(name)
-        if settings and settings.file.exists()
-        else Path(name).expanduser()
-    )
+    if os.sep not in name and (settings := load_settings(config)).file.exists():
+        return settings.log_dir / checked_name(name)
+    return Path(name).expanduser()

@@ -74,21 +74,15 @@ class MixDefinition(Section):
     @field_validator("sources", "rename", "tasks")
     @classmethod
     def _no_blank(cls, given: list[str] | dict[str, str]) -> list[str] | dict[str, str]:
-        if any(
-            not text.strip() or "\0" in text
-            for text in (given.values() if isinstance(given, dict) else given)
-        ):
+        texts = given.values() if isinstance(given, dict) else given
+        if any(not text.strip() or "\0" in text for text in texts):
             raise ValueError("one of them is empty")
         return given
 
     def to_json(self) -> Row:
         """Without unused keys that are newer than an export may be, which would make that stale."""
-        unused = {
-            name
-            for name in ("where", "robot_type", "alike", "convert", "columns", FIELD_KINDS)
-            if not getattr(self, name)
-        }
-        return self.model_dump(exclude=unused)
+        newer = ("where", "robot_type", "alike", "convert", "columns", FIELD_KINDS)
+        return self.model_dump(exclude={name for name in newer if not getattr(self, name)})
 
     @property
     def height_and_width(self) -> tuple[int, int] | None:

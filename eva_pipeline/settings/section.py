@@ -1,11 +1,13 @@
 """What all sections of the settings have in common."""
 
+from collections.abc import Callable
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, model_validator
 
+from eva_pipeline.base.errors import SettingsError
 from eva_pipeline.model.layout import CONTROL_CHARACTER
 
 
@@ -17,6 +19,18 @@ def _from_settings_folder(path: Path, info: ValidationInfo) -> Path:
         return folder / path.expanduser()
     except RuntimeError:
         raise ValueError("starts with the home folder of a user who does not exist") from None
+
+
+def checked_by(check: Callable[[Any], object]) -> AfterValidator:
+    """A rule that commands apply too. Pydantic names the key only for a `ValueError`."""
+
+    def validate(value: object) -> object:
+        try:
+            return check(value)
+        except SettingsError as error:
+            raise ValueError(str(error)) from None
+
+    return AfterValidator(validate)
 
 
 LocalPath = Annotated[Path, AfterValidator(_from_settings_folder)]

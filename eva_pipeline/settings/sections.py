@@ -2,18 +2,17 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, model_validator
 
-from eva_pipeline.base.errors import SettingsError
 from eva_pipeline.formats.registry import format_names
 from eva_pipeline.model import layout
 from eva_pipeline.model.options import Compression, ExportOptions
 from eva_pipeline.model.properties import Value, checked_properties
 from eva_pipeline.settings.inspection import Inspection
 from eva_pipeline.settings.robot import Robot
-from eva_pipeline.settings.section import LocalPath, Port, Section
+from eva_pipeline.settings.section import LocalPath, Port, Section, checked_by
 from eva_pipeline.settings.storage import Storage
 
 
@@ -27,28 +26,16 @@ class Task(Section):
         return {"prompt": value} if isinstance(value, str) else value
 
 
+def _by_folder_name(tasks: dict[str, list[Task]]) -> dict[str, list[Task]]:
+    return {layout.checked_name(name): prompts for name, prompts in tasks.items()}
+
+
 class Collection(Section):
-    tasks: dict[str, list[Task]] = {}
-    properties: dict[str, Value] = {}
+    tasks: Annotated[dict[str, list[Task]], checked_by(_by_folder_name)] = {}
+    properties: Annotated[dict[str, Value], checked_by(checked_properties)] = {}
     """Of every take that is recorded."""
     storage: Storage = Field(default_factory=Storage)
     robot: Robot = Field(default_factory=Robot, alias="schema")
-
-    @field_validator("properties")
-    @classmethod
-    def _valid_properties(cls, given: dict[str, Value]) -> dict[str, Value]:
-        try:
-            return checked_properties(given)
-        except SettingsError as error:
-            raise ValueError(str(error)) from None
-
-    @field_validator("tasks")
-    @classmethod
-    def _folder_names(cls, tasks: dict[str, list[Task]]) -> dict[str, list[Task]]:
-        try:
-            return {layout.checked_name(name): prompts for name, prompts in tasks.items()}
-        except SettingsError as error:
-            raise ValueError(str(error)) from None
 
 
 class Transport(Section):
@@ -64,7 +51,7 @@ class Recorder(Section):
 
 
 class Pipeline(Section):
-    formats: list[str] = ["lerobot_v3"]
+    formats: Annotated[list[str], checked_by(format_names)] = ["lerobot_v3"]
     schedule: str = "0 2 * * *"
     auto_upload: bool = False
     quiet_sec: float = Field(60, ge=0)
@@ -80,14 +67,6 @@ class Pipeline(Section):
     columns: list[str] = []
     dagster_port: Port = 3000
     console_port: Port = 3001
-
-    @field_validator("formats")
-    @classmethod
-    def _known_formats(cls, names: list[str]) -> list[str]:
-        try:
-            return format_names(names)
-        except SettingsError as error:
-            raise ValueError(str(error)) from None
 
 
 class Settings(Section):
