@@ -62,6 +62,7 @@ MIN_LIKENESS = 0.8
 
 
 class SheetRow(NamedTuple):
+    path: Path
     line: int
     episode_index: int
     cells: dict[str, str]
@@ -69,6 +70,9 @@ class SheetRow(NamedTuple):
     """What `as_listed` says of the episode. Empty if the row has only its number to go by."""
     checksums: dict[str, str]
     """Of the cells as they were listed. Only where the row has `as_listed`."""
+
+    def error(self, cause: str) -> FileError:
+        return FileError(self.path, cause, f"line {self.line}")
 
     @property
     def edited(self) -> dict[str, str]:
@@ -88,16 +92,14 @@ def to_csv(table: Sequence[Row], source: Source) -> str:
     writer, episodes = csv.writer(text), [episode for episode in source.episodes if episode.index in listed]
     writer.writerow([*columns, AS_LISTED])
     for row, ref in zip(table, refs_of(source, episodes, keys_of(source, episodes)), strict=True):
-        cells = (
-            row | row["properties"] | {"findings": " ".join(row["findings"]), "subtasks": _subtasks_text(row)}
-        )
+        cells = _cells(row)
         checksums = [_checksum(cells[name] or "") for name in CHECKED]
         checksums += (
             f"{_checksum(name)}p{_checksum(_normal(name, as_text(cells[name])))}"
             for name in row["properties"]
         )
         as_listed = "x".join(["", ref._replace(source=None).to_text(), *checksums])
-        writer.writerow([*(_as_text(cells.get(name)) for name in columns), as_listed])
+        writer.writerow([*(_escaped(cells.get(name)) for name in columns), as_listed])
     return text.getvalue() if text.getvalue().isascii() else f"\ufeff{text.getvalue()}"
 
 
@@ -105,36 +107,30 @@ def apply_csv(raw: Path, path: Path, reviewer: str | None, settings: Settings, w
     """Make all of the file's changes or none. A row follows its take, whatever number that has now."""
     known = read_raw(raw)
     properties = {name for row in known.rows for name in properties_of(row)}
-    rows, done, updates, seen = (
-        [_parsed(path, *each) for each in _rows(path, properties)],
-        Carried(),
-        [],
-        set[int](),
-    )
+    rows = [_parsed(path, *each) for each in _rows(path, properties)]
+    done, updates, seen = Carried(), [], set[int]()
     rule = SplitRule(settings.export_options)
     with locked_snapshot(layout.raw_root(raw), changing=True, known=known) as source, batch():
         episodes, finder = {episode.index: episode for episode in source.episodes}, Finder.of(source)
-        places = [_find(row, source.name, episodes, finder, path) for row in rows]
+        places = [_find(row, source.name, episodes, finder) for row in rows]
         if rows and not any(found.candidates for found in places):
             raise FileError(path, f"it lists none of the takes of {source.name}. It is another dataset's.")
         for row, found in zip(rows, places, strict=True):
             if found.same in seen:
-                raise FileError(path, f"episode {found.same} is there a second time.", f"line {row.line}")
+                raise row.error(f"episode {found.same} is there a second time.")
             seen |= {found.same} if found.same is not None and (row.edited or not row.listed_as) else set()
             if found.candidates:
-                _require_same_subset(row, episodes[found.candidates[0]], rule, path)
+                _require_same_subset(row, episodes[found.candidates[0]], rule)
             if row.edited and not found.candidates:
                 done.unmatched.append(row.episode_index)
             for episode in map(episodes.__getitem__, found.candidates if row.edited else ()):
-                if fields := _change(source, episode, row, path).fields(episode):
+                if fields := _change(source, episode, row).fields(episode):
                     updates.append(Update(episode, fields, reviewer, is_guess=found.same is None))
                     (done.doubtful if found.same is None else done.changed).append(episode.index)
         source = save(source, updates)
     trimmed = {each.episode.index for each in updates if TRIM in each.fields}
-    if trimmed:
-        inspected_again(
-            Judged(source, [each for each in source.episodes if each.index in trimmed]), settings, workers
-        )
+    if own := [each for each in source.episodes if each.index in trimmed]:
+        inspected_again(Judged(source, own), settings, workers)
     filled = (name for row in rows for name, cell in row.cells.items() if cell.strip())
     done.ignored_columns = [
         name for name in dict.fromkeys(filled) if name not in KNOWN and not is_property(name)
@@ -151,24 +147,20 @@ def _parsed(path: Path, line: int, cells: dict[str, str]) -> SheetRow:
     of_properties = dict(each.split("p", 1) for each in checksums if "p" in each)
     for name in filter(is_property, cells) if listed_as else ():
         found[name] = of_properties.get(_checksum(name), _checksum(""))
-    return SheetRow(line, int(match[1]), cells, listed_as, found)
+    return SheetRow(path, line, int(match[1]), cells, listed_as, found)
 
 
-def _find(row: SheetRow, name: str, episodes: dict[int, Episode], finder: Finder, path: Path) -> Found:
+def _find(row: SheetRow, name: str, episodes: dict[int, Episode], finder: Finder) -> Found:
     if ref := EpisodeRef.parse(row.listed_as):
         return finder.find(ref._replace(source=row.cells.get(ORIGIN[0]) or None))
     if (episode := episodes.get(row.episode_index)) is None:
-        raise FileError(path, f"{name} has no episode {row.episode_index}.", f"line {row.line}")
+        raise row.error(f"{name} has no episode {row.episode_index}.")
     origin = zip(ORIGIN, (episode.origin, episode.source_index), strict=True)
     is_another = any(row.cells.get(column, "").strip() not in ("", str(now)) for column, now in origin)
     # Earlier releases listed an episode by its number and length.
     by_number = _checksum(f"{episode.origin} {episode.source_index} {episode.row.length}")
     if is_another or row.listed_as not in ("", by_number):
-        raise FileError(
-            path,
-            f"episode {row.episode_index} is another one now. List the episodes again.",
-            f"line {row.line}",
-        )
+        raise row.error(f"episode {row.episode_index} is another one now. List the episodes again.")
     return Found(row.episode_index)
 
 
@@ -184,7 +176,10 @@ def _rows(path: Path, properties: set[str]) -> Iterator[tuple[int, dict[str, str
                 cause = f"it has {len(cells)} cells for {len(columns)} columns. "
                 cause += f"Put quotes round text with a {delimiter!r}."
                 raise FileError(path, cause, f"line {reader.line_num}")
-            yield reader.line_num, {name: _typed(cell) for name, cell in zip(columns, cells, strict=False)}
+            yield (
+                reader.line_num,
+                {name: _unescaped(cell) for name, cell in zip(columns, cells, strict=False)},
+            )
     except csv.Error as error:
         raise FileError(path, f"not valid CSV ({error}).", f"line {reader.line_num}") from None
 
@@ -207,9 +202,9 @@ def _columns(path: Path, headings: list[str], properties: set[str]) -> list[str]
     return columns
 
 
-def _change(source: Source, episode: Episode, row: SheetRow, path: Path) -> Change:
+def _change(source: Source, episode: Episode, row: SheetRow) -> Change:
     listed, typed = described(source, episode, SplitRule(ExportOptions())), {}
-    values = listed | listed["properties"] | {"subtasks": _subtasks_text(listed)}
+    values = _cells(listed)
     now = {name: as_text(values.get(name)) for name in row.edited}
     for name, cell in row.edited.items():
         if _is_same_text(_normal(name, now[name]), cell) or _is_rounded(values.get(name), cell):
@@ -217,27 +212,27 @@ def _change(source: Source, episode: Episode, row: SheetRow, path: Path) -> Chan
         if _names_same_frames(name, cell, episode):
             continue
         if _has_lost_characters(now[name], cell):
-            cause = f"its {name} reads {cell!r}, so characters were lost. Type it again, and save as UTF-8."
-            raise FileError(path, cause, f"line {row.line}")
+            raise row.error(
+                f"its {name} reads {cell!r}, so characters were lost. Type it again, and save as UTF-8."
+            )
         if name in row.checksums and row.checksums[name] != _checksum(_normal(name, now[name])):
             raise ConflictError(
-                f"{path}, line {row.line}: the {name} of episode {episode.index} has been changed to "
+                f"{row.path}, line {row.line}: the {name} of episode {episode.index} has been changed to "
                 f"{now[name]!r} since it was listed. Nothing was saved. "
                 f"To overrule that, empty the row's {AS_LISTED}."
             )
         typed[name] = cell
     verdict = typed.get("qc_verdict")
     if verdict not in (None, "", "pass", "fail"):
-        raise FileError(
-            path, f"qc_verdict is {row.cells['qc_verdict']!r}, not pass, fail or empty.", f"line {row.line}"
-        )
+        raise row.error(f"qc_verdict is {row.cells['qc_verdict']!r}, not pass, fail or empty.")
     decision = None if verdict is None else Decision(verdict or Decision.CLEAR)
     task: str | list[str] | None = typed.get("task")
     if task and typed["task"].count(" / ") == typed.get("trim", listed["trim"] or "").count(","):
         task = typed["task"].split(" / ")
     elif task and " / " in task and episode.edits.range_tasks:
-        cause = "its task has another number of parts than it has ranges. Give them with edit --task."
-        raise FileError(path, cause, f"line {row.line}")
+        raise row.error(
+            "its task has another number of parts than it has ranges. Give them with edit --task."
+        )
     return Change(
         episode.index,
         decision,
@@ -259,8 +254,10 @@ def _names_same_frames(name: str, cell: str, episode: Episode) -> bool:
     return bool(parsed == episode.row.edit[name])
 
 
-def _subtasks_text(row: Row) -> str:
-    return "; ".join(f"{each['start']}={each['text']}" for each in row["subtasks"])
+def _cells(row: Row) -> Row:
+    subtasks = "; ".join(f"{each['start']}={each['text']}" for each in row["subtasks"])
+    properties: Row = row["properties"]
+    return row | properties | {"findings": " ".join(row["findings"]), "subtasks": subtasks}
 
 
 def _value(cell: str, before: object) -> Value:
@@ -295,22 +292,19 @@ def _has_lost_characters(before: str, cell: str) -> bool:
     return "\ufffd" in cell or is_all_lost or (lost > had and cell.isascii() and not before.isascii())
 
 
-def _require_same_subset(row: SheetRow, episode: Episode, rule: SplitRule, path: Path) -> None:
+def _require_same_subset(row: SheetRow, episode: Episode, rule: SplitRule) -> None:
     """The subset follows from the verdict. Someone who changes it alone means to give one."""
     cell, verdict = row.cells.get("subset", "").strip().lower(), row.edited.get("qc_verdict")
     if "subset" in row.checksums:
         is_changed = row.checksums["subset"] != _checksum(cell)
     else:
-        is_judged_since = row.checksums.get("qc_verdict") not in (
-            None,
-            _checksum(as_typed(episode.row)["qc_verdict"]),
-        )
+        checksum = _checksum(as_typed(episode.row)["qc_verdict"])
+        is_judged_since = row.checksums.get("qc_verdict", checksum) != checksum
         is_changed = verdict is None and not is_judged_since and cell != rule.subset(episode.row)
     if cell and is_changed and (cell, verdict) not in ((Subset.ACCEPTED, "pass"), (Subset.REJECTED, "fail")):
-        cause = (
+        raise row.error(
             f"its subset was changed to {cell!r}, but that follows from qc_verdict. Set that to pass or fail."
         )
-        raise FileError(path, cause, f"line {row.line}")
 
 
 def _normal(name: str, cell: str) -> str:
@@ -323,11 +317,11 @@ def _normal(name: str, cell: str) -> str:
     return cell
 
 
-def _as_text(cell: object) -> object:
+def _escaped(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and NOT_PLAIN_TEXT.match(cell) else cell
 
 
-def _typed(cell: str) -> str:
+def _unescaped(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and NOT_PLAIN_TEXT.match(cell[1:]) else cell
 
 
