@@ -57,7 +57,9 @@ def with_added_columns(validation: Validation, options: ExportOptions, workers: 
         for plugin, result in zip(plugins, by_scan.get(id(scan), []), strict=False):
             if isinstance(result, Result) and result.form != forms[plugin.name]:
                 usual = forms[plugin.name]
-                result = plugin.wrong_result(f"gave {_said(result.form)}, but for others {_said(usual)}")
+                result = plugin.wrong_result(
+                    f"gave {_described(result.form)}, but for others {_described(usual)}"
+                )
             if isinstance(result, Result):
                 digests[plugin.name] = result.digest
             else:
@@ -128,5 +130,5 @@ def _feature(plugin: Plugin, form: Form) -> Row:
     return {"dtype": form.dtype, "shape": list(form.shape or [1]), "names": names}
 
 
-def _said(form: Form) -> str:
+def _described(form: Form) -> str:
     return f"{math.prod(form.shape or ())} {form.dtype} a frame"

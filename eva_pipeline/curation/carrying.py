@@ -82,10 +82,8 @@ def carry(source: Source, matches: list[tuple[Decided, Found]], *, with_edits: b
 
 
 def _matches(source: Source, old: Source) -> tuple[list[tuple[Decided, Found]], list[int]]:
-    finder, ours = (
-        Finder.of(source),
-        dict(zip((e.index for e in source.episodes), keys_of(source, source.episodes), strict=True)),
-    )
+    finder = Finder.of(source)
+    ours = dict(zip((each.index for each in source.episodes), keys_of(source, source.episodes), strict=True))
     decided = [episode for episode in old.episodes if old.decided(episode).events]
     matches, unmatched = [], []
     for episode, ref in zip(decided, refs_of(old, decided, keys_of(old, decided, keep=False)), strict=True):

@@ -14,12 +14,12 @@ from eva_pipeline.catalog.decisions.applying import edits_of
 from eva_pipeline.catalog.decisions.changes import Change
 from eva_pipeline.catalog.editing import cuts_task_short, each_range, edited
 from eva_pipeline.catalog.fetching import fetch_episodes
+from eva_pipeline.curation.labelling import subtasks_in
 from eva_pipeline.curation.selection import Selection
 from eva_pipeline.model.decisions import OUTCOME_ENDS, PAUSES, TRIM
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.row import CONFIDENCE, SUBTASKS
 from eva_pipeline.model.source import Source
-from eva_pipeline.model.subtasks import Subtask, subtasks_of
 from eva_pipeline.settings.inspection import Inspection
 
 log = logging.getLogger(__name__)
@@ -48,42 +48,34 @@ def derived_fields(
     workers: Workers,
 ) -> list[Row]:
     """For each episode, the fields of the log: the change's, and what is worked out on top of those."""
-    trims = (
-        _idle_trims(source, episodes, rules, workers) if asked.trim_idle else [change.trim] * len(episodes)
-    )
+    trims = [change.trim] * len(episodes)
+    if asked.trim_idle:
+        trims = _idle_trims(source, episodes, rules, workers)
     with batch():
         found = [
             replace(change, index=each.index, trim=trim).fields(each)
             for each, trim in zip(episodes, trims, strict=True)
         ]
     takes = [_as_stored(each, fields) for each, fields in zip(episodes, found, strict=True)]
-    for episode, take, fields in zip(episodes, takes, found, strict=True):
+    pauses: list[list[int]] = [[]] * len(takes)
+    if asked.cut_pauses:
+        fetch_episodes(episodes, workers.progress)
+        pauses = workers.map("Finding pauses", partial(_pauses, rules), takes)
+
+    for episode, take, fields, own in zip(episodes, takes, found, pauses, strict=True):
         # An export cannot always tell by itself that the frames which were cut are idle.
-        if (
-            asked.trim_idle
-            and fields.get(TRIM)
-            and cuts_task_short(take)
-            and not cuts_task_short(_as_stored(episode, {}))
-        ):
+        is_cut_short = asked.trim_idle and fields.get(TRIM) and cuts_task_short(take)
+        if is_cut_short and not cuts_task_short(_as_stored(episode, {})):
             fields[OUTCOME_ENDS] = fields[TRIM][1:]
-    if asked.cut_pauses is not None:
-        fetch_episodes(episodes if asked.cut_pauses else [], workers.progress)
-        pauses = (
-            workers.map("Finding pauses", partial(_pauses, rules), takes)
-            if asked.cut_pauses
-            else [[]] * len(takes)
-        )
-        for episode, fields, own in zip(episodes, found, pauses, strict=True):
-            fields.update({PAUSES: own or None} if own != episode.row.edit.get(PAUSES, []) else {})
-    if examples:
-        trimmed = [
-            edited(each, trim=take.edits.trim, pauses=()) for each, take in zip(episodes, takes, strict=True)
-        ]
-        for fields, proposal in zip(
-            found, _proposals(source, trimmed, examples, rules, workers), strict=True
-        ):
-            fields.update(proposal)
-    return found
+        if asked.cut_pauses is not None and own != episode.row.edit.get(PAUSES, []):
+            fields[PAUSES] = own or None
+    if not examples:
+        return found
+    trimmed = [
+        edited(each, trim=own.edits.trim, pauses=()) for each, own in zip(episodes, takes, strict=True)
+    ]
+    proposals = _proposals(source, trimmed, examples, rules, workers)
+    return [fields | proposals.get(each.index, {}) for each, fields in zip(episodes, found, strict=True)]
 
 
 def stored_trim(episode: Episode, kept: tuple[int, int]) -> str:
@@ -119,13 +111,11 @@ def _pauses(rules: Inspection, take: Episode) -> list[int]:
 
 def _proposals(
     source: Source, episodes: Sequence[Episode], examples: list[Episode], rules: Inspection, workers: Workers
-) -> list[Row]:
-    """Empty for an episode that has a person's subtasks, or its source's."""
+) -> dict[int, Row]:
+    """By index. There is none for an episode that has a person's subtasks, or its source's."""
     from eva_pipeline.curation.propagation import Propagator, Trajectory
 
-    def subtasks(episode: Episode) -> list[Subtask]:
-        return subtasks_of(episode, source.dataset_of(episode).side_files.subtasks)
-
+    subtasks = partial(subtasks_in, source)
     if unfit := [
         each.index for each in examples if not subtasks(each) or each.row.is_proposed or each.edits.ranges
     ]:
@@ -138,19 +128,14 @@ def _proposals(
         open_ones = [each for each in episodes if each.row.is_proposed or not subtasks(each)]
     whole = [each for each in open_ones if not each.edits.ranges]
     proposals = workers.map("Aligning", Propagator(labelled, rules).propose, whole)
-    found = {each.index: own for each, own in zip(whole, proposals, strict=True) if own}
-    if misfits := [each.index for each in open_ones if each.index not in found]:
-        log.warning(
-            "No subtasks are proposed for %s, unlike the labelled takes.", wording.name_episodes(misfits)
-        )
-    fields = {
-        index: {SUBTASKS: list(map(list, own.subtasks)), CONFIDENCE: own.confidence}
-        for index, own in found.items()
+    found: dict[int, Row] = {
+        each.index: {SUBTASKS: list(map(list, own.subtasks)), CONFIDENCE: own.confidence}
+        for each, own in zip(whole, proposals, strict=True)
+        if own
     }
+    if misfits := [each for each in open_ones if each.index not in found]:
+        named = wording.name_episodes(each.index for each in misfits)
+        log.warning("No subtasks are proposed for %s, unlike the labelled takes.", named)
     # An earlier proposal does not outlive one that fails.
-    fields |= {
-        each.index: {SUBTASKS: None, CONFIDENCE: None}
-        for each in open_ones
-        if each.index not in found and CONFIDENCE in each.row.edit
-    }
-    return [fields.get(each.index, {}) for each in episodes]
+    outdated = (each.index for each in misfits if CONFIDENCE in each.row.edit)
+    return found | {index: {SUBTASKS: None, CONFIDENCE: None} for index in outdated}

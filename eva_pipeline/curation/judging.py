@@ -18,15 +18,15 @@ from eva_pipeline.catalog.snapshot import locked_snapshot, read_raw
 from eva_pipeline.catalog.summaries import read_summaries
 from eva_pipeline.catalog.validation_share import share_of
 from eva_pipeline.curation.derived_edits import Derived, derived_fields
+from eva_pipeline.curation.labelling import subtasks_in
 from eva_pipeline.curation.selection import Selection, numbers_of, select
 from eva_pipeline.model import layout
-from eva_pipeline.model.decisions import SPLIT, VIA_INSPECTION, VIA_SHARE, Take, is_edit
+from eva_pipeline.model.decisions import SPLIT, VIA_INSPECTION, VIA_SHARE, is_edit
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.meanings.ending import CUT_SHORT
 from eva_pipeline.model.row import CONFIDENCE, SUBTASKS, SUCCESS, TRAIN, Decision
 from eva_pipeline.model.source import Source
 from eva_pipeline.model.split import SplitRule
-from eva_pipeline.model.subtasks import subtasks_of
 from eva_pipeline.settings import Settings
 
 
@@ -46,12 +46,8 @@ class Judging:
         settings: Settings,
         where: str | None = None,
     ) -> None:
-        self._root, self._reviewer, self._settings, self._where = (
-            layout.raw_root(raw),
-            reviewer,
-            settings,
-            where,
-        )
+        self._root, self._reviewer, self._where = layout.raw_root(raw), reviewer, where
+        self._settings, self._rule = settings, SplitRule(settings.export_options)
         numbers = numbers_of(selection)
         self._selection = selection if numbers is None else numbers
         self._few = set(numbers) if numbers and len(numbers) <= MAX_UNCACHED and where is None else None
@@ -62,9 +58,8 @@ class Judging:
             return Judged(source := read_raw(self._root), self._select(source))
 
         def save_all(source: Source, episodes: list[Episode]) -> Source:
-            return save_changes(
-                source, [replace(change, index=each.index) for each in episodes], self._reviewer
-            )
+            changes = [replace(change, index=each.index) for each in episodes]
+            return save_changes(source, changes, self._reviewer)
 
         # A person's verdict settles where an episode lands, whatever the others hold.
         return self._save(save_all, self._few if change.decision in (Decision.PASS, Decision.FAIL) else None)
@@ -80,18 +75,13 @@ class Judging:
 
     def undo_edits(self, workers: Workers) -> Judged:
         """Take back the last edit of each. That is an edit too, so a second undo restores it."""
-        undone = self._save_fields(
-            lambda source, each: _undoing(source.decided(each).take), "has an edit to undo"
-        )
+        undone = self._save_fields(_undoing, "has an edit to undo")
         return inspected_again(undone, self._settings, workers)
 
     def confirm(self) -> Judged:
         """Give each what was decided of the take that it may be, or else its proposed subtasks."""
 
-        def confirmed(source: Source, episode: Episode) -> Row:
-            return source.decided(episode).unconfirmed or _confirmed_subtasks(source, episode)
-
-        return self._save_fields(confirmed, "is doubtful, or has proposed subtasks")
+        return self._save_fields(_confirming, "is doubtful, or has proposed subtasks")
 
     def hold_out(self, share: float) -> Judged:
         """Hold out that share of them for validation, task by task."""
@@ -130,10 +120,6 @@ class Judging:
                 Update(each, by_id[id][1], self._reviewer) for id, each in placed.items() if by_id[id][1]
             ]
             return _judged(save(now, updates), list(placed.values()))
-
-    @property
-    def _rule(self) -> SplitRule:
-        return SplitRule(self._settings.export_options)
 
     def _select(self, source: Source) -> list[Episode]:
         episodes = select(source, self._selection, self._rule)
@@ -180,9 +166,8 @@ def inspected_again(judged: Judged, settings: Settings, workers: Workers) -> Jud
         for each in judged.episodes
         if any(event.via == VIA_INSPECTION for event in source.decided(each).events)
     }
-    if not (
-        own := [each for each in judged.episodes if each.index in flagged or ids.get(each.index) in scored]
-    ):
+    own = [each for each in judged.episodes if each.index in flagged or ids.get(each.index) in scored]
+    if not own:
         return judged
     inspected = [each for each in inspect_some(source, own, rules, workers) if each.episode_index in flagged]
     if inspected and settings.pipeline.apply_inspection and apply_findings(source, inspected, rules, workers):
@@ -198,17 +183,19 @@ def loses_its_success(episode: Episode) -> bool:
     )
 
 
-def _confirmed_subtasks(source: Source, episode: Episode) -> Row:
+def _confirming(source: Source, episode: Episode) -> Row:
+    if unconfirmed := source.decided(episode).unconfirmed:
+        return unconfirmed
     if not episode.row.is_proposed:
         return {}
     if SUBTASKS in episode.row.edit:
         return {CONFIDENCE: None}
-    stated = subtasks_of(episode, source.dataset_of(episode).side_files.subtasks)
-    return {SUBTASKS: [[each.start, each.text] for each in stated]}
+    return {SUBTASKS: [[each.start, each.text] for each in subtasks_in(source, episode)]}
 
 
-def _undoing(take: Take | None) -> Row:
+def _undoing(source: Source, episode: Episode) -> Row:
     """The edits that its last edit replaced."""
+    take = source.decided(episode).take
     edits = [event.fields for event in take.events if any(map(is_edit, event.fields))] if take else []
     before = {name: value for fields in edits[:-1] for name, value in fields.items()}
     return {name: before.get(name) for name in edits[-1] if is_edit(name)} if edits else {}

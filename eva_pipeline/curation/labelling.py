@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from eva_pipeline.base import wording
 from eva_pipeline.base.batch import batch
 from eva_pipeline.model import layout
+from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.frame_map import FrameMap
 from eva_pipeline.model.labels import (
     OUTCOME_COLUMNS,
@@ -40,16 +41,19 @@ def has_subtasks(source: Source) -> bool:
     return any(SUBTASKS in row.edit or as_we_write_them <= row.fields.keys() for row in source.rows)
 
 
+def subtasks_in(source: Source, episode: Episode) -> list[Subtask]:
+    """With the texts of the dataset that stores the episode."""
+    return subtasks_of(episode, source.dataset_of(episode).side_files.subtasks)
+
+
 def with_labels(plan: PlannedDataset, source: Source, labelling: Labelling) -> PlannedDataset:
     if not (labelling.subtasks or labelling.outcomes):
         return plan
     features, replaced = dict(plan.info.features), set[str]()
     if labelling.subtasks and SUBTASK_INDEX in features:
         del features[SUBTASK_INDEX]
-        replaced = {
-            SUBTASK_INDEX,
-            *(file for file in source.side_files.whole if file.endswith(layout.SUBTASKS)),
-        }
+        files = (file for file in source.side_files.whole if file.endswith(layout.SUBTASKS))
+        replaced = {SUBTASK_INDEX, *files}
     for name, dtype in OUTCOME_COLUMNS.items() if labelling.outcomes else ():
         features.setdefault(name, scalar_feature(dtype))
     info = plan.info.with_features(features)
@@ -88,7 +92,7 @@ def _labelled(episode: PlannedEpisode, source: Source, labelling: Labelling) -> 
     row, subtasks, losses = episode.row, None, list(episode.losses)
     if labelling.subtasks:
         frames, subtasks = FrameMap(episode.source.edits, episode.scan.stored_length), []
-        stated = subtasks_of(episode.source, source.dataset_of(episode.source).side_files.subtasks)
+        stated = subtasks_in(source, episode.source)
         for position, (start, end, text) in enumerate(stated, start=1):
             is_open = SUBTASKS in decided.edit and position == len(stated)
             if own := frames.span(start, episode.scan.stored_length if is_open else end):

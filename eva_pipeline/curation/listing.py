@@ -18,14 +18,13 @@ from eva_pipeline.catalog.editing import kept_length, outcome_of
 from eva_pipeline.catalog.query import Inspection, matching
 from eva_pipeline.curation.inspection.findings import Inspected
 from eva_pipeline.curation.inspection.run import known_inspections
-from eva_pipeline.model.codes import Severity
+from eva_pipeline.curation.labelling import subtasks_in
 from eva_pipeline.model.decisions import ISSUES, QUALITY
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.properties import properties_of
 from eva_pipeline.model.row import INSPECTION
 from eva_pipeline.model.source import Source
 from eva_pipeline.model.split import SplitRule
-from eva_pipeline.model.subtasks import subtasks_of
 from eva_pipeline.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -55,10 +54,8 @@ def chosen(
     def inspections() -> list[Inspection]:
         found = known_inspections(source, settings.inspection) if known is None else known
         if missing := [episode.index for episode in episodes if episode.index not in found]:
-            log.warning(
-                "Inspection has not scored %s, which a query on scores passes over.",
-                wording.name_episodes(missing),
-            )
+            named = wording.name_episodes(missing)
+            log.warning("Inspection has not scored %s, which a query on scores passes over.", named)
         own = (found.get(episode.index) for episode in source.episodes)
         return [
             Inspection(each.score if each else None, _codes(episode, rule, each))
@@ -74,38 +71,28 @@ def _codes(episode: Episode, rule: SplitRule, inspected: Inspected | None) -> li
     flagged = [
         str(each.get("code")) for each in issues if inspected is None or each.get("source") != INSPECTION
     ]
-    found = (
-        (each.name for each in inspected.findings if each.severity is not Severity.NOTE) if inspected else ()
-    )
-    return list(dict.fromkeys([*flagged, *found]))
+    return list(dict.fromkeys([*flagged, *(inspected.problems if inspected else ())]))
 
 
 def tasks_of(source: Source, episode: Episode) -> list[str]:
     """Some writers leave them out of the rows."""
     if not episode.row.tasks:
         with suppress(DatasetError, KeyError):  # `check` says what is wrong with its table.
-            texts, indices = (
-                source.dataset_of(episode).tasks,
-                np.ravel(to_column(episode.table()["task_index"])),
-            )
+            texts = source.dataset_of(episode).tasks
+            indices = np.ravel(to_column(episode.table()["task_index"]))
             return [texts[index] for index in dict.fromkeys(indices.tolist())]
     return episode.row.tasks
 
 
 def listed_subtasks(source: Source, episode: Episode) -> list[Row]:
     with suppress(DatasetError):  # `check` says what is wrong with its table.
-        own = subtasks_of(episode, source.dataset_of(episode).side_files.subtasks)
-        return [subtask._asdict() for subtask in own]
+        return [subtask._asdict() for subtask in subtasks_in(source, episode)]
     return []
 
 
 def described(source: Source, episode: Episode, rule: SplitRule, inspected: Inspected | None = None) -> Row:
     row, decisions = episode.row, as_typed(episode.row)
-    origin = (
-        {"source_dataset": episode.origin, "source_episode_index": episode.source_index}
-        if episode.origin
-        else {}
-    )
+    origin = {"source_dataset": episode.origin, "source_episode_index": episode.source_index}
     return {
         "episode_index": episode.index,
         "task": " / ".join(tasks_of(source, episode)),
@@ -124,7 +111,7 @@ def described(source: Source, episode: Episode, rule: SplitRule, inspected: Insp
         "is_proposed": row.is_proposed,
         "properties": properties_of(row),
         "is_doubtful": row.is_doubtful,
-    } | origin
+    } | (origin if episode.origin else {})
 
 
 def rows_of(source: Source, episodes: list[Episode], settings: Settings) -> list[Row]:

@@ -11,7 +11,6 @@ from eva_pipeline.base.errors import SettingsError
 from eva_pipeline.catalog.editing import kept_length
 from eva_pipeline.curation.inspection.findings import Inspected
 from eva_pipeline.curation.inspection.motion import Motion
-from eva_pipeline.model.codes import Severity
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.properties import as_text, properties_of
 from eva_pipeline.model.row import Subset
@@ -77,9 +76,7 @@ def coverage(takes: Sequence[Take], rules: Inspection, rule: SplitRule) -> Row |
 def _figures(takes: list[Take], rule: SplitRule) -> Row:
     seconds = [kept_length(episode) / episode.info.fps for episode, _ in takes]
     accepted = sum(rule.subset(episode.row) is Subset.ACCEPTED for episode, _ in takes)
-    codes = (
-        sorted({each.name for each in own.findings if each.severity is not Severity.NOTE}) for _, own in takes
-    )
+    codes = Counter(code for _, own in takes for code in sorted(set(own.problems)))
     return {
         "episodes": len(takes),
         "accepted": accepted,
@@ -87,5 +84,5 @@ def _figures(takes: list[Take], rule: SplitRule) -> Row:
         "hours": sum(seconds) / 3600,
         "median_score": median(own.score for _, own in takes),
         "median_seconds": round(median(seconds), 2),
-        "findings": dict(Counter(code for own in codes for code in own).most_common()),
+        "findings": dict(codes.most_common()),
     }

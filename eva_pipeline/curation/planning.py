@@ -44,10 +44,8 @@ def make_plan(validation: Validation, options: ExportOptions) -> Plan:
     for scan in sound:
         scan = _with_planned_row(scan, rule, details.get(scan.episode.index, ""))
         scans[Part.of(subset_of(scan.episode.row), scan.episode.row.split)].append(scan)
-    outdated, (relative, remarks) = (
-        Outdated.of(validation.source, scans[Part.TRAINING]),
-        relative_actions(source),
-    )
+    outdated = Outdated.of(validation.source, scans[Part.TRAINING])
+    relative, remarks = relative_actions(source)
     parts = {
         part: replace(_plan_part(validation, part, own, outdated), relative_actions=relative)
         for part, own in scans.items()
@@ -58,10 +56,10 @@ def make_plan(validation: Validation, options: ExportOptions) -> Plan:
     accepted = [
         each for part, own in parts.items() if part.subset is Subset.ACCEPTED for each in own.episodes
     ]
-    said = [*validation.repairs, *warnings(validation, parts.values()), *untrained_tasks(parts), *remarks]
-    said += missing_labels(accepted)
+    messages = [*validation.repairs, *warnings(validation, parts.values()), *untrained_tasks(parts), *remarks]
+    messages += missing_labels(accepted)
     statistics = validation.statistics
-    return Plan(source, options, parts, skipped, said, statistics.files, statistics.cameras)
+    return Plan(source, options, parts, skipped, messages, statistics.files, statistics.cameras)
 
 
 def _require_finite(
@@ -132,18 +130,14 @@ def partition_broken(validation: Validation) -> tuple[list[Scan], list[tuple[Sca
             causes[index].append(f"{error.place}: {error.detail}")
     takes = (scan for scan in validation.scans if scan.episode.index not in causes)
     sound = [part for scan in takes for part in validation.ranges.get(scan.episode.index, [scan])]
-    return sound, [
-        (scan, causes[scan.episode.index]) for scan in validation.scans if scan.episode.index in causes
-    ]
+    broken = [(scan, causes[scan.episode.index]) for scan in validation.scans if scan.episode.index in causes]
+    return sound, broken
 
 
 def in_splits(source: Source, scans: Sequence[Scan]) -> list[Scan]:
     """The episodes for training first, then those of each other split. Each split keeps its order."""
-    order = list(
-        dict.fromkeys(
-            [TRAIN, *source.info.split_ranges(), *sorted({scan.episode.row.split for scan in scans})]
-        )
-    )
+    used = sorted({scan.episode.row.split for scan in scans})
+    order = [TRAIN, *source.info.split_ranges(), *used]
     return sorted(scans, key=lambda scan: order.index(scan.episode.row.split))
 
 
@@ -152,33 +146,31 @@ def plan_dataset(
 ) -> PlannedDataset:
     source, info = validation.source, outdated.removed_from(_with_camera_names(validation.source.info))
     tasks, numbers = dict(source.tasks), {text: index for index, text in reversed(source.tasks.items())}
-    meanings = [_tasks_in_use(source, scan) for scan in scans]
-    for text in (text for own in meanings for text in own.values() if text not in numbers):
+    stored_tasks = [_tasks_in_use(source, scan) for scan in scans]
+    for text in (text for own in stored_tasks for text in own.values() if text not in numbers):
         numbers[text] = max(tasks, default=-1) + 1
         tasks[numbers[text]] = text
     # For each episode: its stored task indices, and where their texts are among `tasks`.
     found = [
         {old: old if tasks.get(old) == text else numbers[text] for old, text in own.items()}
-        for own in meanings
+        for own in stored_tasks
     ]
     in_use = sorted(tasks if keep_task_indices else {index for own in found for index in own.values()})
     renumbered = {index: index if keep_task_indices else new for new, index in enumerate(in_use)}
     episodes, first_frame = [], 0
     left_behind = {*outdated.columns, *outdated.info_fields, *outdated.files}
-    for index, (scan, own, meaning) in enumerate(zip(scans, found, meanings, strict=True)):
+    for index, (scan, own, stored) in enumerate(zip(scans, found, stored_tasks, strict=True)):
         edits, stated = scan.episode.edits, validation.statistics.cameras.get(scan.episode.index, {})
-        still_true = {
-            key: each for key, each in stated.items() if not edits.of_camera(edits.stored_name(key))
-        }
+        unchanged = {key: each for key, each in stated.items() if not edits.of_camera(edits.stored_name(key))}
         new_task_index = {old: renumbered[number] for old, number in own.items()}
-        row = _row(scan, index, first_frame, [meaning[old] for old in scan.task_indices])
+        row = _row(scan, index, first_frame, [stored[old] for old in scan.task_indices])
         if (stated_task := whole_number(row.get("task_index"))) in new_task_index:
             row["task_index"] = new_task_index[stated_task]
         row, losses, stale = _carried(row, scan, info, outdated.moves)
         left_behind.update(stale)
         episodes.append(
             PlannedEpisode(
-                scan, info, index, first_frame, row, new_task_index, still_true, losses, outdated.columns
+                scan, info, index, first_frame, row, new_task_index, unchanged, losses, outdated.columns
             )
         )
         first_frame += scan.length

@@ -105,7 +105,7 @@ def repaired(validation: Validation, workers: Workers, scanner: Scanner) -> Vali
             zeroed = {episode.edits.stored_name(name): own for name, own in unmeasured.items()}
             episode = edited(episode, zeroed=zeroed)
         episodes.append(episode)
-    return _again(validation, replace(source, episodes=episodes), repairs, workers, scanner)
+    return _rescanned(validation, replace(source, episodes=episodes), repairs, workers, scanner)
 
 
 def seekable(validation: Validation, workers: Workers, scanner: Scanner) -> Validation:
@@ -119,7 +119,7 @@ def seekable(validation: Validation, workers: Workers, scanner: Scanner) -> Vali
         episodes.append(episode)
     repairs = [f"LeRobot cannot seek in the open-GOP video of {wording.name_episodes(unseekable)}"]
     source = replace(validation.source, episodes=episodes)
-    return _again(validation, source, repairs if unseekable else [], workers, scanner)
+    return _rescanned(validation, source, repairs if unseekable else [], workers, scanner)
 
 
 def retimed(validation: Validation, workers: Workers, scanner: Scanner) -> Validation:
@@ -145,16 +145,12 @@ def retimed(validation: Validation, workers: Workers, scanner: Scanner) -> Valid
         episodes.append(episode)
     if late:
         repairs.append(f"put the videos' frames on the fps grid ({wording.name_episodes(late)})")
-    return _again(validation, replace(source, info=info, episodes=episodes), repairs, workers, scanner)
+    return _rescanned(validation, replace(source, info=info, episodes=episodes), repairs, workers, scanner)
 
 
 def with_ranges(validation: Validation, workers: Workers, scanner: Scanner) -> Validation:
-    takes = [
-        scan
-        for scan in validation.scans
-        if scan.episode.edits.ranges and not any(f.is_error for f in scan.findings)
-    ]
-    parts = [part for scan in takes for part in each_range(scan.episode)]
+    sound = (scan.episode for scan in validation.scans if not any(f.is_error for f in scan.findings))
+    parts = [part for take in sound if take.edits.ranges for part in each_range(take)]
     if not parts:
         return validation
     ranges: dict[int, list[Scan]] = defaultdict(list)
@@ -170,7 +166,7 @@ def _shortest(scan: Scan) -> int | None:
     return min(counts) if is_near and len(set(counts)) > 1 else None
 
 
-def _again(
+def _rescanned(
     before: Validation, source: Source, repairs: list[str], workers: Workers, scanner: Scanner
 ) -> Validation:
     if not repairs:

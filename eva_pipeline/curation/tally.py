@@ -28,12 +28,8 @@ def labels(episodes: Iterable[EpisodeRow]) -> list[tuple[str, str, int]]:
     """Of exported episodes: how many have each outcome, each subtask, and each value of a property."""
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     for episode in episodes:
-        spans = episode.fields.get("sub_tasks")
-        texts = (
-            {str(each.get("text")) for each in spans if isinstance(each, dict)}
-            if isinstance(spans, list)
-            else ()
-        )
+        spans = stated if isinstance(stated := episode.fields.get("sub_tasks"), list) else []
+        texts = {str(each.get("text")) for each in spans if isinstance(each, dict)}
         counts["outcome"].update(filter(None, [episode.outcome]))
         counts["proposed subtask" if episode.is_proposed else "subtask"].update(sorted(texts))
         for name, value in properties_of(episode).items():

@@ -49,7 +49,7 @@ def tidied(source: Source, workers: Workers, scanner: Scanner) -> Validation:
         edited(episode, info, tidy=True, task_index=0, dropped=(*episode.edits.dropped, *absent))
         for episode in source.episodes
     ]
-    trials = workers.map("Reading", _try, episodes)
+    trials = workers.map("Reading", _tidy_table, episodes)
     tasks = source.tasks or _derived_tasks(source, trials)
     if tasks != source.tasks:
         repairs.append("derived the task table from the episodes' rows")
@@ -74,7 +74,7 @@ def _as_recorded(feature: Row) -> Row:
     return feature | {"dtype": "video"} if feature.get("decoded_from") == "video" else feature
 
 
-def _try(episode: EditedEpisode) -> TidyResult:
+def _tidy_table(episode: EditedEpisode) -> TidyResult:
     try:
         stored = one_number_a_row(episode.unedited.columns().get("task_index", []))
         indices = [] if stored is None else [int(index) for index in np.unique(stored[np.isfinite(stored)])]

@@ -19,7 +19,7 @@ from eva_pipeline.model.scan import Scan
 from eva_pipeline.model.source import Source
 
 # What the other warnings name is mended, harmless, or said by the checklist.
-WORTH_SAYING = (
+REPORTED = (
     Code.LENGTH_MISMATCH,
     Code.INDEX_MISMATCH,
     Code.LOCATOR_MISMATCH,
@@ -34,18 +34,18 @@ WITH_REMEDY = (Code.DOUBTFUL_MATCH, Code.OUTDATED_VERDICT, Code.UNMEASURED_CHANN
 
 
 def warnings(validation: Validation, plans: Collection[PlannedDataset] = ()) -> list[str]:
-    said = []
-    worth_saying = (Code.UNLISTED_FILE, Code.NON_FINITE, *WITH_REMEDY, *WORTH_SAYING)
-    for finding in summarized(merged(each for each in validation.findings if each.code in worth_saying)):
+    messages = []
+    reported = (Code.UNLISTED_FILE, Code.NON_FINITE, *WITH_REMEDY, *REPORTED)
+    for finding in summarized(merged(each for each in validation.findings if each.code in reported)):
         subject = wording.name_episodes(finding.episodes) if finding.episodes else finding.place
         if finding.code is Code.UNLISTED_FILE:
-            said.append(f"left out, {finding.detail}")
+            messages.append(f"left out, {finding.detail}")
         elif finding.code is Code.NON_FINITE:
-            said.append(f"{subject}: {finding.detail}, which rejects it. {finding.advice}".rstrip(". "))
+            messages.append(f"{subject}: {finding.detail}, which rejects it. {finding.advice}".rstrip(". "))
         elif finding.code in WITH_REMEDY:
-            said.append(f"{subject}: {finding.detail}. {finding.remedy.rstrip('.')}")
+            messages.append(f"{subject}: {finding.detail}. {finding.remedy.rstrip('.')}")
         elif not (finding.is_error and finding.episodes):
-            said.append(f"{subject}: {finding.detail}")
+            messages.append(f"{subject}: {finding.detail}")
     affected: dict[str, list[int]] = defaultdict(list)
     for scan in validation.scans:
         for loss in _losses(validation.source, scan):
@@ -53,11 +53,11 @@ def warnings(validation: Validation, plans: Collection[PlannedDataset] = ()) -> 
     for episode in (episode for plan in plans for episode in plan.episodes):
         for loss in dict.fromkeys(episode.losses):
             affected[loss].append(episode.source.index)
-    said += [f"{wording.name_episodes(indices)}: {loss}" for loss, indices in affected.items()]
-    said += left_behind_warnings(frozenset().union(*(plan.left_behind for plan in plans)))
+    messages += [f"{wording.name_episodes(indices)}: {loss}" for loss, indices in affected.items()]
+    messages += left_behind_warnings(frozenset().union(*(plan.left_behind for plan in plans)))
     if left_out := validation.source.side_files.left_out:
-        said.append(f"left out, being no part of the format: {', '.join(left_out)}")
-    return said
+        messages.append(f"left out, being no part of the format: {', '.join(left_out)}")
+    return messages
 
 
 def untrained_tasks(parts: dict[Part, PlannedDataset]) -> list[str]:
@@ -76,14 +76,12 @@ def encodings(episodes: list[PlannedEpisode]) -> list[str]:
     affected: dict[str, list[int]] = defaultdict(list)
     for episode in episodes:
         for camera in episode.video_keys:
-            is_depth_map = (
-                episode.copying and episode.copying.codecs and is_depth(camera, episode.info.features[camera])
-            )
-            if episode.copying and not episode.packets(camera) and not is_depth_map:
+            if not episode.copying or episode.packets(camera):
+                continue
+            if not (episode.copying.codecs and is_depth(camera, episode.info.features[camera])):
                 again = " again" if camera in episode.scan.videos else ""
-                affected[f"encoded {camera}{again}{_why_encoded(episode, camera)}"].append(
-                    episode.source.index
-                )
+                what = f"encoded {camera}{again}{_why_encoded(episode, camera)}"
+                affected[what].append(episode.source.index)
     return [f"{what} ({wording.name_episodes(indices)})" for what, indices in affected.items()]
 
 

@@ -97,6 +97,11 @@ class Inspected(BaseModel):
     score_parts: dict[str, int] = {}
     """Each from 0 to 100. The score is their product, as shares of 100."""
 
+    @property
+    def problems(self) -> list[str]:
+        """The names of its red findings and its warnings."""
+        return [each.name for each in self.findings if each.severity is not Severity.NOTE]
+
 
 def joined(ranges: list[tuple[Edits, Inspected]]) -> Inspected:
     """Of a take with several ranges. Its frames count from the first range's start."""
