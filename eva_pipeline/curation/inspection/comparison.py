@@ -1,6 +1,7 @@
 """The checks that compare an episode with the others. They need only what inspection has stored."""
 
 from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
 from statistics import median
 
 import numpy as np
@@ -33,34 +34,26 @@ def compare_lengths(inspected: list[Inspected], tasks: Tasks, rules: Inspection)
         if typical is None:
             mark_unchecked([each], ("length_outlier",), f"there are fewer than {MIN_PEERS} episodes")
         elif each.length and not 1 / rules.length_ratio < each.length / typical < rules.length_ratio:
-            each.findings.append(
-                found(Code.length_outlier, None, f"{each.length} frames, where {typical:g} is usual")
-            )
+            detail = f"{each.length} frames, where {typical:g} is usual"
+            each.findings.append(found(Code.length_outlier, None, detail))
 
 
 def compare_digests(inspected: list[Inspected]) -> None:
-    firsts: dict[str, int] = {}
-    for each in inspected:
-        if (
-            each.digest
-            and (first := firsts.setdefault(each.digest, each.episode_index)) != each.episode_index
-        ):
-            each.findings.append(
-                found(Code.duplicate_episode, None, f"its motion is exactly that of episode {first}")
-            )
+    for first, *copies in grouped((each for each in inspected if each.digest), lambda each: each.digest):
+        detail = f"its motion is exactly that of episode {first.episode_index}"
+        for each in copies:
+            each.findings.append(found(Code.duplicate_episode, None, detail))
 
 
 def compare_courses(inspected: list[Inspected], tasks: Tasks) -> None:
-    groups: dict[object, tuple[list[Inspected], list[Course]]] = defaultdict(lambda: ([], []))
-    for each in inspected:
-        if each.course:
-            peers, courses = groups[tasks[each.episode_index], len(each.course.by_time)]
-            peers.append(each)
-            courses.append(each.course)
+    def kind(each: Inspected) -> Hashable:
+        return tasks[each.episode_index], each.course and len(each.course.by_time)
+
     without = [each for each in inspected if each.length and not each.course]
     mark_unchecked(without, (*OF_ROUTES, *OF_GRASPS, "near_duplicate"), "no state shows the robot's course")
     few = []
-    for peers, courses in groups.values():
+    for peers in grouped((each for each in inspected if each.course), kind):
+        courses = [each.course for each in peers if each.course]
         _compare_pairs(peers, courses)
         if len(peers) < MIN_PEERS:
             few += peers
@@ -70,7 +63,7 @@ def compare_courses(inspected: list[Inspected], tasks: Tasks) -> None:
 
 
 def _compare_pairs(peers: list[Inspected], courses: list[Course]) -> None:
-    for copy, first in near_duplicates(courses).items() if len(peers) > 1 else ():
+    for copy, first in near_duplicates(courses).items():
         if not any(each.code is Code.duplicate_episode for each in peers[copy].findings):
             detail = f"its motion is almost that of episode {peers[first].episode_index}"
             peers[copy].findings.append(found(Code.near_duplicate, None, detail))
@@ -96,3 +89,10 @@ def mark_unchecked(inspected: list[Inspected], codes: tuple[str, ...], reason: s
     gaps = [NotChecked(code=code, reason=reason) for code in codes]
     for each in inspected:
         each.not_checked.extend(gaps)
+
+
+def grouped(inspected: Iterable[Inspected], key: Callable[[Inspected], Hashable]) -> list[list[Inspected]]:
+    groups = defaultdict(list)
+    for each in inspected:
+        groups[key(each)].append(each)
+    return list(groups.values())

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from eva_pipeline.base.arrays import Array
 from eva_pipeline.curation.inspection.first_frame import fresh_joints
 from eva_pipeline.curation.inspection.grippers import gripper_courses
-from eva_pipeline.curation.inspection.motion import Motion, noise_of, widest_reach
+from eva_pipeline.curation.inspection.motion import Motion, noise_of, widest_reach, windows
 from eva_pipeline.curation.inspection.packed import Packed
 
 POSES = 20
@@ -44,7 +44,8 @@ class Course(BaseModel, frozen=True, ser_json_bytes="base64", val_json_bytes="ba
         is_still = widest_reach(joints) < STILL_OF_MOVEMENT * motion.movement
         if not is_still and (np.ptp(joints, axis=0) <= REACH_OVER_NOISE * noise_of(joints)).all():
             return None
-        joints = _smoothed(joints, max(1, round(SMOOTHING_SEC * motion.fps / 2)))
+        # A running median, which a spike does not move.
+        joints = np.median(windows(joints, max(1, round(SMOOTHING_SEC * motion.fps / 2))), axis=2)
         reach = widest_reach(joints)
         waypoints = joints[[0, -1]] if is_still else _waypoints(joints, STRIDE * reach)
         along = np.concatenate([[0], np.linalg.norm(np.diff(waypoints, axis=0), axis=1).cumsum()])
@@ -63,12 +64,6 @@ class Course(BaseModel, frozen=True, ser_json_bytes="base64", val_json_bytes="ba
 def stacked(poses: list[bytes]) -> Array:
     """Episodes, poses and joints on the three axes."""
     return np.frombuffer(b"".join(poses), "<f4").reshape(len(poses), POSES, -1)
-
-
-def _smoothed(joints: Array, half: int) -> Array:
-    """A running median, which a spike does not move."""
-    padded = np.pad(joints, ((half, half), (0, 0)), "edge")
-    return np.asarray(np.median([padded[n : n + len(joints)] for n in range(2 * half + 1)], axis=0))
 
 
 def _waypoints(joints: Array, stride: float) -> Array:

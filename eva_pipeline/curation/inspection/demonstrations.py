@@ -1,9 +1,9 @@
 """Judges each take against the others of its task: first whether the task was done, then how well."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 
-from eva_pipeline.curation.inspection.comparison import mark_unchecked
+from eva_pipeline.curation.inspection.comparison import grouped, mark_unchecked
 from eva_pipeline.curation.inspection.execution import Executions
 from eva_pipeline.curation.inspection.findings import Inspected, found
 from eva_pipeline.curation.inspection.look_checks import MIN_LOOKS, look_warnings
@@ -21,9 +21,8 @@ USUAL_SUBTASK = 0.8
 
 def compare_demonstrations(inspected: list[Inspected], episodes: list[EpisodeRow]) -> None:
     rows = {row.index: row for row in episodes}
-    for peers in _grouped(
-        (each for each in inspected if each.length), lambda each: tuple(rows[each.episode_index].tasks)
-    ):
+    readable = (each for each in inspected if each.length)
+    for peers in grouped(readable, lambda each: tuple(rows[each.episode_index].tasks)):
         if len(peers) < MIN_TAKES:
             codes = ("not_done", "empty_grasp", "unusual_start", *OF_EXECUTION)
             mark_unchecked(peers, codes, f"the task has fewer than {MIN_TAKES} episodes")
@@ -43,14 +42,12 @@ def _compare_executions(takes: list[Inspected]) -> None:
     executions = Executions([each.execution for each in peers if each.execution])
     _warn(peers, executions.warnings())
     for place, each in enumerate(peers):
-        each.ratios = each.ratios | {
-            name: float(getattr(executions, name)[place]) for name in ("time", "path", "roughness")
-        }
+        each.ratios = each.ratios | executions.ratios(place)
 
 
 def _compare_scenes(takes: list[Inspected]) -> None:
     judged = set[int]()
-    for peers in _grouped(takes, lambda each: each.scene and (*each.scene.names, each.scene.widths.shape)):
+    for peers in grouped(takes, lambda each: each.scene and (*each.scene.names, each.scene.widths.shape)):
         scenes = [each.scene for each in peers if each.scene]
         if len(scenes) < MIN_TAKES:
             continue
@@ -65,15 +62,9 @@ def _compare_scenes(takes: list[Inspected]) -> None:
     for camera in dict.fromkeys(camera for each in takes for camera in each.looks):
         peers = [each for each in takes if camera in each.looks]
         if len(peers) >= MIN_LOOKS:
-            warnings = look_warnings(camera, [each.looks[camera] for each in peers])
-            _warn(
-                peers,
-                (
-                    own
-                    for own in warnings
-                    if own[1] is not Code.not_done or "result" not in peers[own[0]].ratios
-                ),
-            )
+            for place, code, detail in look_warnings(camera, [each.looks[camera] for each in peers]):
+                if code is not Code.not_done or "result" not in peers[place].ratios:
+                    _warn(peers, [(place, code, detail)])
             judged.update(each.episode_index for each in peers)
     unjudged = [each for each in takes if each.episode_index not in judged]
     mark_unchecked(unjudged, ("not_done",), "neither a column nor a camera shows what the task changes")
@@ -112,10 +103,3 @@ def _warn(peers: list[Inspected], warnings: Iterable[tuple[int, Code, str]]) -> 
 
 def _drop(inspected: Inspected, codes: tuple[Code, ...]) -> None:
     inspected.findings = [each for each in inspected.findings if each.code not in codes]
-
-
-def _grouped(inspected: Iterable[Inspected], key: Callable[[Inspected], Hashable]) -> list[list[Inspected]]:
-    groups = defaultdict(list)
-    for each in inspected:
-        groups[key(each)].append(each)
-    return list(groups.values())

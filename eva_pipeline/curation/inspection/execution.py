@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from typing import Self
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import BaseModel
 
 from eva_pipeline.base.arrays import Array
 from eva_pipeline.curation.inspection.first_frame import fresh_joints
-from eva_pipeline.curation.inspection.motion import Motion, widest_reach
+from eva_pipeline.curation.inspection.motion import Motion, widest_reach, windows
 from eva_pipeline.curation.inspection.usual import densest_half, if_rare
 from eva_pipeline.model.codes import Code
 
@@ -37,9 +36,7 @@ class Execution(BaseModel, frozen=True):
         joints, apart = fresh_joints(motion), max(1, round(STEP_SEC * motion.fps))
         if len(joints) < 4 * apart + 2 or not 0 < widest_reach(joints) < 1e9:
             return None
-        smooth = sliding_window_view(
-            np.pad(joints, ((apart, apart), (0, 0)), "edge"), 2 * apart + 1, axis=0
-        ).mean(axis=2)
+        smooth = windows(joints, apart).mean(axis=2)
         steps = np.linalg.norm(np.diff(smooth, axis=0), axis=1)
         is_moving = steps > STANDING * np.quantile(steps, 0.9)
         if is_moving.sum() < 3:
@@ -59,34 +56,30 @@ class Executions:
     """Those of one task. Each ratio is to what the takes that are most alike have."""
 
     def __init__(self, own: list[Execution]) -> None:
-        seconds, path, self.paused_sec = (
-            np.array([getattr(each, name) for each in own]) for name in ("seconds", "path", "paused_sec")
-        )
-        self._usual_sec = float(np.median(seconds))
-        self.time = seconds / self._usual_sec
-        self.path, self._is_long = _ratios(path, LONG_PATH)
-        ratios, are_rough = zip(
-            *(_ratios(each, ROUGH) for each in np.transpose([e.roughness for e in own])), strict=True
-        )
-        self.roughness, self._is_rough = np.max(ratios, axis=0), np.any(are_rough, axis=0)
-        self._usual_pause, spread = densest_half(self.paused_sec)
-        self._hesitates = self.paused_sec - self._usual_pause > max(
-            SPREADS * spread, LONG_PAUSE * self._usual_sec
-        )
+        seconds = np.array([each.seconds for each in own])
+        self._time = seconds / np.median(seconds)
+        self._path, self._is_long = _ratios(np.array([each.path for each in own]), LONG_PATH)
+        by_signal = [_ratios(values, ROUGH) for values in np.transpose([each.roughness for each in own])]
+        ratios, are_rough = zip(*by_signal, strict=True)
+        self._roughness, self._is_rough = np.max(ratios, axis=0), np.any(are_rough, axis=0)
+        self._paused_sec = np.array([each.paused_sec for each in own])
+        self._usual_pause, spread = densest_half(self._paused_sec)
+        allowed_sec = max(SPREADS * spread, LONG_PAUSE * float(np.median(seconds)))
+        self._hesitates = self._paused_sec - self._usual_pause > allowed_sec
+
+    def ratios(self, place: int) -> dict[str, float]:
+        ratios = {"time": self._time, "path": self._path, "roughness": self._roughness}
+        return {name: float(own[place]) for name, own in ratios.items()}
 
     def warnings(self) -> Iterator[tuple[int, Code, str]]:
         """Each with its episode's place in the list."""
         for place in _places(self._is_rough):
-            yield place, Code.shaky, f"it is {self.roughness[place]:.1f} times as jerky as usual"
+            yield place, Code.shaky, f"it is {self._roughness[place]:.1f} times as jerky as usual"
         for place in _places(self._is_long & ~self._is_rough):
-            yield place, Code.detour, f"its path is {self.path[place]:.1f} times the usual one"
+            yield place, Code.detour, f"its path is {self._path[place]:.1f} times the usual one"
         for place in _places(self._hesitates):
-            usual = f"where {self._usual_pause:.1f} s is usual"
-            yield (
-                place,
-                Code.hesitant,
-                f"the robot stands for {self.paused_sec[place]:.1f} s on its way, {usual}",
-            )
+            detail = f"the robot stands for {self._paused_sec[place]:.1f} s on its way"
+            yield place, Code.hesitant, f"{detail}, where {self._usual_pause:.1f} s is usual"
 
 
 def _roughness(values: Array, is_moving: Array) -> float:

@@ -73,8 +73,9 @@ class Inspected(BaseModel):
     episode_index: int
     findings: list[Annotated[Finding, PlainValidator(_from_json), PlainSerializer(to_json)]]
     not_checked: list[NotChecked]
-    length: int
-    digest: str | None
+    length: int = 0
+    """0 if its table cannot be read."""
+    digest: str | None = None
     """Of what the robot did, for finding duplicates. None if it did nothing."""
     non_finite: dict[str, NonFinite] = {}
     course: Course | None = None
@@ -118,7 +119,6 @@ def joined(ranges: list[tuple[Edits, Inspected]]) -> Inspected:
         findings=findings,
         not_checked=list(dict.fromkeys(gap for own in parts for gap in own.not_checked)),
         length=round(np.mean([own.length for own in parts])),
-        digest=None,
         tracking=parts[0].tracking,
         non_finite=max((own.non_finite for own in parts), key=len),
         idle_share=float(np.mean([own.idle_share for own in parts])),

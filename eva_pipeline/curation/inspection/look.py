@@ -35,13 +35,12 @@ class Look(BaseModel, frozen=True):
         images = [Image.fromarray(picture) for picture in (first, last)]
         start, end = (np.asarray(each.resize(CHANGE_SIZE, Image.Resampling.BOX), np.int16) for each in images)
         colours, grey = list(map(_colours, images)), images[0].convert("L")
+        hues = [np.bincount(own.ravel(), minlength=HUES)[:HUES] / own.size for own in colours]
         return cls(
             view=np.asarray(grey.resize(VIEW_SIZE, Image.Resampling.BOX)),
             sharpness=_sharpness(np.asarray(grey, np.float32)),
             change=((end - start) // 2).astype(np.int8),
-            hues=np.array(
-                [np.bincount(own.ravel(), minlength=HUES)[:HUES] / own.size for own in colours], np.float16
-            ),
+            hues=np.array(hues, np.float16),
             contacts=np.array(list(map(_contacts, colours)), np.uint16),
             held_share=held_share,
         )
@@ -61,9 +60,8 @@ def _contacts(colours: Array) -> Array:
     coarse = np.where(colours < HUES, (colours + 1) // 2 % (HUES // 2), colours - HUES // 2)
     counts = np.zeros((kinds, kinds), np.int64)
     for own in (coarse, coarse.T):
-        counts += np.bincount((own[TOUCHING:] * kinds + own[:-TOUCHING]).ravel(), minlength=kinds**2).reshape(
-            kinds, -1
-        )
+        pairs = own[TOUCHING:] * kinds + own[:-TOUCHING]
+        counts += np.bincount(pairs.ravel(), minlength=kinds**2).reshape(kinds, -1)
     return np.asarray((counts + counts.T)[np.triu_indices(kinds, 1)])
 
 

@@ -37,9 +37,8 @@ class Signal:
         names = names if len(names) == values.shape[1] else [f"{column}[{n}]" for n in range(values.shape[1])]
         is_gripper = _grippers_among(column, names, rules)
         finite = np.isfinite(values)
-        latest = np.maximum.accumulate(
-            np.where(finite, np.arange(len(values))[:, None], finite.argmax(axis=0))
-        )
+        frames = np.arange(len(values))[:, None]
+        latest = np.maximum.accumulate(np.where(finite, frames, finite.argmax(axis=0)))
         filled = np.nan_to_num(np.take_along_axis(values, latest, axis=0), posinf=0, neginf=0)
         return cls(column, names, filled, np.array(is_gripper))
 
@@ -89,14 +88,12 @@ class Motion:
         is_close = np.quantile(error, 0.1, axis=0) < self.movement
         joints = ~self.state.grippers
         commanded = joints & (reach > self.movement)
-        starts_together = (error[0, joints] < self.movement).all() and np.abs(
-            self.state.values[0, joints]
-        ).max(initial=0) > self.movement
-        if starts_together:
-            return [int(joint) for joint in np.flatnonzero(joints)]
+        starts_off_zero = np.abs(self.state.values[0, joints]).max(initial=0) > self.movement
+        if starts_off_zero and (error[0, joints] < self.movement).all():
+            return np.flatnonzero(joints).tolist()
         is_near = np.median(error, axis=0) < reach / 4
         means_position = commanded.any() and is_near[commanded].mean() >= 0.5
-        return [int(joint) for joint in np.flatnonzero(joints & is_close)] if means_position else []
+        return np.flatnonzero(joints & is_close).tolist() if means_position else []
 
     @cached_property
     def tracks_commands(self) -> bool:
@@ -129,8 +126,7 @@ class Motion:
     def speeds(self, values: Array) -> Array:
         """For each frame and channel. Taken over a short window, which sensor noise does not add up in."""
         half = round(self.window_sec * self.fps / 2)
-        windows = sliding_window_view(np.pad(values, ((half, half), (0, 0)), "edge"), 2 * half + 1, axis=0)
-        return np.asarray(np.ptp(windows, axis=2) / self.window_sec)
+        return np.asarray(np.ptp(windows(values, half), axis=2) / self.window_sec)
 
     def is_moving(self, arm: str | None = None) -> Array:
         """For each frame."""
@@ -147,6 +143,11 @@ class Motion:
             found = {wrists[0]: ""}
         given = self.rules.wrist_cameras
         return found if given is None else {camera: arm for camera, arm in given.items() if camera in cameras}
+
+
+def windows(values: Array, half: int) -> Array:
+    """On a third axis, each frame with so many on both sides. The first and the last frame are repeated."""
+    return sliding_window_view(np.pad(values, ((half, half), (0, 0)), "edge"), 2 * half + 1, axis=0)
 
 
 def widest_reach(values: Array) -> float:

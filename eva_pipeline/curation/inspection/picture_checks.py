@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from eva_pipeline.base.arrays import Array, runs
 from eva_pipeline.base.errors import DatasetError, FileError
 from eva_pipeline.curation.inspection.findings import NotChecked, Outcome, found, span
-from eva_pipeline.curation.inspection.motion import Motion
+from eva_pipeline.curation.inspection.motion import Motion, widest_reach
 from eva_pipeline.media.pictures import Preview
 from eva_pipeline.model.codes import Code
 from eva_pipeline.model.finding import Finding
@@ -72,8 +72,7 @@ class Trace:
     @property
     def held_share(self) -> float | None:
         """Of the frames amid movement, those that only repeat the one before. None if they are few."""
-        near = sliding_window_view(np.pad(self.mean_change, 3), 3).max(axis=1)
-        around = np.minimum(near[:-4], near[4:])
+        around = _on_both_sides(self.mean_change)
         is_busy = around > max(LEAST_BUSY, np.quantile(around, 0.5))
         is_held = self.mean_change < HELD_OF_BUSY * around
         return float(is_held[is_busy].mean()) if is_busy.sum() >= MIN_BUSY_FRAMES else None
@@ -112,6 +111,12 @@ def picture_outcomes(
     yield from _swaps({camera: arm for camera, arm in arms.items() if camera in sound}, sound, motion)
 
 
+def _on_both_sides(change: Array) -> Array:
+    """For each frame, how much change there is both in the three before it and in the three after."""
+    near = sliding_window_view(np.pad(change, 3), 3).max(axis=1)
+    return np.asarray(np.minimum(near[:-4], near[4:]))
+
+
 def _only_fades(trace: Trace, is_black: Array, motion: Motion) -> bool:
     """Whether it darkens gradually and briefly each time, as when a wrist camera is covered."""
     dim = np.pad(trace.brightest, 1) <= DIM_OVER_BLACK * motion.rules.black_level
@@ -125,10 +130,7 @@ def _frozen(trace: Trace, arm: str | None, motion: Motion) -> Array:
     frozen, least = np.zeros(len(trace.change), bool), motion.rules.frozen_sec * motion.fps - 1
 
     def moves(first: int, last: int, which: str | None) -> bool:
-        return bool(
-            np.ptp(motion.joints(which)[max(0, first - 1) : last + 1], axis=0).max(initial=0)
-            > motion.movement
-        )
+        return widest_reach(motion.joints(which)[max(0, first - 1) : last + 1]) > motion.movement
 
     # A camera that rides on a moving arm must show more than noise.
     for first, last in runs(trace.change <= NOISE, least) if arm is not None else ():
@@ -152,11 +154,8 @@ def _is_surely_frozen(trace: Trace, frozen: Array, arm: str | None, motion: Moti
     for first, last in runs(frozen, MIN_FROZEN_FRAMES):
         after = trace.change[last + 1 : last + 7]
         jumps = len(after) > 1 and after.max() >= max(2 * VISIBLE, 2 * np.median(after))
-        if (
-            arm is not None
-            or jumps
-            or last + 1 - first >= CERTAIN_OVER_FROZEN * motion.rules.frozen_sec * motion.fps
-        ):
+        is_long = last + 1 - first >= CERTAIN_OVER_FROZEN * motion.rules.frozen_sec * motion.fps
+        if arm is not None or jumps or is_long:
             return True
     return False
 
@@ -165,8 +164,7 @@ def _stutter(
     camera: str, trace: Trace, is_black: Array, arm: str | None, motion: Motion
 ) -> Iterator[Finding]:
     """Frames that barely change, between frames that change a lot, while the robot does not pause."""
-    near = sliding_window_view(np.pad(trace.change, 3), 3).max(axis=1)
-    busy = np.minimum(near[:-4], near[4:])
+    busy = _on_both_sides(trace.change)
     is_held = (busy >= VISIBLE) & (trace.change <= np.minimum(2 * NOISE, busy / 8)) & ~is_black
     if motion.state is not None and len(motion.state.values) == len(is_held):
         # The camera of an arm at rest may be watching the other.
@@ -202,14 +200,11 @@ def _swaps(arms: dict[str, str], traces: dict[str, Trace], motion: Motion) -> It
         for own, other in (pair, pair[::-1]):
             alone = motion.is_moving(arms[own]) & ~motion.is_moving(arms[other])
             theirs = traces[other]
-            is_crossed = (theirs.mean_change > motion.rules.swap_ratio * traces[own].mean_change) & (
-                theirs.change >= VISIBLE
-            )
-            crossed |= alone & is_crossed
+            changes_more = theirs.mean_change > motion.rules.swap_ratio * traces[own].mean_change
+            crossed |= alone & changes_more & (theirs.change >= VISIBLE)
             judged += int(alone.sum())
         if judged < motion.fps:
             yield NotChecked(code="cameras_swapped", reason="neither arm moves alone for long enough")
         elif crossed.sum() > judged / 2 or runs(crossed, 1.5 * motion.fps):
-            yield found(
-                Code.cameras_swapped, span(crossed), f"{pair[0]} and {pair[1]} each move with the other's arm"
-            )
+            detail = f"{pair[0]} and {pair[1]} each move with the other's arm"
+            yield found(Code.cameras_swapped, span(crossed), detail)

@@ -18,7 +18,7 @@ MAX_MESSAGE = 500
 
 
 def run_checks(plugins: Plugins, episode: Episode) -> Inspected:
-    found = Inspected(episode_index=episode.index, findings=[], not_checked=[], length=0, digest=None)
+    found = Inspected(episode_index=episode.index, findings=[], not_checked=[])
     for part in each_range(episode):
         view = EpisodeView(part)
         for plugin in plugins.checks():
@@ -26,9 +26,8 @@ def run_checks(plugins: Plugins, episode: Episode) -> Inspected:
             try:
                 for message, frames in _results(plugin, plugin.call(view), len(view)):
                     span = frames and _with_cuts(frames, part, episode)
-                    found.findings.append(
-                        Finding(code, "", _one_line(message), frames=span, check=plugin.name)
-                    )
+                    finding = Finding(code, "", _one_line(message), frames=span, check=plugin.name)
+                    found.findings.append(finding)
             except PluginError as error:
                 code = Code.plugin_warning if code is Code.plugin_note else code
                 detail = _one_line(f"the check failed: {error}")

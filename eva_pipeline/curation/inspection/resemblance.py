@@ -1,6 +1,6 @@
 """Learns from the verdicts so far which of the other takes are like the failed ones. It only orders them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -63,40 +63,32 @@ def add_resemblances(inspected: list[Inspected], rows: list[EpisodeRow]) -> None
 def _aspects(takes: list[Inspected]) -> Iterator[tuple[str, Array]]:
     """Each with a row of numbers for each take."""
 
-    def poses(each: Inspected) -> Array | None:
-        return stacked([each.course.by_distance])[0] if each.course else None
-
-    aspects: dict[str, Callable[[Inspected], object]] = {
-        "the time that it takes": lambda each: each.execution and np.log(each.execution.seconds),
-        "the length of its path": lambda each: each.execution and np.log(each.execution.path + 1e-9),
-        "how jerky it is": lambda each: (
-            np.log(each.ratios["roughness"]) if "roughness" in each.ratios else None
-        ),
-        "its pauses": lambda each: each.execution and each.execution.paused_sec,
-        "its route": poses,
-        "where it ends": lambda each: None if (own := poses(each)) is None else own[-1],
-        "where it grasps": lambda each: each.scene and each.scene.poses[-1],
-        "how far its gripper closes": lambda each: each.scene and each.scene.widths[1:],
-        "how its scene ends": lambda each: each.ratios.get("result"),
-    }
+    aspects: dict[str, Sequence[object]] = {}
     for camera in dict.fromkeys(camera for each in takes for camera in each.looks):
-        yield from _of_camera(takes, camera)
-    yield from (
-        (name, rows) for name, of in aspects.items() if (rows := _matrix(list(map(of, takes)))) is not None
-    )
-
-
-def _of_camera(takes: list[Inspected], camera: str) -> Iterator[tuple[str, Array]]:
-    looks = [each.looks.get(camera) for each in takes]
-    aspects = {
-        f"how {camera} starts": [look and look.view[::4, ::4] for look in looks],
-        f"what changes in {camera}": [look and look.change for look in looks],
-        f"the colours that {camera} ends with": [look and np.sqrt(look.contacts[1]) for look in looks],
+        looks = [each.looks.get(camera) for each in takes]
+        aspects |= {
+            f"how {camera} starts": [look and look.view[::4, ::4] for look in looks],
+            f"what changes in {camera}": [look and look.change for look in looks],
+            f"the colours that {camera} ends with": [look and np.sqrt(look.contacts[1]) for look in looks],
+        }
+    executions, scenes = [each.execution for each in takes], [each.scene for each in takes]
+    routes = [stacked([each.course.by_distance])[0] if each.course else None for each in takes]
+    roughness = [each.ratios.get("roughness") for each in takes]
+    aspects |= {
+        "the time that it takes": [own and np.log(own.seconds) for own in executions],
+        "the length of its path": [own and np.log(own.path + 1e-9) for own in executions],
+        "how jerky it is": [None if own is None else np.log(own) for own in roughness],
+        "its pauses": [own and own.paused_sec for own in executions],
+        "its route": routes,
+        "where it ends": [None if own is None else own[-1] for own in routes],
+        "where it grasps": [own and own.poses[-1] for own in scenes],
+        "how far its gripper closes": [own and own.widths[1:] for own in scenes],
+        "how its scene ends": [each.ratios.get("result") for each in takes],
     }
-    yield from ((name, rows) for name, own in aspects.items() if (rows := _matrix(list(own))) is not None)
+    return ((name, rows) for name, values in aspects.items() if (rows := _matrix(values)) is not None)
 
 
-def _matrix(values: list[object]) -> Array | None:
+def _matrix(values: Sequence[object]) -> Array | None:
     """A take that lacks the aspect gets the median of the others."""
     rows = [None if value is None else np.ravel(np.asarray(value, np.float32)) for value in values]
     known = [row for row in rows if row is not None]

@@ -34,7 +34,7 @@ class RigSample(NamedTuple):
     fps: float | None
 
 
-class Change(NamedTuple):
+class Difference(NamedTuple):
     kind: str
     subject: str
     """A joint or a camera. Empty for the whole robot."""
@@ -63,7 +63,7 @@ class Series:
 class RigChange:
     episode_index: int
     """The first after it."""
-    changes: list[Change]
+    changes: list[Difference]
 
     @property
     def detail(self) -> str:
@@ -106,20 +106,19 @@ class Timeline:
         replaced = {(index, name) for index, change in found for name in change.subject.split(" and ")}
         for series in self.series:
             for at, before, after in steps(series.values, series.least):
-                detail = f"{series.what} went from {before:.3g} to {after:.3g}{series.unit}"
-                if (series.episodes[at], series.subject) not in replaced:
-                    found.append(
-                        (series.episodes[at], Change(series.kind, series.subject, before, after, detail))
-                    )
+                index, detail = series.episodes[at], f"{series.what} went from {before:.3g} to {after:.3g}"
+                change = Difference(series.kind, series.subject, before, after, detail + series.unit)
+                if (index, series.subject) not in replaced:
+                    found.append((index, change))
         place = {each.episode_index: position for position, each in enumerate(self._samples)}
         merged: list[RigChange] = []
-        told: dict[str, int] = {}
+        last_reported: dict[str, int] = {}
         for index, change in sorted(found, key=lambda own: place[own[0]]):
             # Tasks that take turns each show the same change.
             key = f"{change.detail.partition(' went ')[0]} {(change.after or 0) > (change.before or 0)}"
-            if change.kind != "exchanged_cameras" and place[index] - told.get(key, -WINDOW) < WINDOW:
+            if change.kind != "exchanged_cameras" and place[index] - last_reported.get(key, -WINDOW) < WINDOW:
                 continue
-            told[key] = place[index]
+            last_reported[key] = place[index]
             if not merged or place[index] - place[merged[-1].episode_index] > 1:
                 merged.append(RigChange(index, []))
             merged[-1].changes.append(change)
@@ -176,15 +175,13 @@ class Timeline:
             for own in by_task.values():
                 yield from _picture_series(camera, own)
 
-    def _view_changes(self) -> Iterator[tuple[int, Change]]:
+    def _view_changes(self) -> Iterator[tuple[int, Difference]]:
         exchanged = set[tuple[int, str]]()
         for at, first, second in views.exchanges(self._views):
             exchanged |= {(at, first), (at, second)}
             both = f"{first} and {second}"
-            yield (
-                self._seen[first][at].episode_index,
-                Change("exchanged_cameras", both, None, None, f"{both} were exchanged"),
-            )
+            change = Difference("exchanged_cameras", both, None, None, f"{both} were exchanged")
+            yield self._seen[first][at].episode_index, change
         for camera, samples in self._seen.items():
             for at, shift in views.moves(self._views[camera]):
                 # Another task may have another scene, but not the same one shifted.
@@ -193,19 +190,14 @@ class Timeline:
                     yield samples[at].episode_index, _view_change(camera, shift)
 
 
-def _view_change(camera: str, shift: Array | None) -> Change:
+def _view_change(camera: str, shift: Array | None) -> Difference:
     if shift is None:
-        return Change("camera_view", camera, None, None, f"{camera} shows another view")
+        return Difference("camera_view", camera, None, None, f"{camera} shows another view")
     right, down = 100 * shift
     across, upright = "right" if right > 0 else "left", "down" if down > 0 else "up"
     ways = f"{abs(right):.0f}% {across} and {abs(down):.0f}% {upright}"
-    return Change(
-        "camera_view",
-        camera,
-        0,
-        round(float(np.hypot(right, down)), 1),
-        f"the picture of {camera} went {ways}",
-    )
+    distance = round(float(np.hypot(right, down)), 1)
+    return Difference("camera_view", camera, 0, distance, f"the picture of {camera} went {ways}")
 
 
 def _picture_series(camera: str, samples: list[RigSample]) -> Iterator[Series]:

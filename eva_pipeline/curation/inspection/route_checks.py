@@ -49,12 +49,13 @@ class Routes:
         strays = np.sort(np.abs(sample - usual)[:, : -POSES // 4].mean(axis=1), axis=0)
         freedom = strays[-1 - max(1, len(sample) // 10)]
         allowed = np.maximum(np.maximum(SPREADS * spread(sample[:, -1]), freedom), LEAST_OF_REACH * reach)
-        doubt = 1 + MIN_PEERS / len(sample)  # A few episodes show less than the task's whole spread.
-        allowed *= doubt
+        small_sample = 1 + MIN_PEERS / len(sample)  # A few episodes show less than the task's whole spread.
+        allowed *= small_sample
         misfits = _misfits(routes, usual, np.maximum(freedom, LEAST_OF_REACH * reach))
         share_done = SHARES[misfits.argmin(axis=1)]
         # Half the usual distance is too short. So is somewhat more, if it is the usual route's beginning.
-        too_short = distance * np.where(share_done < SHORT, 1 - doubt * (1 - SHORT), 0).clip(FAR_TOO_SHORT)
+        short = 1 - small_sample * (1 - SHORT)
+        too_short = distance * np.where(share_done < SHORT, short, 0).clip(FAR_TOO_SHORT)
         return cls(
             deviation=misfits[:, -1] / max(float(np.median(misfits[:, -1])), 0.1),
             end_deviation=(np.abs(routes[:, -1] - usual[-1]) / allowed).max(axis=1),

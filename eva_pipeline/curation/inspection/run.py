@@ -60,7 +60,7 @@ TRACE_WIDTH = 64
 def inspect_dataset(dataset: Source, rules: Inspection, workers: Workers) -> list[Inspected]:
     if unknown := unknown_names(dataset.info, rules):
         log.warning("[inspection] names %s, which %s does not have.", ", ".join(unknown), dataset.name)
-    inspected = among_others(_each_alone(dataset, dataset.episodes, rules, workers), dataset.rows, rules)
+    inspected = among_others(_inspect_each(dataset, dataset.episodes, rules, workers), dataset.rows, rules)
     add_resemblances(inspected, dataset.rows)
     summaries = summarize(zip(with_ids(dataset).episodes, inspected, strict=True))
     write_summaries(dataset.root, Inspector(dataset.info, rules).key, summaries)
@@ -74,7 +74,7 @@ def inspect_some(
     """They are compared with those others that have been inspected before."""
     wanted = {episode.index for episode in episodes}
     others = Inspector(dataset.info, rules).recall_all(e for e in dataset.episodes if e.index not in wanted)
-    known = [*_each_alone(dataset, episodes, rules, workers), *filter(None, others)]
+    known = [*_inspect_each(dataset, episodes, rules, workers), *filter(None, others)]
     inspected = among_others(known, dataset.rows, rules)[: len(episodes)]
     named, key = {each.index: each for each in with_ids(dataset).episodes}, Inspector(dataset.info, rules).key
     summaries = summarize((named[each.episode_index], each) for each in inspected)
@@ -88,7 +88,7 @@ def known_inspections(dataset: Source, rules: Inspection) -> dict[int, Inspected
     return {each.episode_index: each for each in among_others(known, dataset.rows, rules)}
 
 
-def _each_alone(
+def _inspect_each(
     dataset: Source, episodes: Sequence[Episode], rules: Inspection, workers: Workers
 ) -> list[Inspected]:
     inspector = Inspector(dataset.info, rules)
@@ -140,7 +140,7 @@ class Inspector:
         if not (inspected and inspected.length and self._rules.plugins):
             return inspected
         checked = _recalled(self._plugins_cache(episode), episode)
-        return checked and _together(inspected, checked)
+        return checked and _with_plugin_findings(inspected, checked)
 
     def recall_all(self, episodes: Iterable[Episode]) -> list[Inspected | None]:
         with batch():
@@ -148,13 +148,12 @@ class Inspector:
 
     def inspect(self, episode: Episode) -> Inspected:
         """The plugins' findings are kept apart, so that a change to one decodes nothing again."""
-        inspected = _recalled(self._cache(episode), episode) or _kept(
-            self._cache, self._inspect_take, episode
-        )
+        known = _recalled(self._cache(episode), episode)
+        inspected = known or _inspect_and_cache(self._cache, self._inspect_take, episode)
         if not (inspected.length and self._rules.plugins):
             return inspected
-        checked = _kept(self._plugins_cache, partial(run_checks, self._rules.plugins), episode)
-        return _together(inspected, checked)
+        checked = _inspect_and_cache(self._plugins_cache, partial(run_checks, self._rules.plugins), episode)
+        return _with_plugin_findings(inspected, checked)
 
     def _inspect_take(self, episode: Episode) -> Inspected:
         """Pauses that are cut are looked at all the same, so that frames keep their distances."""
@@ -166,37 +165,36 @@ class Inspector:
         try:
             length = len(episode.usable_table())
         except DatasetError as error:
-            length, motion, non_finite, traces = 0, None, {}, {}
-            outcomes: list[Outcome] = [
-                found(Code.unreadable_table, None, str(Finding.of_error(episode.root, error, episode.file))),
-                NotChecked(code="all", reason="there is no table"),
-            ]
-        else:
-            numbers = numeric(episode.columns())
-            motion, non_finite = Motion.of(numbers, self._info, self._rules), find_non_finite(numbers)
-            traces = _traces(episode)
-            outcomes = [
-                *non_finite_findings(non_finite, self._rules),
-                *signal_outcomes(numbers, motion),
-                *_camera_outcomes(episode, traces, length, motion),
-            ]
+            cause = Finding.of_error(episode.root, error, episode.file)
+            return Inspected(
+                episode_index=episode.index,
+                findings=[found(Code.unreadable_table, None, str(cause))],
+                not_checked=[NotChecked(code="all", reason="there is no table")],
+            )
+        numbers = numeric(episode.columns())
+        motion, non_finite = Motion.of(numbers, self._info, self._rules), find_non_finite(numbers)
+        traces = _traces(episode)
+        outcomes = [
+            *non_finite_findings(non_finite, self._rules),
+            *signal_outcomes(numbers, motion),
+            *_camera_outcomes(episode, traces, length, motion),
+        ]
         inspected = Inspected(
             episode_index=episode.index,
             findings=[each for each in outcomes if isinstance(each, Finding)],
             not_checked=[each for each in outcomes if isinstance(each, NotChecked)],
             length=length,
             non_finite=non_finite,
-            digest=_digest(motion) if motion else None,
+            digest=_digest(motion),
             looks={camera: look for camera, trace in traces.items() if (look := _look(trace))},
+            measured_fps=measured_fps(numbers),
         )
-        if motion and motion.state:
+        if motion.state:
             active = is_active(motion)
             inspected.suggested_trim = suggested_trim(motion, active)
             inspected.idle_share = float(1 - active.mean())
             inspected.course, inspected.execution = Course.of(motion), Execution.of(motion)
             inspected.scene, inspected.tracking = Scene.of(numbers, self._info, motion), Tracking.of(motion)
-        if motion:
-            inspected.measured_fps = measured_fps(numbers)
         return inspected
 
     def _cache(self, episode: Episode) -> Path | None:
@@ -222,7 +220,7 @@ def _recalled(path: Path | None, episode: Episode) -> Inspected | None:
     return inspected
 
 
-def _kept(
+def _inspect_and_cache(
     path_of: Callable[[Episode], Path | None], inspect: Callable[[Episode], Inspected], episode: Episode
 ) -> Inspected:
     """It goes into the cache, unless the episode's files have changed meanwhile."""
@@ -232,7 +230,7 @@ def _kept(
     return inspected
 
 
-def _together(inspected: Inspected, checked: Inspected) -> Inspected:
+def _with_plugin_findings(inspected: Inspected, checked: Inspected) -> Inspected:
     inspected.findings += checked.findings
     inspected.has_failed_check = checked.has_failed_check
     return scored(inspected)

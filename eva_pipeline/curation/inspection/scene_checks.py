@@ -48,18 +48,11 @@ class Scene(BaseModel, frozen=True):
             values = numbers[column].reshape(len(numbers[column]), -1)[[min(1, len(numbers[column]) - 1), -1]]
             if len(names) + values.shape[1] <= MAX_CHANNELS and (np.abs(values) < 1e9).all():
                 own = roles.channel_names(info.features.get(column, {})) or []
-                names += (
-                    f"{column} {own[n] if len(own) == values.shape[1] else n}" for n in range(values.shape[1])
-                )
+                channels = own if len(own) == values.shape[1] else range(values.shape[1])
+                names += (f"{column} {channel}" for channel in channels)
                 ends.append(values)
-        measured = [
-            each
-            for each in motion.signals
-            if not each.column.startswith("action") and each is not motion.action
-        ]
-        grippers = np.hstack(
-            [np.zeros((len(ends[0]), 0))] if not measured else [s.values[:, s.grippers] for s in measured]
-        )
+        measured = (s for s in motion.signals if s is not motion.action and not s.column.startswith("action"))
+        grippers = np.hstack([each.values[:, each.grippers] for each in measured] or [np.zeros((2, 0))])
         widths = np.clip([grippers[0], grippers.min(axis=0), grippers.max(axis=0)], -1e9, 1e9)
         poses = fresh_joints(motion)[[0, *grasp_frames(motion)]].clip(-1e9, 1e9)
         return cls(names=names, ends=np.hstack(ends), widths=widths, poses=poses)
@@ -81,23 +74,20 @@ def misses(scenes: list[Scene]) -> tuple[Array, list[str]] | None:
         errors.append(np.abs(ends[:, channel] - origins[:, best] - centres[best]))
         spreads.append(own[best])
     columns = np.array([name.rpartition(" ")[0] for name in scenes[0].names])
-    is_telling = changes > CHANGE_OVER_SPREAD * np.array(spreads)
-    if not is_telling.any():
+    is_informative = changes > CHANGE_OVER_SPREAD * np.array(spreads)
+    if not is_informative.any():
         return None
     # Channels of one column share a unit, as far as anything tells.
-    whole = np.array([np.linalg.norm(changes[is_telling & (columns == column)]) for column in columns])
+    whole = np.array([np.linalg.norm(changes[is_informative & (columns == column)]) for column in columns])
     allowed = np.maximum(SPREADS * np.array(spreads), LEAST_OF_CHANGE * whole)
-    ratios = np.transpose(errors)[:, is_telling] / allowed[is_telling]
-    return ratios.max(axis=1), np.array(scenes[0].names)[is_telling][ratios.argmax(axis=1)].tolist()
+    ratios = np.transpose(errors)[:, is_informative] / allowed[is_informative]
+    return ratios.max(axis=1), np.array(scenes[0].names)[is_informative][ratios.argmax(axis=1)].tolist()
 
 
 def scene_warnings(ratios: Array, channels: list[str]) -> Iterator[tuple[int, Code, str]]:
     for place in np.flatnonzero(if_rare(ratios > 1, MOST_THAT_FAIL)).tolist():
-        yield (
-            place,
-            Code.not_done,
-            f"{channels[place]} does not end where the task leaves it, given how it began",
-        )
+        detail = f"{channels[place]} does not end where the task leaves it, given how it began"
+        yield place, Code.not_done, detail
 
 
 def empty_grasps(scenes: list[Scene]) -> Iterator[tuple[int, Code, str]]:

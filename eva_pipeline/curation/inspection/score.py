@@ -34,15 +34,14 @@ MOST_LOST_TO_IDLING = 0.01
 def scored(inspected: Inspected, *, is_flagged: bool = False) -> Inspected:
     """A red flag that inspection did not set, such as the recorder's, counts as one red finding."""
     recording, demonstration = AFTER_SEVERITY[Severity.ERROR] if is_flagged else 1.0, 1.0
-    for code, severity, _ in dict.fromkeys(
-        (each.code, each.severity, each.name) for each in inspected.findings
-    ):
+    kinds = dict.fromkeys((each.code, each.severity, each.name) for each in inspected.findings)
+    for code, severity, _ in kinds:
         if code in AFTER_DEMONSTRATION:
             demonstration *= AFTER_DEMONSTRATION[code]
+        elif code is Code.stale_first_frame:
+            recording *= AFTER_STALE_FIRST_FRAME
         else:
-            recording *= (
-                AFTER_STALE_FIRST_FRAME if code is Code.stale_first_frame else AFTER_SEVERITY[severity]
-            )
+            recording *= AFTER_SEVERITY[severity]
     left = {name: _left(inspected.ratios.get(name, 0), *cost) for name, cost in COSTS.items()}
     parts = {
         "recording": round(100 * recording),

@@ -100,10 +100,9 @@ def _spikes(signal: Signal, motion: Motion) -> Iterator[Finding]:
         # A switch that is flicked for one frame takes a value that it has at other times too.
         if (marked := marked & ~np.isin(values, values[~marked])).any():
             name = f"{signal.column} {signal.names[channel]}"
-            detail = f"{name} jumps by {size[marked, channel].max():.2f} for one frame"
-            stands_out = size[marked, channel].max() > CERTAIN_SPIKE_OVER_STEP * np.median(
-                np.abs(np.diff(values))
-            )
+            jump = size[marked, channel].max()
+            detail = f"{name} jumps by {jump:.2f} for one frame"
+            stands_out = jump > CERTAIN_SPIKE_OVER_STEP * np.median(np.abs(np.diff(values)))
             is_certain = stands_out and _is_position(signal, int(channel), motion)
             yield found(Code.spike, span(marked), detail, is_only_warning=not is_certain)
 
@@ -137,14 +136,10 @@ def _chatter(motion: Motion) -> Iterator[Outcome]:
         yield NotChecked(code="gripper_chatter", reason="no channel is named as a gripper")
     needed, reported = round(2 * motion.rules.chatter_hz), set[str]()
     for signal in signals:
-        swing = max(
-            MIN_GRIPPER_TRAVEL, CHATTER_SHARE * np.ptp(signal.values[:, signal.grippers], axis=0).max()
-        )
+        swing = max(MIN_GRIPPER_TRAVEL, CHATTER_SHARE * widest_reach(signal.values[:, signal.grippers]))
         for channel in np.flatnonzero(signal.grippers):
-            turns, name = (
-                turning_frames(enumerate(signal.values[:, channel].tolist()), swing),
-                signal.names[channel],
-            )
+            name = signal.names[channel]
+            turns = turning_frames(enumerate(signal.values[:, channel].tolist()), swing)
             quick = [(a, b) for a, b in zip(turns, turns[needed - 1 :], strict=False) if b - a < motion.fps]
             if quick and name not in reported:
                 reported.add(name)
@@ -152,22 +147,17 @@ def _chatter(motion: Motion) -> Iterator[Outcome]:
                 many = CERTAIN_CHATTER_SEC * needed
                 periods = zip(turns, turns[many - 1 :], strict=False)
                 is_certain = any(b - a < CERTAIN_CHATTER_SEC * motion.fps for a, b in periods)
-                yield found(
-                    Code.gripper_chatter,
-                    (quick[0][0], quick[-1][1]),
-                    f"{signal.column} {name} opens and closes rapidly",
-                    is_only_warning=not is_certain,
-                )
+                frames = quick[0][0], quick[-1][1]
+                detail = f"{signal.column} {name} opens and closes rapidly"
+                yield found(Code.gripper_chatter, frames, detail, is_only_warning=not is_certain)
 
 
 def _lag(motion: Motion) -> Iterator[Finding]:
     """Wherever the state is a close copy of commands that are too old, and no copy of recent ones."""
     assert motion.state and motion.action
     state, action = motion.state.values[:, motion.followed], motion.action.values[:, motion.followed]
-    window, allowed = (
-        max(2, round(LAG_WINDOW_SEC * motion.fps)),
-        math.ceil(motion.rules.lag_sec * motion.fps) - 1,
-    )
+    window = max(2, round(LAG_WINDOW_SEC * motion.fps))
+    allowed = math.ceil(motion.rules.lag_sec * motion.fps) - 1
     lags = np.arange(max(round(MAX_LAG_SEC * motion.fps), 2 * allowed) + 1)
     # After a command that jumps, the state's travel shows how fast the joint is, not how late.
     is_smooth = np.abs(np.diff(action, axis=0)).max(axis=0, initial=0) < np.ptp(action, axis=0) / 2
@@ -182,9 +172,8 @@ def _lag(motion: Motion) -> Iterator[Finding]:
         delays[row] = moving[row] * fits * errors.argmin(axis=0)
     # One joint may fall behind for a moment under load. A fault delays most joints, or one mostly.
     is_late = delays > allowed
-    is_late &= (2 * is_late.sum(axis=1) > moving.sum(axis=1))[:, None] | (
-        2 * is_late.sum(axis=0) > moving.sum(axis=0)
-    )
+    most_joints, most_windows = (2 * is_late.sum(axis=axis) > moving.sum(axis=axis) for axis in (1, 0))
+    is_late &= most_joints[:, None] | most_windows
     if is_late.any():
         first, last = starts[list(span(np.asarray(is_late.any(axis=1))))].tolist()
         detail = f"the state follows its commands {np.median(delays[is_late]) / motion.fps:.2f} s late"

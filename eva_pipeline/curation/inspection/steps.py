@@ -36,12 +36,8 @@ def steps(values: Array, least: float) -> Iterator[Step]:
         old, new = float(np.median(before)), float(np.median(after[: 2 * AGREEING - 1]))
         is_new = np.abs(np.r_[before[-AGREEING:], after[:AGREEING]] - new) < abs(new - old) / 2
         # One take before the step may have strayed, but not the last.
-        if (
-            abs(new - old) > least
-            and is_new[AGREEING:].all()
-            and not is_new[AGREEING - 1]
-            and is_new.sum() <= AGREEING + 1
-        ):
+        is_step = is_new[AGREEING:].all() and not is_new[AGREEING - 1] and is_new.sum() <= AGREEING + 1
+        if is_step and abs(new - old) > least:
             start = int(near)
             yield Step(start, old, new)
 

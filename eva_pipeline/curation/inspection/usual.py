@@ -32,8 +32,8 @@ def densest_halves(values: Array) -> tuple[Array, Array]:
     widths = ordered[half:] - ordered[: len(values) - half]
     first = widths.argmin(axis=0)[np.newaxis]
     centres = np.take_along_axis(ordered, first + half // 2, axis=0)[0]
-    doubt = 1 + 2 * MIN_PEERS / len(values)
-    return centres, doubt * widths.min(axis=0) * SIGMAS_IN_A_MEDIAN_DEVIATION / 2
+    small_sample = 1 + 2 * MIN_PEERS / len(values)
+    return centres, small_sample * widths.min(axis=0) * SIGMAS_IN_A_MEDIAN_DEVIATION / 2
 
 
 def if_rare(marked: Array, most: float = MOST_THAT_ARE_RARE) -> Array:

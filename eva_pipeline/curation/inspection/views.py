@@ -37,9 +37,8 @@ def moves(views: Array) -> Iterator[tuple[int, Array | None]]:
         by_shift = np.fft.irfft2(cross.sum(axis=0)) / (np.linalg.norm(before) * np.linalg.norm(after))
         in_place, best = float(by_shift[0, 0]), by_shift.max()
         if in_place < max(UNRELATED, best / 2):
-            down, right = (
-                np.divide(np.unravel_index(by_shift.argmax(), by_shift.shape), by_shift.shape) + 0.5
-            ) % 1 - 0.5
+            peak = np.unravel_index(by_shift.argmax(), by_shift.shape)
+            down, right = (np.divide(peak, by_shift.shape) + 0.5) % 1 - 0.5
             found.append((in_place, at, np.array([right, down]) if best > SAME_SCENE else None))
     # A move shows a little in the takes around it too.
     taken = set[int]()
