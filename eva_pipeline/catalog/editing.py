@@ -71,12 +71,8 @@ class EditedEpisode(Episode):
 
     def cameras(self) -> dict[str, Track]:
         """An export's decoded pictures that become a video again are in neither a video nor the table."""
-        decoded = (
-            [key for key in self.original.info.image_keys if key in self.info.video_keys]
-            if self.edits.tidy
-            else []
-        )
-        stored = self.original.cameras() if decoded else {}
+        decoded = [key for key in self.original.info.image_keys if key in self.info.video_keys]
+        stored = self.original.cameras() if decoded and self.edits.tidy else {}
         return super().cameras() | {key: stored[key] for key in decoded if key in stored}
 
     def findings(self, videos: Mapping[str, VideoScan], *, strict: bool = False) -> Iterator[Finding]:
@@ -98,7 +94,7 @@ class EditedEpisode(Episode):
         source, frames = editor.table, FrameMap(edits, len(editor.table))
         editor.table = source.slice(0, edits.shortest)
         if edits.trim or edits.pauses or edits.step > 1:
-            editor.start_again(frames, self.original.info.fps)
+            editor.keep_frames(frames, self.original.info.fps)
         for camera, size in edits.sizes.items():
             if camera in editor.table.column_names:
                 pictures = InlineTrack(self.file, camera, editor.table[camera]).frames()
@@ -158,11 +154,8 @@ class EditedVideo(VideoTrack):
         video = self.video.scan(slice(kept.start, kept.stop))
         frames = FrameMap(self.edits, video.stored_frames).length
         is_unbroken = not self.edits.pauses or frames == video.frames
-        if (
-            is_unbroken
-            and not self.edits.resamples(self.camera)
-            and self.camera not in self.edits.encode_again
-        ):
+        is_encoded = self.edits.resamples(self.camera) or self.camera in self.edits.encode_again
+        if is_unbroken and not is_encoded:
             return video
         size = self.edits.sizes.get(self.camera, video.size)
         return replace(
@@ -170,10 +163,8 @@ class EditedVideo(VideoTrack):
         )
 
     def _kept(self, pictures: Iterator[Value]) -> Iterator[Value]:
-        kept, paused = (
-            kept_frames(self.edits),
-            {frame for pause in self.edits.pauses for frame in range(*pause)},
-        )
+        kept = kept_frames(self.edits)
+        paused = {frame for pause in self.edits.pauses for frame in range(*pause)}
         trimmed = islice(enumerate(pictures), kept.start, kept.stop)
         return islice((picture for frame, picture in trimmed if frame not in paused), 0, None, kept.step)
 
@@ -210,11 +201,9 @@ def kept_length(episode: Episode) -> int:
 
 def each_range(episode: Episode) -> list[Episode]:
     """The episodes that a take becomes. They all have its number."""
-    return (
-        [edited(episode, **vars(edits)) for edits in episode.edits.of_each_range]
-        if episode.edits.ranges
-        else [episode]
-    )
+    if not episode.edits.ranges:
+        return [episode]
+    return [edited(episode, **vars(edits)) for edits in episode.edits.of_each_range]
 
 
 def cuts_task_short(episode: Episode) -> bool:
@@ -233,10 +222,8 @@ def outcome_of(episode: Episode) -> str | None:
 
 def _signals(table: pa.Table) -> dict[str, Column]:
     """What tells how it ends, or else any column, which tells its length."""
-    names = [
-        name for name in table.column_names if roles.is_signal(name) or name in SUCCESS_FLAGS
-    ] or table.column_names[-1:]
-    return {name: to_column(table[name]) for name in names}
+    names = [name for name in table.column_names if roles.is_signal(name) or name in SUCCESS_FLAGS]
+    return {name: to_column(table[name]) for name in names or table.column_names[-1:]}
 
 
 def _resized(picture: Array, size: tuple[int, int]) -> Array:

@@ -54,11 +54,8 @@ class Mix(Source):
 
     @property
     def description(self) -> object:
-        return [
-            super().description,
-            self.definition,
-            [dataset.description for dataset in self.datasets.values()],
-        ]
+        of_datasets = [dataset.description for dataset in self.datasets.values()]
+        return [super().description, self.definition, of_datasets]
 
     def dataset_of(self, episode: Episode) -> Source:
         return self.datasets[episode.unedited.root]
@@ -80,10 +77,8 @@ class Mix(Source):
             own = self._episodes_of(dataset)
             for index, stated in dataset.stated_statistics(dataset.info.cameras):
                 if episode := own.get(index):
-                    yield (
-                        episode.index,
-                        {key: stated.get(episode.edits.stored_name(key)) for key in self.info.cameras},
-                    )
+                    cameras = {key: stated.get(episode.edits.stored_name(key)) for key in self.info.cameras}
+                    yield episode.index, cameras
 
     def differences(self) -> Iterator[str]:
         """Where its sources seem not to fit together, though they have the same features."""
@@ -112,10 +107,8 @@ class Mix(Source):
         yield from self.irregularities
         yield from (Finding(Code.SOURCES_DIFFER, layout.MIX, detail) for detail in self.differences())
         for dataset in self.datasets.values():
-            own, files = (
-                self._episodes_of(dataset),
-                (file for episode in dataset.episodes for file in episode.files),
-            )
+            own = self._episodes_of(dataset)
+            files = (file for episode in dataset.episodes for file in episode.files)
             found = [*dataset.findings(), *unlisted_findings(dataset.root, files)]
             found += duplicate_findings(dataset)
             if dataset.has_lost_list:

@@ -18,6 +18,7 @@ from eva_pipeline.model.roles import channel_names
 from eva_pipeline.model.source import Source
 from eva_pipeline.settings.mix import MixDefinition
 
+CAMERA_DTYPES = ("video", "image")
 NUMBERING = ("timestamp", "frame_index", "episode_index", "index", "task_index")
 OF_ONE_LAYOUT = (
     "data_path",
@@ -141,12 +142,9 @@ def _differences(mix: MixDefinition, infos: dict[str, Info]) -> Iterator[list[st
 
     rates = [info.fps for info in infos.values()]
     if len(set(rates)) > 1:
-        common = next(
-            (n for n in range(int(min(rates)), 0, -1) if all(rate % n == 0 for rate in rates)), None
-        )
-        yield table(
-            "fps", [f"{rate:g}" for rate in rates], f"fps = {common}" if common else "leave a source out"
-        )
+        divisors = (n for n in range(int(min(rates)), 0, -1) if all(rate % n == 0 for rate in rates))
+        remedy = next((f"fps = {n}" for n in divisors), "leave a source out")
+        yield table("fps", [f"{rate:g}" for rate in rates], remedy)
     for name in dict.fromkeys(name for info in infos.values() for name in info.features):
         own = [info.features.get(name) for info in infos.values()]
         described = [_described(feature) for feature in own]
@@ -161,7 +159,7 @@ def _remedy(mix: MixDefinition, name: str, own: list[Row | None], infos: list[In
         return "make the sources alike with eva-pipeline import"
     if len(present) < len(own):
         has, lacks = (infos[[bool(feature) for feature in own].index(state)] for state in (True, False))
-        if (other := _likest(name, has, lacks)) and _likest(other, lacks, has) == name:
+        if (other := _closest_match(name, has, lacks)) and _closest_match(other, lacks, has) == name:
             [rename] = as_toml({other: name})
             return f"{rename} under [rename] if they are the same thing, or {drop}"
     elif len({feature["dtype"] for feature in present}) == 1 and _is_colour(name, present[0]):
@@ -170,15 +168,11 @@ def _remedy(mix: MixDefinition, name: str, own: list[Row | None], infos: list[In
     return drop
 
 
-def _likest(name: str, has: Info, lacks: Info) -> str | None:
+def _closest_match(name: str, has: Info, lacks: Info) -> str | None:
     """Of the features that only `lacks` has, the one of that kind whose name is the most alike."""
 
     def kind(feature: Row) -> object:
-        return (
-            feature["dtype"]
-            if feature["dtype"] in ("video", "image")
-            else (feature["dtype"], feature.get("shape"))
-        )
+        return feature["dtype"], None if feature["dtype"] in CAMERA_DTYPES else feature.get("shape")
 
     others = [
         key
@@ -191,7 +185,7 @@ def _likest(name: str, has: Info, lacks: Info) -> str | None:
 def _described(feature: Row | None) -> str:
     if feature is None:
         return "missing"
-    if feature["dtype"] in ("video", "image"):
+    if feature["dtype"] in CAMERA_DTYPES:
         height, width = _size(feature)
         # A video's depth is read in millimetres, and a picture's as it is stored.
         unit = depth.camera_info(feature).get(depth.DEPTH_UNIT) if feature["dtype"] == "image" else None
@@ -218,7 +212,7 @@ def _new_size(mix: MixDefinition, name: str, feature: Row) -> tuple[int, int] | 
 
 
 def _is_colour(name: str, feature: Row) -> bool:
-    return feature["dtype"] in ("video", "image") and not depth.is_depth(name, feature)
+    return feature["dtype"] in CAMERA_DTYPES and not depth.is_depth(name, feature)
 
 
 def _size(camera: Row) -> tuple[int, int]:

@@ -47,9 +47,8 @@ class Range(NamedTuple):
 
 def conversions(mix: MixDefinition, names: Collection[str], info: Info) -> Iterator[Conversion]:
     """Those of the source that has those names, and that `info`."""
-    stored = {mix.rename.get(name, name): name for name in info.features} | {
-        name: name for name in info.features
-    }
+    stored = {mix.rename.get(name, name): name for name in info.features}
+    stored |= {name: name for name in info.features}
     floats = [name for name, own in stored.items() if _is_float(info, own)]
     for convert in (each for each in mix.convert if each.source in names):
         for column in convert.columns:
@@ -130,8 +129,8 @@ def _differing(first: Range, second: Range, names: list[str]) -> list[int]:
     moves = [each.travel > 0.25 * each.size for each in (first, second)]
     is_noise = smaller < 0.005 * min(first.size.max(), second.size.max())
     # A joint's speed can differ that much between two takes, but stays within a turn.
-    is_telling = is_gripper | (~is_noise & (larger > 2 * np.pi))
-    is_scaled = moves[0] & moves[1] & is_telling & (larger > ONE_CHANNEL_RATIO * smaller)
+    is_informative = is_gripper | (~is_noise & (larger > 2 * np.pi))
+    is_scaled = moves[0] & moves[1] & is_informative & (larger > ONE_CHANNEL_RATIO * smaller)
     radian = 180 / np.pi if larger[~is_gripper].max(initial=0) > 4 * np.pi else 1
     shifts = np.array(second) - np.array(first)
     is_shifted = np.maximum(shifts.min(axis=0), -shifts.max(axis=0)) > MIN_OFFSET_RADIANS * radian

@@ -41,14 +41,14 @@ COLUMNS: dict[str, Callable[[Episode], object]] = {
 }
 
 
-class Inspection(NamedTuple):
+class Scored(NamedTuple):
     score: int | None
     findings: list[str]
     """Their codes."""
 
 
 def matching(
-    episodes: Sequence[Episode], where: str, rule: SplitRule, inspections: Callable[[], Sequence[Inspection]]
+    episodes: Sequence[Episode], where: str, rule: SplitRule, inspections: Callable[[], Sequence[Scored]]
 ) -> list[Episode]:
     """`inspections` has one for each episode, and is asked only if the query needs them."""
     import polars as pl  # It is slow to import.
@@ -61,9 +61,9 @@ def matching(
             return [own.score if name == "score" else " ".join(own.findings) for own in inspected()]
         if name == "subset":
             return [rule.subset(episode.row).value for episode in episodes]
-        return (
-            list(map(COLUMNS[name], episodes)) if name in COLUMNS else [own.get(name) for own in properties]
-        )
+        if name in COLUMNS:
+            return list(map(COLUMNS[name], episodes))
+        return [own.get(name) for own in properties]
 
     def refusal(cause: str) -> SettingsError:
         return SettingsError(
@@ -93,7 +93,7 @@ def filtered(mix: Mix, where: str) -> Mix:
     """Its episodes keep their numbers, so that none moves when a verdict or a property changes."""
     unscored: list[int] = []
 
-    def inspections() -> list[Inspection]:
+    def inspections() -> list[Scored]:
         found = _inspections(mix)
         unscored.extend(
             each.index for each, own in zip(mix.episodes, found, strict=True) if own.score is None
@@ -113,7 +113,7 @@ def filtered(mix: Mix, where: str) -> Mix:
     return replace(mix, episodes=episodes, filtered_out=left, irregularities=findings)
 
 
-def _inspections(mix: Mix) -> list[Inspection]:
+def _inspections(mix: Mix) -> list[Scored]:
     """As each source's last inspection left them."""
     found = {}
     for dataset in mix.stored_datasets:
@@ -123,8 +123,8 @@ def _inspections(mix: Mix) -> list[Inspection]:
                 summary = summaries[summary_key(episode)]
                 codes = [str(issue.get("code")) for issue in episode.row.issues]
                 codes += (each["code"] for each in summary["findings"] if each["severity"] != "note")
-                found[dataset.root, episode.index] = Inspection(summary["score"], list(dict.fromkeys(codes)))
-    return [found.get((each.unedited.root, each.source_index), Inspection(None, [])) for each in mix.episodes]
+                found[dataset.root, episode.index] = Scored(summary["score"], list(dict.fromkeys(codes)))
+    return [found.get((each.unedited.root, each.source_index), Scored(None, [])) for each in mix.episodes]
 
 
 def _of_one_type(values: list[object]) -> list[object]:

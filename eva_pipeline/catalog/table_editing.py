@@ -40,7 +40,7 @@ class TableEditor:
         values[:, channels] = values[:, channels] * conversion.scale + conversion.offset
         self._replace_values(conversion.column, values.reshape(stored.shape).astype(stored.dtype))
 
-    def start_again(self, frames: FrameMap, stored_fps: float) -> None:
+    def keep_frames(self, frames: FrameMap, stored_fps: float) -> None:
         """Keep those rows, with `frame_index` and `timestamp` from 0."""
         names, kept = self.table.column_names, frames.kept
         times = one_number_a_row(to_column(self.table["timestamp"])) if "timestamp" in names else None

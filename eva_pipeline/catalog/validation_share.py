@@ -25,7 +25,7 @@ from eva_pipeline.catalog.keys import keys_of, refs_of
 from eva_pipeline.catalog.matching import Finder
 from eva_pipeline.catalog.versions.log import VersionLog
 from eva_pipeline.model import history, layout
-from eva_pipeline.model.decisions import VIA_SHARE, Take
+from eva_pipeline.model.decisions import SPLIT, VIA_SHARE, Take
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.hold_out import Candidate, choose_held_out
 from eva_pipeline.model.key import EpisodeRef
@@ -36,7 +36,7 @@ from eva_pipeline.settings.mix import MixDefinition
 
 Value = TypeVar("Value")
 
-SPLIT, IS_FIXED = "split", "is_fixed"
+IS_FIXED = "is_fixed"
 
 
 def with_validation_share(source: Source, mix: MixDefinition, *, keep: bool) -> Source:
@@ -45,12 +45,14 @@ def with_validation_share(source: Source, mix: MixDefinition, *, keep: bool) -> 
         return with_duplicates_held_out(source, keep=keep)
     paths = [folder / history.LOG for folder in history.history_dirs(source.root)]
     log, finder = Log(parse_entries(Journal.read(paths).lines.values())), Finder.of(source, keep=keep)
-    takes: dict[int, Take] = _found(finder, ((take.ref, take) for take in reversed(log.takes.values())))
+    takes: dict[int, Take] = _by_present_index(
+        finder, ((take.ref, take) for take in reversed(log.takes.values()))
+    )
     before = {index: take.fields for index, take in takes.items()}
     if not log.takes and _is_of_an_earlier_release(source, mix):
         before = {each.index: {SPLIT: _drawn_by_name(each, mix), IS_FIXED: True} for each in source.episodes}
     fixed = {index: own[SPLIT] for index, own in before.items() if own.get(IS_FIXED)}
-    fixed |= _found(finder, VersionLog(source.root).exported_splits())
+    fixed |= _by_present_index(finder, VersionLog(source.root).exported_splits())
     fixed |= {
         each.index: each.row.split
         for each in source.episodes
@@ -62,15 +64,11 @@ def with_validation_share(source: Source, mix: MixDefinition, *, keep: bool) -> 
         for each in source.episodes
         if each.index not in takes or takes[each.index].fields[SPLIT] != splits[each.index]
     ]
-    changes = [
-        LoggedChange(
-            takes[each.index].id if each.index in takes else new_take_id(ref),
-            ref,
-            before.get(each.index, {}) | {SPLIT: splits[each.index]},
-        )
-        for each, ref in zip(moved, refs_of(source, moved, keys_of(source, moved)), strict=True)
-        if ref.key.digest and not _has_own_split(each)
-    ]
+    changes = []
+    for each, ref in zip(moved, refs_of(source, moved, keys_of(source, moved)), strict=True):
+        if ref.key.digest and not _has_own_split(each):
+            id = takes[each.index].id if each.index in takes else new_take_id(ref)
+            changes.append(LoggedChange(id, ref, before.get(each.index, {}) | {SPLIT: splits[each.index]}))
     if changes and keep:
         with suppress(OSError):
             journal.append(paths[0], [LogEntry(journal.new_id(), time_after(log.latest), changes).to_line()])
@@ -79,7 +77,7 @@ def with_validation_share(source: Source, mix: MixDefinition, *, keep: bool) -> 
 
 def share_of(source: Source, episodes: list[Episode], share: float) -> dict[int, str]:
     """The splits that give those episodes the share. Only an earlier share's unexported choice may change."""
-    fixed = _found(Finder.of(source), VersionLog(source.root).exported_splits())
+    fixed = _by_present_index(Finder.of(source), VersionLog(source.root).exported_splits())
     before = {}
     for each in source.episodes:
         event = next(reversed(source.decided(each).about(SPLIT)), None)
@@ -95,11 +93,8 @@ def share_of(source: Source, episodes: list[Episode], share: float) -> dict[int,
 
 def with_duplicates_held_out(source: Source, *, keep: bool) -> Source:
     """A copy of a held-out take is held out too, unless someone has said otherwise."""
-    if (
-        source.unread
-        or all(row.split == TRAIN for row in source.rows)
-        or all(map(_has_own_split, source.episodes))
-    ):
+    is_all_training = all(row.split == TRAIN for row in source.rows)
+    if source.unread or is_all_training or all(map(_has_own_split, source.episodes)):
         return source
     keys = dict(zip(source.episodes, keys_of(source, source.episodes, keep=keep), strict=True))
     held_out = {
@@ -146,7 +141,7 @@ def _cut_from(stored: Episode) -> tuple[object, ...] | None:
     return None
 
 
-def _found(finder: Finder, values: Iterable[tuple[EpisodeRef, Value]]) -> dict[int, Value]:
+def _by_present_index(finder: Finder, values: Iterable[tuple[EpisodeRef, Value]]) -> dict[int, Value]:
     """By today's numbers. The first of several counts, and a sure match outranks a doubtful one."""
     sure, doubtful = dict[int, Value](), dict[int, Value]()
     for ref, value in values:
@@ -180,9 +175,8 @@ def _is_of_an_earlier_release(source: Source, mix: MixDefinition) -> bool:
     """A file that states no version is, if it was exported before there were versions."""
     if "format_version" in mix.model_fields_set:
         return mix.format_version == 1
-    return not VersionLog(source.root).lines and any(
-        layout.export_root(source.root).glob(f"*/{layout.PAIR_RECORD}")
-    )
+    exports = layout.export_root(source.root).glob(f"*/{layout.PAIR_RECORD}")
+    return not VersionLog(source.root).lines and any(exports)
 
 
 def _drawn_by_name(episode: Episode, mix: MixDefinition) -> str:

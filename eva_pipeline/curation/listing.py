@@ -15,7 +15,7 @@ from eva_pipeline.base.tables import to_column
 from eva_pipeline.catalog.decisions.changes import as_typed
 from eva_pipeline.catalog.decisions.frames import ranges_text
 from eva_pipeline.catalog.editing import kept_length, outcome_of
-from eva_pipeline.catalog.query import Inspection, matching
+from eva_pipeline.catalog.query import Scored, matching
 from eva_pipeline.curation.inspection.findings import Inspected
 from eva_pipeline.curation.inspection.run import known_inspections
 from eva_pipeline.curation.labelling import subtasks_in
@@ -51,14 +51,14 @@ def chosen(
     """Those of the episodes that a query is true of."""
     rule = SplitRule(settings.export_options)
 
-    def inspections() -> list[Inspection]:
+    def inspections() -> list[Scored]:
         found = known_inspections(source, settings.inspection) if known is None else known
         if missing := [episode.index for episode in episodes if episode.index not in found]:
             named = wording.name_episodes(missing)
             log.warning("Inspection has not scored %s, which a query on scores passes over.", named)
         own = (found.get(episode.index) for episode in source.episodes)
         return [
-            Inspection(each.score if each else None, _codes(episode, rule, each))
+            Scored(each.score if each else None, _codes(episode, rule, each))
             for episode, each in zip(source.episodes, own, strict=True)
         ]
 

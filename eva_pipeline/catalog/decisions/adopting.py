@@ -82,9 +82,8 @@ def _new_flag(row: EpisodeRow, logged: Row, decided: Decided) -> Row:
         is_logged = (logged.get(QUALITY), logged.get(ISSUES)) == (quality, issues)
         is_new = not is_logged and (decided.fields.get(QUALITY) != Quality.RED or _is_typed(decided, QUALITY))
     else:
-        is_new = (logged.get(QUALITY), quality) == (Quality.RED, Quality.GREEN) and _is_typed(
-            decided, QUALITY
-        )
+        has_turned_green = (logged.get(QUALITY), quality) == (Quality.RED, Quality.GREEN)
+        is_new = has_turned_green and _is_typed(decided, QUALITY)
     return {QUALITY: quality, ISSUES: issues} if is_new else {}
 
 

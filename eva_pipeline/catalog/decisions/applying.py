@@ -67,9 +67,8 @@ class NeedsAllEpisodes(Exception):
 
 def with_decisions(dataset: Source, copies: Journal, read_at: datetime, *, keep: bool) -> Source:
     """`keep` lets it add to the log what it finds elsewhere, and complete a copy that has lost entries."""
-    is_first_reading = not any(
-        copy.lines for path, copy in copies.copies.items() if path.parent.name != "meta"
-    )
+    outside = (copy for path, copy in copies.copies.items() if path.parent.name != "meta")
+    is_first_reading = not any(copy.lines for copy in outside)
     if is_first_reading:
         copies = replace(copies, lines=copies.lines | _lines_left_behind(dataset, keep=keep))
     new = migration_entries(dataset, copies, with_backup=is_first_reading, keep=keep)
@@ -86,7 +85,11 @@ def with_decisions(dataset: Source, copies: Journal, read_at: datetime, *, keep:
     decisions.latest = log.latest
     splits = dataset.info.split_ranges()
     episodes = [with_decided(episode, decisions.of(episode.index), splits) for episode in dataset.episodes]
-    findings = [*_outdated_verdicts(stated, decisions), *_doubts(episodes, decisions), *_unmatched(decisions)]
+    findings = [
+        *_outdated_verdicts(stated, decisions),
+        *_doubtful_matches(episodes, decisions),
+        *_unmatched(decisions),
+    ]
     if keep and (new or copies.lines) and not layout.is_published(dataset.root):
         with suppress(OSError):  # The rows, and the copy that could be read, still say it all.
             _keep(dataset, copies, new, decisions)
@@ -184,15 +187,11 @@ def _adopt(
     if not found:
         return None
     own = [episode for episode, _, _ in found.values()]
-    changes = [
-        LoggedChange(
-            take.id if (take := decisions.of(index).take) else new_take_id(ref), ref, fields, review=review
-        )
-        for (index, (_, fields, review)), ref in zip(
-            found.items(), refs_of(dataset, own, keys_of(dataset, own, keep=keep)), strict=True
-        )
-    ]
-    changes = [_with_known_previews(change, log) for change in changes]
+    refs, changes = refs_of(dataset, own, keys_of(dataset, own, keep=keep)), []
+    for (episode, fields, review), ref in zip(found.values(), refs, strict=True):
+        take = decisions.of(episode.index).take
+        change = LoggedChange(take.id if take else new_take_id(ref), ref, fields, review=review)
+        changes.append(_with_known_previews(change, log))
     log.add(entry := LogEntry(journal.new_id(), time_after(log.latest, at), changes, VIA_ROWS))
     for index, change in zip(found, changes, strict=True):
         decisions.by_episode[index] = decisions.of(index)._replace(take=log.takes[change.take])
@@ -243,25 +242,20 @@ def _has_lost_decisions(dataset: Source, lacking: list[bytes], decisions: Decisi
 
 
 def _outdated_verdicts(episodes: list[Episode], decisions: Decisions) -> Iterator[Finding]:
-    passed = (each for each in episodes if normal_word(each.row.fields.get(VERDICT)) == Verdict.PASS)
-    if failed := [
-        each.index for each in passed if decisions.of(each.index).fields.get(VERDICT) == Verdict.FAIL
-    ]:
+    passed = (each.index for each in episodes if normal_word(each.row.fields.get(VERDICT)) == Verdict.PASS)
+    if failed := [index for index in passed if decisions.of(index).fields.get(VERDICT) == Verdict.FAIL]:
         detail = "its row has an earlier pass again, as after a copy over it, and the later fail stands"
         yield Finding(Code.OUTDATED_VERDICT, layout.EPISODES, detail, tuple(failed))
 
 
-def _doubts(episodes: list[Episode], decisions: Decisions) -> Iterator[Finding]:
+def _doubtful_matches(episodes: list[Episode], decisions: Decisions) -> Iterator[Finding]:
     for episode in (episode for episode in episodes if episode.row.is_doubtful):
         fields = decisions.of(episode.index).unconfirmed
         waiting = [name for name in fields if is_edit(name) and name not in (OUTCOME_ENDS, CONFIDENCE)]
         waiting = [name for name in waiting if fields[name] != REJECTIONS.get(name)]
         waiting = ["pass", *waiting] if fields.get(VERDICT) == Verdict.PASS else waiting
-        outcomes = (
-            ["the rejection holds"]
-            if any(fields.get(name) == REJECTIONS[name] for name in REJECTIONS)
-            else []
-        )
+        is_rejected = any(fields.get(name) == value for name, value in REJECTIONS.items())
+        outcomes = ["the rejection holds"] if is_rejected else []
         outcomes += [f"its {' and '.join(waiting)} will count once confirmed"] if waiting else []
         cause = "its data has changed or it has a duplicate, so it may not be the take that was judged"
         detail = f"{cause}: {', and '.join(outcomes)}"

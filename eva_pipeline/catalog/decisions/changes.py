@@ -35,7 +35,6 @@ from eva_pipeline.model.row import (
 )
 
 MAX_TEXT_CHARACTERS = 10_000
-SPLITS = (TRAIN, VAL)
 
 
 @dataclass(frozen=True)
@@ -80,7 +79,7 @@ class Change:
         if self.trim is not None:
             fields[TRIM] = parse_trim(self.trim, episode) if self.trim.strip() else None
         if self.split is not None:
-            fields[SPLIT] = self._one_of(SPLITS, "split", self.split)
+            fields[SPLIT] = self._one_of((TRAIN, VAL), "split", self.split)
         if self.subtasks is not None:
             subtasks = [checked_text("subtask", text) for text in self.subtasks]
             fields |= {SUBTASKS: parse_subtasks(subtasks, episode), CONFIDENCE: None}
@@ -105,10 +104,8 @@ class Change:
                     f"and would have {ranges}. Give its tasks again with the trim."
                 )
             return {}
-        texts = [
-            checked_text("task", text).strip()
-            for text in ([self.task] if isinstance(self.task, str) else self.task)
-        ]
+        given = [self.task] if isinstance(self.task, str) else self.task
+        texts = [checked_text("task", text).strip() for text in given]
         if len(texts) == 1:
             return {TASK: texts[0] or None} | ({RANGE_TASKS: None} if before else {})
         if len(texts) != ranges or not all(texts):
@@ -153,11 +150,10 @@ def as_typed(row: EpisodeRow) -> dict[str, str]:
 
 def _labels_as_typed(row: EpisodeRow) -> dict[str, str]:
     """Only those that it has. Subtasks are a list in JSON, as a browser writes it."""
+    subtasks = row.edit.get(SUBTASKS, "")
     labels = {
         PAUSES: ranges_text(row.edit.get(PAUSES, [])),
-        SUBTASKS: json.dumps(row.edit[SUBTASKS], ensure_ascii=False, separators=(",", ":"))
-        if SUBTASKS in row.edit
-        else "",
+        SUBTASKS: subtasks and json.dumps(subtasks, ensure_ascii=False, separators=(",", ":")),
         CONFIDENCE: as_text(row.edit.get(CONFIDENCE)),
     }
     for name, value in row.decided_properties.items():

@@ -88,11 +88,10 @@ def read_journal(root: Path) -> Journal:
 
 def parse_entries(lines: Iterable[bytes], digests: Collection[str] | None = None) -> list[LogEntry]:
     """With `digests`, only the changes whose keys have one of those."""
-    rows = (
-        map(json.loads, lines)
-        if digests is None
-        else (_part(line, digests) for line in mentioning(lines, digests))
-    )
+    if digests is None:
+        rows: Iterable[Row] = map(json.loads, lines)
+    else:
+        rows = (_part(line, digests) for line in mentioning(lines, digests))
     keys: dict[str, EpisodeKey] = {}  # Most takes have several changes, which can share one key.
     entries = []
     for row in rows:

@@ -130,10 +130,8 @@ class _Migration:
         identity = line.row.get("identity")
         if line.row.get("format_version") != 1 or not isinstance(identity, dict) or "id" not in line.row:
             raise line.error("it is not a row of format version 1")
-        index, key = (
-            line.whole_number("episode_index"),
-            EpisodeKey(identity["length"] or 0, (identity["signals"] or "")[:16]),
-        )
+        index = line.whole_number("episode_index")
+        key = EpisodeKey(identity["length"] or 0, (identity["signals"] or "")[:16])
         alike = self._by_signals.get((key.length, key.digest), [])
         if len(alike) > 1 and identity["cameras"]:
             alike = [each for each in alike if each in self._lookalikes(line)] or alike

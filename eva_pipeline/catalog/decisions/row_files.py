@@ -15,7 +15,7 @@ def with_changes(
     root: Path, changes: dict[int, tuple[EpisodeRow, Row]]
 ) -> tuple[dict[str, bytes], dict[int, Row]]:
     """Each file's new content, and the rows that `qc.jsonl` gains. A change comes with its old row."""
-    in_rows = {index: fields for index, (_, fields) in changes.items() if fields}
+    in_rows = {index: fields for index, (_, fields) in changes.items()}
     judged = {
         index: {name: fields[name] for name in (VERDICT, NOTE) if name in fields}
         for index, fields in in_rows.items()
@@ -32,19 +32,15 @@ def with_changes(
         # A row of qc.jsonl always has a verdict and a note, which hide those in the episode's own row.
         reviews[index] = _review(index, earlier[index], row, fields)
         # `unreviewed` lets a verdict in the row show through, so clearing removes that too.
-        cleared = {VERDICT: None} if fields.get(VERDICT, "") is None else {}
-        in_rows[index] = {
-            name: value for name, value in in_rows[index].items() if name not in fields
-        } | cleared
-    content = with_rows(root / layout.REVIEWS, reviews.values())
-    return {layout.REVIEWS: content} | _with_fields(
-        root, {n: own for n, own in in_rows.items() if own}
-    ), reviews
+        others = {name: value for name, value in in_rows[index].items() if name not in fields}
+        in_rows[index] = others | {VERDICT: None} if fields.get(VERDICT, "") is None else others
+    files = {layout.REVIEWS: with_rows(root / layout.REVIEWS, reviews.values())}
+    return files | _with_fields(root, in_rows), reviews
 
 
 def _with_fields(root: Path, changes: dict[int, Row]) -> dict[str, bytes]:
     """Lines that do not change stay as typed."""
-    if not changes:
+    if not (changes := {index: fields for index, fields in changes.items() if fields}):
         return {}
     texts, seen, is_changed = read_text(root / layout.EPISODES).split("\n"), set[int](), False
     for index, line in _lines_about(root / layout.EPISODES, changes):

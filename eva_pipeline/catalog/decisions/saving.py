@@ -73,9 +73,8 @@ def save(source: Source, updates: Sequence[Update], via: str | None = None) -> S
     for dataset in datasets:
         note_rows_as_adopted(dataset.root)
     if any(_affects_more(source, update) for update in updates):
-        return read_locked(
-            source.root, [update.episode.index for update in updates] if source.unread else None
-        )
+        only = [update.episode.index for update in updates] if source.unread else None
+        return read_locked(source.root, only)
     for dataset, (entry, _) in zip(datasets, parts, strict=True):
         _add_to_decisions(dataset, entry)
     return _with_updates(source, updates)
@@ -102,15 +101,12 @@ def _prepare(dataset: Source, updates: list[Update], entry: LogEntry) -> tuple[L
             rows.setdefault(episode.source_index, (episode.row, {}))[1].update(_row_fields(fields))
         files, reviews = row_files.with_changes(root, rows)
     stored = [update.episode.unedited for update in updates]
-    changes = []
-    for update, ref in zip(
-        updates, refs_of(dataset, stored, keys_with_previews(dataset, stored)), strict=True
-    ):
-        take, review = dataset.decisions.of(ref.episode_index).take, reviews.get(ref.episode_index)
+    refs, changes = refs_of(dataset, stored, keys_with_previews(dataset, stored)), []
+    for update, ref in zip(updates, refs, strict=True):
+        take = dataset.decisions.of(ref.episode_index).take
         id = journal.new_id() if update.is_guess else take.id if take else new_take_id(ref)
-        changes.append(
-            LoggedChange(id, ref, update.fields, update.by, update.is_guess, review_digest(review or {}))
-        )
+        review = review_digest(reviews.get(ref.episode_index, {}))
+        changes.append(LoggedChange(id, ref, update.fields, update.by, update.is_guess, review))
     entry = entry._replace(changes=changes)
     copies = history.writable_log_copies(root)
     if len({path.stat().st_size if path.exists() else 0 for path in copies}) > 1:
