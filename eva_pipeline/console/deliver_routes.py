@@ -60,9 +60,8 @@ def deliver_routes(settings: Settings, runs: "Runs") -> list[Route]:
                 same = next((run["id"] for run in active if pair.format in run["exports"]), None)
                 return {"run": same or runs.export(name, pair.format, skip_episodes=body.skip_episodes)}
             to = choose(settings, body.to)
-            same = next(
-                (run["id"] for run in active if {"format": pair.format, "to": to} in run["uploads"]), None
-            )
+            upload = {"format": pair.format, "to": to}
+            same = next((run["id"] for run in active if upload in run["uploads"]), None)
             if not same and body.once and (earlier := current_delivery(pair, settings, to)):
                 raise DeliveryError(f"This export is already delivered, to {earlier.remote_path}.")
             return {"run": same or runs.upload(name, pair.format, to)}

@@ -8,7 +8,6 @@ from eva_pipeline.base import wording
 from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import EvaError, ExportError
 from eva_pipeline.base.fingerprint import file_sha256
-from eva_pipeline.base.progress import silent
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.snapshot import read_raw
 from eva_pipeline.console.remedies import for_operator
@@ -39,11 +38,10 @@ def delivery_page(settings: Settings, raw: Path, name: str) -> Row:
         warnings = gate.authorize(status.pair, required, sha256=_remembered_sha256).warnings
     except (EvaError, OSError) as error:
         refusal = for_operator(str(error))
+    is_damaged = status.state is State.STALE and len(status.reasons) > len(status.staleness)
     subsets = status.record.subsets.items() if status.record else ()
     return {
-        "state": "damaged"
-        if len(status.reasons) > len(status.staleness) and status.state is State.STALE
-        else status.state,
+        "state": "damaged" if is_damaged else status.state,
         "training_warnings": _training_warnings(status),
         "version": status.record and status.record.version_id,
         "reasons": status.reasons,
@@ -77,10 +75,9 @@ def _destination(settings: Settings, pair: Pair, to: str, *, is_exported: bool) 
             delivered = {"at": earlier.started_at.timestamp(), "path": earlier.remote_path}
     except (EvaError, OSError) as error:
         refusal = for_operator(str(error))
-    title = DESTINATIONS[to].title
     return {
         "name": to,
-        "title": title,
+        "title": DESTINATIONS[to].title,
         "where": where,
         "has_delivery": has_delivery,
         "delivered": delivered,
@@ -97,14 +94,11 @@ def versions_page(settings: Settings, raw: Path) -> Row:
     """The newest first, with what has changed since the last that was delivered."""
     dataset = read_raw(raw)
     versions = list_versions(dataset)
-    deliveries = sorted(
-        (each for own in versions for each in own["deliveries"]), key=lambda each: each["started_at"]
-    )
-    since = (
-        diff_versions(dataset, deliveries[-1]["version"], None, settings.export_options)
-        if deliveries
-        else None
-    )
+    deliveries = [each for version in versions for each in version["deliveries"]]
+    deliveries.sort(key=lambda each: each["started_at"])
+    since = None
+    if deliveries:
+        since = diff_versions(dataset, deliveries[-1]["version"], None, settings.export_options)
     return {"versions": versions[::-1], "since_delivery": since}
 
 
@@ -113,10 +107,9 @@ def tag_export(settings: Settings, raw: Path, name: str, tag: str, version: str)
     status = export_status(read_raw(raw), name, settings.export_options)
     if status.state is not State.CURRENT or status.record is None or status.record.version_id != version:
         raise ExportError("The export is no longer the one that was shown, so it was not tagged.")
-    with Workers(1, silent) as workers:
-        export_version(
-            Exporter(status.pair.raw, workers), name, ExportRequest(), settings.export_options, tag
-        )
+    with Workers(1) as workers:
+        exporter = Exporter(status.pair.raw, workers)
+        export_version(exporter, name, ExportRequest(), settings.export_options, tag)
 
 
 def _delivery(standing: DeliveryStatus) -> Row:

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from eva_pipeline.base.batch import batch
 from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import DatasetError, EvaError
-from eva_pipeline.base.progress import amount, silent
+from eva_pipeline.base.progress import amount
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.digests import hash_files
 from eva_pipeline.catalog.live import LiveDataset
@@ -26,11 +26,10 @@ from eva_pipeline.curation.inspection.run import (
     inspection_stamp,
     summarize,
 )
-from eva_pipeline.model.codes import Severity
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.layout import export_root
 from eva_pipeline.model.source import Source
-from eva_pipeline.settings.inspection import Inspection
+from eva_pipeline.settings import Settings
 
 log = logging.getLogger(__name__)
 
@@ -46,11 +45,12 @@ def _verdict_count(source: Source) -> int:
     return sum(bool(row.fields.get("qc_verdict")) for row in source.rows)
 
 
-class Inspecting:
-    def __init__(self, dataset: LiveDataset, rules: Inspection, *, apply: bool) -> None:
-        self._dataset, self._rules, self._apply = dataset, rules, apply
+class BackgroundInspection:
+    def __init__(self, dataset: LiveDataset, settings: Settings) -> None:
+        self._dataset, self._rules = dataset, settings.inspection
+        self._apply = settings.pipeline.apply_inspection
         source = dataset.current()
-        self.summaries: Summaries = read_summaries(source.root, Inspector(source.info, rules).key)
+        self.summaries: Summaries = read_summaries(source.root, Inspector(source.info, self._rules).key)
         self.obstacles: dict[str, Obstacle | None] = {}
         """Of the episodes that have been opened, or that give cause to ask. It is replaced, never changed."""
         self.progress: str | None = None
@@ -139,7 +139,7 @@ class Inspecting:
                 self._sweeps += any(each.resemblance for each in self._compared.values())
             while wanted := self._wanted or self._trimmed:
                 episode = wanted.popleft()
-                self._ask_planner([episode])
+                self._find_obstacles([episode])
                 hash_files([episode])
                 inspected = inspector.recall(episode) or inspector.inspect(episode)
                 self._seen_cache = inspection_stamp(source.root)
@@ -164,16 +164,16 @@ class Inspecting:
             }
         before = self.summaries
         self._compare(source, inspector)
-        self._ask_planner([each for each in source.episodes if self._may_block(each)])
+        self._find_obstacles([each for each in source.episodes if self._may_block(each)])
         if is_sweep and self.summaries.keys() - before.keys():
             self._sweeps += 1
 
     def _may_block(self, episode: Episode) -> bool:
         inspected = self.compared(episode)
-        is_red = inspected is not None and any(each.severity is Severity.ERROR for each in inspected.findings)
+        is_red = inspected is not None and any(each.is_error for each in inspected.findings)
         return is_red or has_overlong_trim(episode) or bool(self.obstacles.get(summary_key(episode)))
 
-    def _ask_planner(self, episodes: list[Episode]) -> None:
+    def _find_obstacles(self, episodes: list[Episode]) -> None:
         found = dict(zip(map(summary_key, episodes), obstacles_of(episodes), strict=True))
         if any(self.obstacles.get(key) != own for key, own in found.items()):
             self.obstacles = self.obstacles | found
@@ -193,7 +193,7 @@ class Inspecting:
             self.summaries = summaries
             write_summaries(source.root, inspector.key, summaries)
         if self._apply:
-            apply_findings(source, compared, self._rules, Workers(1, silent))
+            apply_findings(source, compared, self._rules, Workers(1))
 
     @contextmanager
     def _reporting(self, work: str) -> Iterator[None]:

@@ -6,7 +6,6 @@ from pydantic import BaseModel
 from starlette.routing import Route
 
 from eva_pipeline.base.documents import Row
-from eva_pipeline.base.progress import silent
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.decisions.changes import Change, as_typed
 from eva_pipeline.console.datasets import Datasets
@@ -31,10 +30,10 @@ def labelling_routes(datasets: Datasets) -> list[Route]:
     def query(body: Query, name: str) -> list[str]:
         reviewing = datasets.open(name)
         source = reviewing.dataset.current()
-        found = chosen(
-            source, list(source.episodes), body.where, reviewing.settings, reviewing.inspecting.known(source)
-        )
-        return [episode.row.id for episode in found]
+        known = reviewing.inspecting.known(source)
+        return [
+            each.row.id for each in chosen(source, source.episodes, body.where, reviewing.settings, known)
+        ]
 
     def derive(body: Derivation, name: str) -> dict[str, Row]:
         """By key, what each would then have. The page saves that as an act which can be undone."""
@@ -42,7 +41,7 @@ def labelling_routes(datasets: Datasets) -> list[Route]:
         episodes, examples = (list(map(reviewing.episode, own)) for own in (body.episodes, body.like))
         asked, rules = Derived(cut_pauses=None if examples else True), reviewing.settings.inspection
         found = derived_fields(
-            reviewing.dataset.current(), episodes, Change(0), asked, examples, rules, Workers(1, silent)
+            reviewing.dataset.current(), episodes, Change(0), asked, examples, rules, Workers(1)
         )
         return {
             each.row.id: as_typed(replace(each.row, edit=changed(each.row.edit, fields)))
@@ -61,10 +60,8 @@ def labelling_routes(datasets: Datasets) -> list[Route]:
         reviewing = datasets.open(name)
         source = reviewing.dataset.current()
         timeline = rig_timeline(source, list(reviewing.inspecting.known(source).values()))
-        return {
-            "changes": [each.to_json() for each in timeline.changes()],
-            "not_checked": timeline.not_checked,
-        }
+        changes = [each.to_json() for each in timeline.changes()]
+        return {"changes": changes, "not_checked": timeline.not_checked}
 
     return [
         route(DATASET + "/query", query, Query),

@@ -112,9 +112,8 @@ def _as_far_as_they_decode(pictures: Iterator[Array]) -> Iterator[Array]:
     count = 0
     try:
         for count, picture in enumerate(pictures, start=1):  # noqa: B007
-            yield np.pad(
-                to_rgb(picture), ((0, picture.shape[0] % 2), (0, picture.shape[1] % 2), (0, 0)), "edge"
-            )
+            height, width = picture.shape[:2]
+            yield np.pad(to_rgb(picture), ((0, height % 2), (0, width % 2), (0, 0)), "edge")
     except DatasetError:
         if not count:
             raise

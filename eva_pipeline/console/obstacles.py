@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from eva_pipeline.base.progress import silent
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog import non_finite
 from eva_pipeline.catalog.scanning import Scanner
@@ -27,7 +26,7 @@ class Obstacle(NamedTuple):
 
 def obstacles_of(episodes: Sequence[Episode]) -> list[Obstacle | None]:
     found = []
-    for scan in Scanner().scan_all(episodes, Workers(1, silent)):
+    for scan in Scanner().scan_all(episodes, Workers(1)):
         broken = "; ".join(f"{each.place}: {each.detail}" for each in scan.findings if each.is_error)
         holes = "; ".join(each.detail for each in non_finite.episode_findings([scan]))
         found.append(Obstacle(broken, holes) if broken or holes else None)

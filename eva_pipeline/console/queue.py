@@ -4,6 +4,7 @@ import time
 from typing import NamedTuple
 
 from eva_pipeline.base.documents import Row
+from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.catalog.summaries import Summaries, summary_key
 from eva_pipeline.console.obstacles import Obstacle
 from eva_pipeline.console.queue_row import queue_row
@@ -21,8 +22,8 @@ class Listed(NamedTuple):
 class Queue:
     """Revisions are microseconds, so those of a restarted console follow the ones that a page has."""
 
-    def __init__(self, rule: SplitRule) -> None:
-        self._rule = rule
+    def __init__(self, name: str, rule: SplitRule) -> None:
+        self._name, self._rule = name, rule
         self._listed: dict[int, Listed] = {}
         self._source: Source | None = None
         self._summaries: Summaries = {}
@@ -40,15 +41,17 @@ class Queue:
         self._source, self._summaries, self._obstacles = source, summaries, obstacles
         for episode in source.episodes:
             before = earlier.get(episode.index)
-            is_untouched = before and before.episode is episode and has_same_findings
-            self._listed[episode.index] = (
-                before if before and is_untouched else self._list(source, episode, before)
-            )
+            if before and before.episode is episode and has_same_findings:
+                self._listed[episode.index] = before
+            else:
+                self._listed[episode.index] = self._list(source, episode, before)
         if _keys(earlier) - _keys(self._listed):
             self._whole_before = self._revision
 
-    def find(self, index: int) -> Listed | None:
-        return self._listed.get(index)
+    def find(self, index: int) -> Listed:
+        if index not in self._listed:
+            raise DatasetError(f"{self._name} has no episode {index}.")
+        return self._listed[index]
 
     def since(self, revision: int) -> Row:
         is_whole = not self._whole_before <= revision <= self._revision

@@ -41,8 +41,7 @@ def _joints(motion: Motion) -> list[Row]:
         return [{"name": name, role: values} for name, values in series]
 
     state, command = channels(motion.state, "state"), channels(motion.action, "command")
-    if len(state) == len(command) and (
-        motion.followed or [c["name"] for c in command] == [s["name"] for s in state]
-    ):
+    has_same_names = [each["name"] for each in command] == [each["name"] for each in state]
+    if len(state) == len(command) and (motion.followed or has_same_names):
         return [asked | reached for asked, reached in zip(command, state, strict=True)]
     return state + command

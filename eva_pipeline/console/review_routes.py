@@ -41,12 +41,9 @@ def review_routes(datasets: Datasets, reviewer: str | None) -> list[Route]:
 
     def save(body: Verdicts, name: str) -> object:
         reviewing = datasets.open(name)
+        changes, via = list(map(_with_values, body.changes)), VIA_UNDO if body.is_undo else None
         try:
-            return reviewing.save(
-                list(map(_with_values, body.changes)),
-                body.reviewer or reviewer,
-                VIA_UNDO if body.is_undo else None,
-            )
+            return reviewing.save(changes, body.reviewer or reviewer, via)
         except ConflictError as error:
             return JSONResponse({"error": str(error), "conflicts": reviewing.conflicts(body.changes)}, 409)
 

@@ -13,7 +13,7 @@ from eva_pipeline.catalog.editing import outcome_of
 from eva_pipeline.catalog.fetching import fetch_episodes
 from eva_pipeline.catalog.live import LiveDataset
 from eva_pipeline.catalog.matching import find_ids
-from eva_pipeline.console.inspecting import Inspecting
+from eva_pipeline.console.inspecting import BackgroundInspection
 from eva_pipeline.console.links import require_own_files
 from eva_pipeline.console.queue import Listed, Queue
 from eva_pipeline.console.recording import recording
@@ -39,9 +39,9 @@ class KeyedChange(Change):
 
 class Reviewing:
     def __init__(self, raw: Path, settings: Settings) -> None:
-        self.dataset, self.settings, self._rules = LiveDataset(raw), settings, settings.inspection
-        self.inspecting = Inspecting(self.dataset, self._rules, apply=settings.pipeline.apply_inspection)
-        self._queue = Queue(SplitRule(settings.export_options))
+        self.dataset, self.settings = LiveDataset(raw), settings
+        self.inspecting = BackgroundInspection(self.dataset, settings)
+        self._queue = Queue(self.dataset.current().name, SplitRule(settings.export_options))
         self._listing = threading.RLock()
 
     def queue(self, since: int) -> Row:
@@ -57,8 +57,8 @@ class Reviewing:
                 self.inspecting.settle(RECALL_PATIENCE_SEC)
         inspection = self.inspecting.status()  # First, so that the rows have all that it speaks of.
         with self._listing:
-            news = self._updated().since(since)
-        return news | {
+            changed_rows = self._updated().since(since)
+        return changed_rows | {
             "fps": source.info.fps,
             "has_cameras": bool(source.info.cameras),
             "inspection": inspection,
@@ -77,7 +77,7 @@ class Reviewing:
         return episode
 
     def recording(self, index: int) -> Row:
-        return recording(self.episode(index), self._rules)
+        return recording(self.episode(index), self.settings.inspection)
 
     def remarks(self, index: int) -> Row:
         """What is too long or too slow to come with the queue."""
@@ -107,9 +107,8 @@ class Reviewing:
     def save(self, changes: Sequence[KeyedChange], reviewer: str | None, via: str | None = None) -> list[Row]:
         self.dataset.review(lambda source: _placed(changes, source), reviewer, via)
         changed = self._changed_by(changes)
-        if trimmed := [
-            each.episode for each, own in zip(changed, changes, strict=True) if own.trim is not None
-        ]:
+        trimmed = [each.episode for each, own in zip(changed, changes, strict=True) if own.trim is not None]
+        if trimmed:
             self.inspecting.renew(trimmed)
         return [each.row for each in changed]
 
@@ -117,10 +116,8 @@ class Reviewing:
         """The episodes that are not as the changes expect them. The first few say who changed that last."""
         found: dict[str, Row] = {}
         for change, (episode, _, row) in zip(changes, self._changed_by(changes), strict=True):
-            now = row["decided"]
-            if differing := {
-                name for name, seen in (change.expected or {}).items() if now.get(name, "") != seen
-            }:
+            now, expected = row["decided"], change.expected or {}
+            if differing := {name for name, seen in expected.items() if now.get(name, "") != seen}:
                 entries = history_of(self.dataset.current(), episode) if len(found) < NAMED_CONFLICTS else []
                 by = next((each.get("reviewer") for each in entries[::-1] if differing & each.keys()), None)
                 found[row["key"]] = row | {"by": by}
@@ -128,19 +125,12 @@ class Reviewing:
 
     def _changed_by(self, changes: Sequence[KeyedChange]) -> list[Listed]:
         with self._listing:
-            return self._find([change.index for change in _placed(changes, self.dataset.current())])
+            placed, queue = _placed(changes, self.dataset.current()), self._updated()
+            return [queue.find(change.index) for change in placed]
 
     def _listed(self, index: int) -> Listed:
-        return self._find([index])[0]
-
-    def _find(self, indices: list[int]) -> list[Listed]:
         with self._listing:
-            queue, found = self._updated(), []
-            for index in indices:
-                if (listed := queue.find(index)) is None:
-                    raise DatasetError(f"{self.dataset.current().name} has no episode {index}.")
-                found.append(listed)
-            return found
+            return self._updated().find(index)
 
     def _updated(self) -> Queue:
         self._queue.update(self.dataset.current(), self.inspecting.summaries, self.inspecting.obstacles)
