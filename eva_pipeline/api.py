@@ -11,7 +11,7 @@ from eva_pipeline.base.progress import Progress, silent
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.decisions.changes import Change
 from eva_pipeline.catalog.snapshot import read_raw
-from eva_pipeline.curation.derived_edits import Derived
+from eva_pipeline.curation.derived_edits import DerivedEdits
 from eva_pipeline.curation.inspection.outcome import inspect_and_apply
 from eva_pipeline.curation.judging import Judging
 from eva_pipeline.curation.listing import episode_table, rows_of
@@ -228,7 +228,7 @@ def edit_episodes(
         trim = ",".join(":".join(map(as_text, cast(Range, own))) for own in ranges)
     typed = None if subtasks is None else [f"{start}={text}" for start, text in subtasks.items()]
     change = Change(0, None, None, trim, task, split, outcome, typed, dict(properties or {}))
-    derived, settings = Derived(trim_idle, cut_pauses, subtasks_like), load_settings(config)
+    derived, settings = DerivedEdits(trim_idle, cut_pauses, subtasks_like), load_settings(config)
     judging = Judging(locate(raw), episodes, reviewer or login_name(), settings, where)
     with Workers() as pool:
         if validation is None:

@@ -59,7 +59,7 @@ def edit(
     """Trim episodes, label them, give them another task, or hold them out. Only exports change."""
     from eva_pipeline.catalog.decisions.changes import Change
     from eva_pipeline.catalog.snapshot import read_raw
-    from eva_pipeline.curation.derived_edits import Derived
+    from eva_pipeline.curation.derived_edits import DerivedEdits
     from eva_pipeline.curation.judging import Judging, loses_its_success
     from eva_pipeline.curation.listing import rows_of
     from eva_pipeline.model.meanings.ending import CUT_SHORT
@@ -73,7 +73,7 @@ def edit(
     change = Change(
         0, None, None, trim, task, split, outcome, subtask, parse_assignments(properties or []), clear
     )
-    derived = Derived(trim_idle, cut_pauses, subtasks_like)
+    derived = DerivedEdits(trim_idle, cut_pauses, subtasks_like)
     if (trim_idle and (trim is not None or clear)) or (undo and (derived or not change.is_empty)):
         raise typer.BadParameter("--trim-idle goes with neither --trim nor --clear, and --undo goes alone.")
     if validation is not None and (undo or derived or not change.is_empty):

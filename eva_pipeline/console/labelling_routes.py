@@ -10,7 +10,7 @@ from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.decisions.changes import Change, as_typed
 from eva_pipeline.console.datasets import Datasets
 from eva_pipeline.console.routing import DATASET, route
-from eva_pipeline.curation.derived_edits import Derived, derived_fields
+from eva_pipeline.curation.derived_edits import DerivedEdits, derived_fields
 from eva_pipeline.curation.inspection.run import rig_timeline
 from eva_pipeline.curation.listing import chosen
 from eva_pipeline.model.row import changed
@@ -39,7 +39,7 @@ def labelling_routes(datasets: Datasets) -> list[Route]:
         """By key, what each would then have. The page saves that as an act which can be undone."""
         reviewing = datasets.open(name)
         episodes, examples = (list(map(reviewing.episode, own)) for own in (body.episodes, body.like))
-        asked, rules = Derived(cut_pauses=None if examples else True), reviewing.settings.inspection
+        asked, rules = DerivedEdits(cut_pauses=None if examples else True), reviewing.settings.inspection
         found = derived_fields(
             reviewing.dataset.current(), episodes, Change(0), asked, examples, rules, Workers(1)
         )

@@ -37,7 +37,7 @@ class KeyedChange(Change):
     """The queue's name for the episode. It outranks the index, which may have moved since."""
 
 
-class Reviewing:
+class ReviewSession:
     def __init__(self, raw: Path, settings: Settings) -> None:
         self.dataset, self.settings = LiveDataset(raw), settings
         self.inspecting = BackgroundInspection(self.dataset, settings)

@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Derived:
+class DerivedEdits:
     """What is asked for."""
 
     trim_idle: bool = False
@@ -35,14 +35,14 @@ class Derived:
     subtasks_like: Selection | None = None
 
     def __bool__(self) -> bool:
-        return self != Derived()
+        return self != DerivedEdits()
 
 
 def derived_fields(
     source: Source,
     episodes: list[Episode],
     change: Change,
-    asked: Derived,
+    asked: DerivedEdits,
     examples: list[Episode],
     rules: Inspection,
     workers: Workers,

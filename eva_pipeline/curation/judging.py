@@ -17,7 +17,7 @@ from eva_pipeline.catalog.matching import find_ids, with_ids
 from eva_pipeline.catalog.snapshot import locked_snapshot, read_raw
 from eva_pipeline.catalog.summaries import read_summaries
 from eva_pipeline.catalog.validation_share import share_of
-from eva_pipeline.curation.derived_edits import Derived, derived_fields
+from eva_pipeline.curation.derived_edits import DerivedEdits, derived_fields
 from eva_pipeline.curation.labelling import subtasks_in
 from eva_pipeline.curation.selection import Selection, numbers_of, select
 from eva_pipeline.model import layout
@@ -64,7 +64,7 @@ class Judging:
         # A person's verdict settles where an episode lands, whatever the others hold.
         return self._save(save_all, self._few if change.decision in (Decision.PASS, Decision.FAIL) else None)
 
-    def edit(self, change: Change, derived: Derived, workers: Workers) -> Judged:
+    def edit(self, change: Change, derived: DerivedEdits, workers: Workers) -> Judged:
         if derived.trim_idle and (change.trim is not None or change.clear):
             raise SettingsError("Give trim or trim_idle, not both.")
         if derived.subtasks_like is not None and change.subtasks is not None:
@@ -101,7 +101,7 @@ class Judging:
 
         return self._save(save_all)
 
-    def _derive(self, change: Change, derived: Derived, workers: Workers) -> Judged:
+    def _derive(self, change: Change, derived: DerivedEdits, workers: Workers) -> Judged:
         source, like = with_ids(read_raw(self._root)), derived.subtasks_like
         episodes, examples = self._select(source), [] if like is None else select(source, like, self._rule)
         found = derived_fields(

@@ -7,7 +7,7 @@ from selenium.webdriver import Keys
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.snapshot import read_raw
 from eva_pipeline.console import inspecting
-from eva_pipeline.console.reviewing import Reviewing
+from eva_pipeline.console.reviewing import ReviewSession
 from eva_pipeline.curation.inspection.run import inspect_dataset
 from eva_pipeline.settings import load_settings
 from eva_pipeline.settings.inspection import Inspection
@@ -66,7 +66,7 @@ def test_inspection_orders_the_queue_by_score_and_keeps_a_half_typed_note(takes,
 def test_where_inspection_only_looks_the_console_flags_nothing(takes, tmp_path):
     (tmp_path / "eva.toml").write_text("[pipeline]\napply_inspection = false\n")
     inspect(takes)
-    reviewing = Reviewing(takes, load_settings())
+    reviewing = ReviewSession(takes, load_settings())
     reviewing.queue(0)
     reviewing.inspecting.settle()
     assert reviewing.dataset.current().rows[WITH_NAN].quality is None

@@ -60,7 +60,7 @@ def with_finding(raw, name):
 @pytest.fixture(autouse=True)
 def no_built_in_findings(monkeypatch):
     """The made-up motion is noise."""
-    monkeypatch.setattr("eva_pipeline.curation.inspection.run.signal_outcomes", lambda *_: [])
+    monkeypatch.setattr("eva_pipeline.curation.inspection.run.check_signals", lambda *_: [])
 
 
 def test_a_check_counts_like_our_own(cups):

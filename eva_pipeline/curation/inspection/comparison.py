@@ -41,7 +41,7 @@ def compare_lengths(inspected: list[Inspected], tasks: Tasks, rules: Inspection)
 def compare_digests(inspected: list[Inspected]) -> None:
     for first, *copies in grouped((each for each in inspected if each.digest), lambda each: each.digest):
         detail = f"its motion is exactly that of episode {first.episode_index}"
-        for each in copies:
+        for each in (each for each in copies if each.episode_index != first.episode_index):
             each.findings.append(found(Code.duplicate_episode, None, detail))
 
 

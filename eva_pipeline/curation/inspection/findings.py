@@ -57,7 +57,7 @@ class NotChecked(BaseModel, frozen=True):
     reason: str
 
 
-Outcome = Finding | NotChecked
+CheckResult = Finding | NotChecked
 
 
 class Resemblance(BaseModel, frozen=True):

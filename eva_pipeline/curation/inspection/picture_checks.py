@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from eva_pipeline.base.arrays import Array, runs
 from eva_pipeline.base.errors import DatasetError, FileError
-from eva_pipeline.curation.inspection.findings import NotChecked, Outcome, found, span
+from eva_pipeline.curation.inspection.findings import CheckResult, NotChecked, found, span
 from eva_pipeline.curation.inspection.motion import Motion, widest_reach
 from eva_pipeline.media.pictures import Preview
 from eva_pipeline.model.codes import Code
@@ -78,9 +78,9 @@ class Trace:
         return float(is_held[is_busy].mean()) if is_busy.sum() >= MIN_BUSY_FRAMES else None
 
 
-def picture_outcomes(
+def check_pictures(
     traces: dict[str, Trace], length: int, motion: Motion, depth_cameras: Collection[str]
-) -> Iterator[Outcome]:
+) -> Iterator[CheckResult]:
     arms, sound = motion.wrist_arms(list(traces)), {}
     for camera, trace in traces.items():
         frames = len(trace.change)
@@ -188,7 +188,7 @@ def _moves_steadily(arm: str | None, motion: Motion) -> Array:
     return np.asarray(motion.is_moving(arm) & (around.min(axis=1) > STEADY * around.max(axis=1)))
 
 
-def _swaps(arms: dict[str, str], traces: dict[str, Trace], motion: Motion) -> Iterator[Outcome]:
+def _swaps(arms: dict[str, str], traces: dict[str, Trace], motion: Motion) -> Iterator[CheckResult]:
     """While one arm moves alone, its own camera must see more change than the other's."""
     pairs = [pair for pair in combinations(arms, 2) if arms[pair[0]] != arms[pair[1]]]
     if not pairs:

@@ -26,17 +26,24 @@ from eva_pipeline.curation.inspection.course import Course
 from eva_pipeline.curation.inspection.dataset_facts import drop_common_stutter
 from eva_pipeline.curation.inspection.demonstrations import compare_demonstrations
 from eva_pipeline.curation.inspection.execution import Execution
-from eva_pipeline.curation.inspection.findings import Inspected, NotChecked, Outcome, found, joined, to_json
+from eva_pipeline.curation.inspection.findings import (
+    CheckResult,
+    Inspected,
+    NotChecked,
+    found,
+    joined,
+    to_json,
+)
 from eva_pipeline.curation.inspection.look import Look
 from eva_pipeline.curation.inspection.motion import Motion, unknown_names
 from eva_pipeline.curation.inspection.non_finite_checks import compare_missing_channels, non_finite_findings
-from eva_pipeline.curation.inspection.picture_checks import Trace, picture_outcomes
+from eva_pipeline.curation.inspection.picture_checks import Trace, check_pictures
 from eva_pipeline.curation.inspection.plugin_checks import run_checks
 from eva_pipeline.curation.inspection.resemblance import add_resemblances
 from eva_pipeline.curation.inspection.rig import RigSample, Timeline
 from eva_pipeline.curation.inspection.scene_checks import Scene
 from eva_pipeline.curation.inspection.score import scored
-from eva_pipeline.curation.inspection.signal_checks import signal_outcomes
+from eva_pipeline.curation.inspection.signal_checks import check_signals
 from eva_pipeline.curation.inspection.tracking import Tracking, measured_fps
 from eva_pipeline.curation.skipping import is_flagged_by_others
 from eva_pipeline.model import layout
@@ -174,15 +181,15 @@ class Inspector:
         numbers = numeric(episode.columns())
         motion, non_finite = Motion.of(numbers, self._info, self._rules), find_non_finite(numbers)
         traces = _traces(episode)
-        outcomes = [
+        results = [
             *non_finite_findings(non_finite, self._rules),
-            *signal_outcomes(numbers, motion),
-            *_camera_outcomes(episode, traces, length, motion),
+            *check_signals(numbers, motion),
+            *_check_cameras(episode, traces, length, motion),
         ]
         inspected = Inspected(
             episode_index=episode.index,
-            findings=[each for each in outcomes if isinstance(each, Finding)],
-            not_checked=[each for each in outcomes if isinstance(each, NotChecked)],
+            findings=[each for each in results if isinstance(each, Finding)],
+            not_checked=[each for each in results if isinstance(each, NotChecked)],
             length=length,
             non_finite=non_finite,
             digest=_digest(motion),
@@ -250,9 +257,9 @@ def _look(trace: Trace) -> Look | None:
     return Look.of(*trace.ends, trace.held_share)
 
 
-def _camera_outcomes(
+def _check_cameras(
     episode: Episode, traces: dict[str, Trace], length: int, motion: Motion
-) -> Iterator[Outcome]:
+) -> Iterator[CheckResult]:
     for camera, track in episode.cameras().items():
         if camera not in traces:
             yield found(Code.missing_video, None, f"{track.file} is missing")
@@ -260,7 +267,7 @@ def _camera_outcomes(
         for code in ("black_camera", "frozen_camera", "camera_stutter"):
             yield NotChecked(code=code, reason="there is no camera")
     depth_cameras = [camera for camera in traces if is_depth(camera, episode.info.features[camera])]
-    yield from picture_outcomes(traces, length, motion, depth_cameras)
+    yield from check_pictures(traces, length, motion, depth_cameras)
 
 
 def among_others(

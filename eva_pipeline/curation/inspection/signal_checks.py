@@ -8,7 +8,7 @@ import numpy as np
 
 from eva_pipeline.base.arrays import Array, runs
 from eva_pipeline.curation.inspection.activity import is_active
-from eva_pipeline.curation.inspection.findings import NotChecked, Outcome, found, span
+from eva_pipeline.curation.inspection.findings import CheckResult, NotChecked, found, span
 from eva_pipeline.curation.inspection.first_frame import stale_jump
 from eva_pipeline.curation.inspection.frozen_state import frozen_state
 from eva_pipeline.curation.inspection.grippers import MIN_GRIPPER_TRAVEL, turning_frames
@@ -31,7 +31,7 @@ MAX_LAG_SEC = 1.5
 LAG_FIT = 0.3
 
 
-def signal_outcomes(numbers: dict[str, Array], motion: Motion) -> Iterator[Outcome]:
+def check_signals(numbers: dict[str, Array], motion: Motion) -> Iterator[CheckResult]:
     yield from _gaps(numbers, motion)
     if motion.state is None:
         for code in ("spike", "gripper_chatter", "state_frozen", "state_lag", "stale_first_frame", "idle"):
@@ -55,7 +55,7 @@ def signal_outcomes(numbers: dict[str, Array], motion: Motion) -> Iterator[Outco
     yield from _idle(motion)
 
 
-def _gaps(numbers: dict[str, Array], motion: Motion) -> Iterator[Outcome]:
+def _gaps(numbers: dict[str, Array], motion: Motion) -> Iterator[CheckResult]:
     clocks = [name for name in CLOCKS if name in numbers and numbers[name].size == len(numbers[name])]
     if not clocks:
         yield NotChecked(code="time_gap", reason="the table has no time")
@@ -130,7 +130,7 @@ def _wraps(signal: Signal, motion: Motion) -> Iterator[Finding]:
         yield found(Code.wrapped_angle, (first + 1, last + 1), detail)
 
 
-def _chatter(motion: Motion) -> Iterator[Outcome]:
+def _chatter(motion: Motion) -> Iterator[CheckResult]:
     signals = [signal for signal in (motion.action, motion.state) if signal and signal.grippers.any()]
     if not signals:
         yield NotChecked(code="gripper_chatter", reason="no channel is named as a gripper")
