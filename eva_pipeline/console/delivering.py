@@ -119,7 +119,6 @@ def _delivery(standing: DeliveryStatus) -> Row:
         "at": delivery.started_at.timestamp(),
         "episodes": len(delivery.source_episode_indices),
         "to": f"{delivery.server} {delivery.remote_path}",
-        "version": delivery.version,
         "sent": None if delivery.bytes_sent is None else wording.size(delivery.bytes_sent),
         "reused": wording.size(delivery.bytes_reused),
         "is_latest": standing.is_latest,

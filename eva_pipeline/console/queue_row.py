@@ -26,7 +26,6 @@ def queue_row(
     return {
         "index": row.index,
         "origin": episode.origin and f"{episode.source_index} of {episode.origin}",
-        "length": row.length or 0,
         "seconds": round(kept_length(episode) / episode.info.fps, 2),
         "task": " / ".join(tasks_of(source, episode)),
         "operator": as_text(row.edit.get(f"{PROPERTY}operator", row.fields.get("operator"))),

@@ -58,11 +58,7 @@ class ReviewSession:
         inspection = self.inspecting.status()  # First, so that the rows have all that it speaks of.
         with self._listing:
             changed_rows = self._updated().since(since)
-        return changed_rows | {
-            "fps": source.info.fps,
-            "has_cameras": bool(source.info.cameras),
-            "inspection": inspection,
-        }
+        return changed_rows | {"has_cameras": bool(source.info.cameras), "inspection": inspection}
 
     def prepare(self) -> None:
         """List the episodes before a page asks for them."""

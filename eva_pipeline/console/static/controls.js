@@ -25,16 +25,16 @@ export function Dialog({ title, onClose, children }) {
 }
 
 /** Calls the handler for each key that is neither typed into a field or a dialog, nor the browser's own. */
-export function useKeys(handler) {
+export function useKeys(handler, page) {
   useLayoutEffect(() => {
     const onKey = (event) => {
       const isShortcut = (event.ctrlKey || event.metaKey || event.altKey) && !event.getModifierState("AltGraph");
       const isTyped = event.isComposing || event.target.closest?.("input:not([type=checkbox]), dialog");
-      if (!isShortcut && !isTyped) handler(event);
+      if (!isShortcut && !isTyped) handler(page, event);
     };
     addEventListener("keydown", onKey);
     return () => removeEventListener("keydown", onKey);
-  }, [handler]);
+  }, [page]);
 }
 
 // A box that was ticked with the pointer hands the keyboard back, or Space would untick it.

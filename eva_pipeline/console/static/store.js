@@ -1,4 +1,5 @@
-// All that the page knows. The document is drawn from this, and nothing is read back from it.
+// What the pages share; each has a part of its own besides.
+// The document is drawn from these, and nothing is read back from it.
 
 export const state = {
   page: "review",
@@ -20,10 +21,7 @@ export const state = {
 
   playback: { isPlaying: false, speed: 1, isKeptOnly: true },
 
-  // One part for each page. Another dataset gets a new one, so a late answer cannot land under its name.
-  collect: null,
-  review: null,
-  deliver: null,
+  review: null, // Another dataset gets a new one, so a late answer cannot land under its name.
 };
 
 let draw = () => {};

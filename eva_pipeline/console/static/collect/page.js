@@ -3,7 +3,6 @@
 import { Menu, useKeys } from "../controls.js";
 import { html, useLayoutEffect, useMemo, useRef, useState } from "../html.js";
 import { path, pause, repeat } from "../server.js";
-import { state, update } from "../store.js";
 import { count } from "../wording.js";
 import { nameOperator, newCollect, selectionOf, send, toggle, watch } from "./remote.js";
 
@@ -12,11 +11,8 @@ const PREVIEW_RETRY_MS = 1000;
 
 export function CollectPage() {
   const collect = useMemo(newCollect, []);
-  useLayoutEffect(() => {
-    update(state, { collect });
-    return watch(collect);
-  }, []);
-  useKeys(useMemo(() => (event) => onKey(collect, event), []));
+  useLayoutEffect(() => watch(collect), []);
+  useKeys(onKey, collect);
   const { status, absence, refusal } = collect;
   if (!status) {
     return html`

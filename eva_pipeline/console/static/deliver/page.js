@@ -12,10 +12,7 @@ export function DeliverPage({ dataset }) {
   const { formats } = state.offer;
   const format = formats.includes(state.format) ? state.format : formats[0];
   const deliver = useMemo(() => newDeliver(dataset, format), [format]);
-  useLayoutEffect(() => {
-    update(state, { deliver });
-    return follow(deliver);
-  }, [deliver]);
+  useLayoutEffect(() => follow(deliver), [deliver]);
   const { standing, error, refusal } = deliver;
   const unsaved = unsavedIn(dataset);
   const isExporting = standing?.runs.some((run) => isActive(run) && run.exports.includes(format));

@@ -3,7 +3,7 @@
 import { classes, html, useLayoutEffect, useRef, useState } from "../html.js";
 import { ask, pause, Refusal, Silence } from "../server.js";
 import { update } from "../store.js";
-import { address } from "./following.js";
+import { mediaUrl } from "./following.js";
 import * as player from "./player.js";
 
 const RETRY_MS = 1000;
@@ -15,11 +15,10 @@ export function enlarge(review, camera) {
 export function Cameras({ review, episode, recording }) {
   const holder = useRef();
   useLayoutEffect(() => player.attach([...holder.current.querySelectorAll("video")], recording), []);
-  // In a mix, an index may come to mean another episode. The key keeps the browser's cache from mixing them up.
   const camera = (name) => html`
     <${Camera} key=${name} name=${recording.renamed[name] ?? name}
       isEnlarged=${name === review.enlarged} onClick=${() => enlarge(review, name)}
-      url="${address(review, "episodes", recording.index, "video", name)}?of=${episode.key}"
+      url=${mediaUrl(review, { ...episode, index: recording.index }, "video", name)}
       needsCopying=${recording.needs_copying.includes(name)} />`;
   const hasEnlarged = recording.cameras.includes(review.enlarged);
   return html`

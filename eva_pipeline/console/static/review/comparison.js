@@ -3,7 +3,7 @@
 import { html, useLayoutEffect, useRef } from "../html.js";
 import { update } from "../store.js";
 import { currentOf, episodesOf } from "./episodes.js";
-import { address, consult } from "./following.js";
+import { consult, mediaUrl } from "./following.js";
 import * as player from "./player.js";
 
 /** With a selected take, or else the failed one that this resembles, or else the task's best. */
@@ -40,8 +40,7 @@ export function Comparison({ review, episode, recording: { cameras, fps } }) {
   return other && html`
     <figure id="comparison">
       <div class="picture">
-        <video ref=${video} muted playsinline preload="auto"
-          src="${address(review, "episodes", other.index, "video", camera)}?of=${other.key}" />
+        <video ref=${video} muted playsinline preload="auto" src=${mediaUrl(review, other, "video", camera)} />
       </div>
       <figcaption>Episode ${other.index}${other.verdict && `, ${other.verdict}ed`}, at the same stage of the task</figcaption>
     </figure>`;

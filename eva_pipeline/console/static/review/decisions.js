@@ -61,7 +61,7 @@ export function judge(review, verdict) {
 }
 
 /** Sends a refused batch again. Where it was in conflict, it now replaces what the other person decided. */
-export function insist(refused) {
+export function resubmit(refused) {
   const changes = refused.changes.map(({ theirs, ...change }) => {
     const known = theirs?.values ?? change.expected;
     const expected = Object.keys(change.values).map((name) => [name, known[name] ?? ""]);

@@ -22,7 +22,7 @@ export function episodesOf({ dataset, rows, seen }) {
 export const currentOf = (review) => episodesOf(review).get(review.opened?.key);
 
 /** Answers can overtake each other, so a row only ever gives way to a later one. */
-export function takeIn(review, news, { isWhole = false } = {}) {
+export function mergeRows(review, news, { isWhole = false } = {}) {
   if (!news.length && !isWhole) return;
   const rows = new Map(isWhole ? [] : review.rows);
   const seen = new Map(review.seen);

@@ -2,13 +2,16 @@
 
 import { ask, path, pause, Refusal, repeat } from "../server.js";
 import { update } from "../store.js";
-import { takeIn } from "./episodes.js";
+import { mergeRows } from "./episodes.js";
 import { arrange, extend, reorder } from "./order.js";
 
 const QUIET_MS = 1000;
 const BUSY_MS = 250;
 
 export const address = (review, ...parts) => path("datasets", review.dataset, ...parts);
+
+/** In a mix, an index may come to mean another episode. The key keeps the browser's cache from mixing them up. */
+export const mediaUrl = (review, { index, key }, ...parts) => `${address(review, "episodes", index, ...parts)}?of=${key}`;
 
 export const newReview = (dataset) => ({
   dataset,
@@ -77,7 +80,7 @@ async function refresh(review) {
   }
   if (news.revision < review.revision) return;
   const { rows, revision, inspection } = review;
-  takeIn(review, news.episodes, { isWhole: news.whole });
+  mergeRows(review, news.episodes, { isWhole: news.whole });
   update(review, { revision: news.revision, hasCameras: news.has_cameras, inspection: news.inspection, error: null });
   if (!revision) return arrange(review);
   if (news.whole || review.rows.size !== rows.size) extend(review, rows);

@@ -1,30 +1,30 @@
 // The last frames of a page of unreviewed episodes, to pass many at once.
 //
-// A page stays as it was dealt until the reviewer turns it, and a tile is never ticked behind their back.
+// A page stays as it was filled until the reviewer turns it, and a tile is never ticked behind their back.
 
 import { html, once, useLayoutEffect } from "../html.js";
 import { update } from "../store.js";
 import { count } from "../wording.js";
 import { decide } from "./decisions.js";
 import { episodesOf, isClean, severityOf, troubleOf } from "./episodes.js";
-import { address } from "./following.js";
-import { open } from "./order.js";
+import { mediaUrl } from "./following.js";
+import { show } from "./order.js";
 
 const TILES = 48;
 
 export function Grid({ review }) {
-  const isDealt = review.grid?.arranged === review.arranged;
+  const isFilled = review.grid?.arranged === review.arranged;
   useLayoutEffect(() => {
-    if (!isDealt || !waitingOn(review).length) deal(review, waitingIn(review).slice(0, TILES));
+    if (!isFilled || !waitingOn(review).length) fillPage(review, waitingIn(review).slice(0, TILES));
   }, []);
-  if (!isDealt) return null;
+  if (!isFilled) return null;
   const { grid } = review;
   const episodes = episodesOf(review);
   const ticked = waitingOn(review).filter((episode) => isTicked(review, episode));
   const others = waitingIn(review).filter(({ key }) => !grid.keys.includes(key));
   const turn = () => {
     const unseen = others.filter(({ key }) => !grid.passedOver.has(key));
-    deal(review, (unseen.length ? unseen : others).slice(0, TILES), unseen.length ? grid.passedOver : new Set());
+    fillPage(review, (unseen.length ? unseen : others).slice(0, TILES), unseen.length ? grid.passedOver : new Set());
   };
   const pass = () => {
     decide(review, ticked, { qc_verdict: "pass" });
@@ -48,10 +48,6 @@ function Tile({ review, episode }) {
   const { key, index, verdict } = episode;
   const ticked = !verdict && isTicked(review, episode);
   const seen = (outcome) => () => update(grid, { pictures: new Map(grid.pictures).set(key, outcome) });
-  const show = () => {
-    open(review, key);
-    update(review, { view: "episode" });
-  };
   const { trim } = review.rows.get(key).decided;
   const hasPicture = review.hasCameras && grid.pictures.get(key) !== "missing";
   return html`
@@ -60,19 +56,19 @@ function Tile({ review, episode }) {
         disabled=${Boolean(verdict)}
         onClick=${() => update(grid, { choices: new Map(grid.choices).set(key, !ticked) })}>
         ${hasPicture
-          ? html`<img alt="" src="${address(review, "episodes", index, "last.jpg")}?of=${key}&trim=${trim}"
+          ? html`<img alt="" src="${mediaUrl(review, episode, "last.jpg")}&trim=${trim}"
               onLoad=${seen("shown")} onError=${seen("missing")} />`
           : html`<span class="sign">No picture</span>`}
         ${(verdict || ticked) && html`<span class="badge ${verdict ? episode.subset : ""}">${verdict ?? "✓"}</span>`}
       </button>
       <figcaption>
-        <button class="link clipped" title="Open it" onClick=${show}>${index} · ${episode.task}</button>
+        <button class="link clipped" title="Open it" onClick=${() => show(review, key)}>${index} · ${episode.task}</button>
         <div class="clipped ${severityOf(episode) ?? "dim"}">${troubleOf(episode) || `score ${episode.score}`}</div>
       </figcaption>
     </figure>`;
 }
 
-function deal(review, episodes, passedOver = new Set()) {
+function fillPage(review, episodes, passedOver = new Set()) {
   const keys = episodes.map(({ key }) => key);
   const grid = {
     arranged: review.arranged,

@@ -6,10 +6,11 @@ import { update } from "../store.js";
 import { count } from "../wording.js";
 import { decide } from "./decisions.js";
 import { currentOf, episodesOf } from "./episodes.js";
-import { address, consult } from "./following.js";
+import { consult, mediaUrl } from "./following.js";
 import { arrange, open } from "./order.js";
 import * as player from "./player.js";
 import { colourOf, label, moveNearestBoundary, removeSubtask, startSubtask, subtasksOf, textsOf } from "./subtasks.js";
+import { clamp } from "./timeline.js";
 import { cutOut } from "./trimming.js";
 
 const OUTCOMES = ["", "success", "failure"];
@@ -131,10 +132,10 @@ function Boundaries({ review, episode, recording: { fps, frames } }) {
   const boundaries = subtasksOf(review).filter(([start]) => start > 0).slice(0, MOST_BOUNDARIES);
   const picture = (frame) => html`
     <button key=${frame} class="picture" aria-label="Go to frame ${frame}" onClick=${() => player.jump(frame)}>
-      <img alt="" src="${address(review, "episodes", episode.index, "frames", frame)}?of=${episode.key}" />
+      <img alt="" src=${mediaUrl(review, episode, "frames", frame)} />
     </button>`;
   const boundary = ([start, text]) => {
-    const around = [-1, 0, 1].map((side) => Math.max(0, Math.min(frames - 1, start + Math.round(side * AROUND_SEC * fps))));
+    const around = [-1, 0, 1].map((side) => clamp(start + Math.round(side * AROUND_SEC * fps), 0, frames - 1));
     return html`
       <figure key=${start}>
         <div>${[...new Set(around)].map(picture)}</div>

@@ -35,9 +35,8 @@ export const isQuery = (text) => /[<>=]| (IS|LIKE|IN|BETWEEN) /.test(text);
 export function arrange(review, changes = {}) {
   update(review, changes);
   const order = matching(review, [...episodesOf(review).values()]);
-  const listed = new Set(order);
   update(review, { order, arranged: review.arranged + 1 });
-  if (!listed.has(review.opened?.key)) open(review, order[0]);
+  if (!order.includes(review.opened?.key)) open(review, order[0]);
 }
 
 /** New scores change the order, but never the open episode: a key may be on its way to it. */
@@ -64,10 +63,15 @@ export function open(review, key) {
   update(review, { opened, compared: null, resumesAtTop: false, notice: null });
 }
 
+/** Opens it, and leaves the grid or the overview. */
+export function show(review, key) {
+  open(review, key);
+  update(review, { view: "episode" });
+}
+
 export function move(review, step) {
   const key = review.order[review.order.indexOf(review.opened?.key) + step];
   if (key) open(review, key);
-  return Boolean(key);
 }
 
 /** Whoever goes over earlier verdicts gets the next in the list. Anyone else gets the next that has none. */

@@ -5,7 +5,7 @@
 
 import { ask, path, pause, Refusal } from "../server.js";
 import { state, update } from "../store.js";
-import { acknowledge, takeIn } from "./episodes.js";
+import { acknowledge, mergeRows } from "./episodes.js";
 
 const RETRY_MS = 1000;
 export const PROPERTY = "property.";
@@ -105,7 +105,7 @@ function forServer({ key, index, expected, values: { qc_verdict, qc_note, subtas
 /** The reviewer knows what these rows have under the batch's names: their own values, or a banner's. */
 function show(batch, rows) {
   if (state.review?.dataset !== batch.dataset) return;
-  takeIn(state.review, rows);
+  mergeRows(state.review, rows);
   const names = new Map(batch.changes.map(({ key, values }) => [key, Object.keys(values)]));
   const answered = rows.filter(({ key, revision }) => state.review.rows.get(key).revision === revision);
   acknowledge(state.review, answered.map(({ key }) => key), (key) => names.get(key) ?? []);

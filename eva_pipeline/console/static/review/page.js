@@ -22,7 +22,7 @@ export function ReviewPage({ dataset }) {
     update(state, { review });
     return follow(review);
   }, []);
-  useKeys(useMemo(() => (event) => onKey(review, event), []));
+  useKeys(onKey, review);
   if (!review.revision) {
     return html`
       <main>

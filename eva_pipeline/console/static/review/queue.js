@@ -6,7 +6,7 @@ import { update } from "../store.js";
 import { count, duration, number } from "../wording.js";
 import { episodesOf, severityOf, troubleOf } from "./episodes.js";
 import { consult, inspect } from "./following.js";
-import { arrange, FILTERS, isQuery, open, toggleSelected } from "./order.js";
+import { arrange, FILTERS, isQuery, show, toggleSelected } from "./order.js";
 
 const ROW_PX = 46;
 const ROWS_DRAWN = 64;
@@ -100,15 +100,11 @@ function Row({ review, episode }) {
   const { key, index, decided } = episode;
   const tone = episode.subset === "blocked" ? "red" : severityOf(episode) ?? "dim";
   const edits = [decided.trim && "trimmed", episode.split !== "train" && episode.split, episode.note && "note"];
-  const show = () => {
-    open(review, key);
-    update(review, { view: "episode" });
-  };
   return html`
     <li aria-current=${key === review.opened?.key} style=${{ height: `${ROW_PX}px` }}>
       <input type="checkbox" aria-label="Select episode ${index}" checked=${review.selection.has(key)}
         onClick=${(event) => toggleSelected(review, key, { isRange: event.shiftKey })} />
-      <button onClick=${show}>
+      <button onClick=${() => show(review, key)}>
         <b>${index}</b>
         <span class="clipped">${episode.task}</span>
         <span class="score ${tone}">${episode.score ?? "–"}</span>

@@ -2,7 +2,7 @@
 
 import { html, useEffect, useState } from "../html.js";
 import { percent } from "../wording.js";
-import { address, consult } from "./following.js";
+import { consult, mediaUrl } from "./following.js";
 import { arrange } from "./order.js";
 
 const ON_EACH_SIDE = 3;
@@ -14,10 +14,10 @@ export function Rig({ review, inspected }) {
   if (!rig) return null;
   const episodes = [...review.rows.values()].sort((a, b) => a.index - b.index);
   const placeOf = (change) => episodes.findIndex(({ index }) => index === change.episode_index);
-  const picture = ({ key, index }) => html`
-    <figure key=${key}>
-      <div class="picture"><img alt="" src="${address(review, "episodes", index, "frames", 0)}?of=${key}" /></div>
-      <figcaption>Episode ${index}</figcaption>
+  const picture = (episode) => html`
+    <figure key=${episode.key}>
+      <div class="picture"><img alt="" src=${mediaUrl(review, episode, "frames", 0)} /></div>
+      <figcaption>Episode ${episode.index}</figcaption>
     </figure>`;
   const change = (own) => {
     const sides = episodes.slice(Math.max(0, placeOf(own) - ON_EACH_SIDE), placeOf(own) + ON_EACH_SIDE);

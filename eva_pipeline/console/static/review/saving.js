@@ -3,7 +3,7 @@
 import { html } from "../html.js";
 import { state } from "../store.js";
 import { count } from "../wording.js";
-import { describe, insist, said } from "./decisions.js";
+import { describe, resubmit, said } from "./decisions.js";
 import { dismiss } from "./outbox.js";
 
 const MAX_SHOWN = 5;
@@ -45,7 +45,7 @@ function Refused({ batch }) {
         ${isConflict ? batch.changes.slice(0, MAX_SHOWN).map(conflict).join(" ") + more : batch.message}
       </span>
       <button onClick=${giveUp}>${isConflict ? "Keep theirs" : "Discard"}</button>
-      <button onClick=${() => insist(batch)}>${isConflict ? "Replace with mine" : "Try again"}</button>
+      <button onClick=${() => resubmit(batch)}>${isConflict ? "Replace with mine" : "Try again"}</button>
     </div>`;
 }
 

@@ -5,8 +5,7 @@ import { html, useLayoutEffect, useRef, useState } from "../html.js";
 import { state, update } from "../store.js";
 import { percent } from "../wording.js";
 import * as player from "./player.js";
-import { currentOf } from "./episodes.js";
-import { endHere, keepAll, parseRanges, parseTrim, startHere, takeSuggested, trim } from "./trimming.js";
+import { endHere, gapsOf, keepAll, parseRanges, parseTrim, startHere, takeSuggested, trim } from "./trimming.js";
 
 const LEAST_DRAG_PX = 3;
 const drag = { from: 0, hasMoved: false };
@@ -65,7 +64,7 @@ export function Transport({ review, episode, recording, kept }) {
       <button id="play" onClick=${() => player.play()}>${isPlaying ? "Pause" : "Play"}</button>
       <${Menu} id="speed" aria-label="Speed" options=${player.SPEEDS.map((own) => [own, `${own}×`])} value=${speed}
         choose=${(own) => update(state.playback, { speed: Number(own) })} />
-      <${Timeline} review=${review} findings=${episode.findings} frames=${recording.frames} kept=${kept} />
+      <${Timeline} review=${review} episode=${episode} frames=${recording.frames} kept=${kept} />
       <${Position} ...${recording} />
     </div>`;
 }
@@ -95,15 +94,12 @@ export function Trimming({ review, episode, recording: { fps, frames } }) {
     </div>`;
 }
 
-function Timeline({ review, findings, frames, kept }) {
+function Timeline({ review, episode, frames, kept }) {
   const track = useRef();
   const [dragged, setDragged] = useState(null);
   const shown = dragged ?? kept;
   const suggested = parseTrim(review.opened.remarks?.suggested_trim);
-  const episode = currentOf(review);
   const { cutFrom } = review.opened;
-  const ranges = parseRanges(episode.decided.trim);
-  const gaps = ranges.slice(1).map(([start], n) => [ranges[n][1], start]);
   const moved = (side, to) => {
     const range = side === 0 ? [clamp(to, 0, kept[1] - 1), kept[1]] : [kept[0], clamp(to, kept[0] + 1, frames)];
     player.jump(range[side] - side);
@@ -130,9 +126,9 @@ function Timeline({ review, findings, frames, kept }) {
   return html`
     <div id="timeline" class="wide">
       <div class="track" ref=${track} ...${scrubbing(frames)}>
-        ${findings.filter((found) => found.frames).map(mark)}
+        ${episode.findings.filter((found) => found.frames).map(mark)}
         <${Cuts} kept=${shown} frames=${frames} />
-        ${[...gaps, ...parseRanges(episode.decided.pauses)].map(([start, end]) => html`
+        ${[...gapsOf(episode), ...parseRanges(episode.decided.pauses)].map(([start, end]) => html`
           <span class="cut" style=${across(start, end, frames)} />`)}
         ${suggested && html`
           <span class="suggested" title="The suggested trim" style=${across(...suggested, frames)} />`}

@@ -10,6 +10,12 @@ export const parseRanges = (text) => (text ? text.split(",").map((range) => rang
 /** From the start of the first range to the end of the last. */
 export const parseTrim = (text) => (text ? [parseRanges(text)[0][0], parseRanges(text).at(-1)[1]] : null);
 
+/** What lies between its ranges. */
+export function gapsOf(episode) {
+  const ranges = parseRanges(episode.decided.trim);
+  return ranges.slice(1).map(([start], n) => [ranges[n][1], start]);
+}
+
 export function keptOf(episode, frames) {
   const [start, end] = parseTrim(episode.decided.trim) ?? [0, frames];
   return [Math.min(start, frames - 1), Math.min(end, frames)];
@@ -18,8 +24,7 @@ export function keptOf(episode, frames) {
 export function trim(review, [start, end]) {
   const episode = currentOf(review);
   // Moving an end leaves the cuts between several ranges where they are.
-  const ranges = parseRanges(episode.decided.trim);
-  const cuts = ranges.slice(1).map(([from], n) => [ranges[n][1], from]).filter(([a, b]) => start < a && b < end);
+  const cuts = gapsOf(episode).filter(([a, b]) => start < a && b < end);
   const isWhole = start === 0 && end === review.opened.recording.frames && !cuts.length;
   const text = isWhole ? "" : [start, ...cuts.map((cut) => cut.join(",")), end].join(":");
   if (text !== episode.decided.trim) decide(review, [episode], { trim: text });
