@@ -25,7 +25,7 @@ PASS_ALL = "//button[@id='pass-all']"
 @pytest.fixture
 def takes(tmp_path, monkeypatch):
     """Seven picks, two of them bad, and a longer pour. None is inspected."""
-    monkeypatch.setattr(inspecting, "Workers", lambda _, progress: Workers(1, progress))
+    monkeypatch.setattr(inspecting, "Workers", lambda _, *progress: Workers(1, *progress))
     own = [*(ARM.take(seed) for seed in range(7)), ARM.take(7, seconds=25)]
     own[REGRASPING] = ARM.take(REGRASPING, grasp=(0.3, 0.4, 0.5, 0.68))
     own[WITH_NAN][0][20, 0] = np.nan
