@@ -19,8 +19,8 @@ from eva_pipeline.settings import Settings
 
 
 class JudgedEpisode(EpisodeView):
-    def __init__(self, source: Source, episode: Episode, listed: Row, findings: list[Row] | None) -> None:
-        super().__init__(episode, source.dataset_of(episode).side_files.subtasks)
+    def __init__(self, episode: Episode, listed: Row, findings: list[Row] | None) -> None:
+        super().__init__(episode)
         self.task = episode.edits.task or listed["task"]
         self.verdict, self.subset, self.split = listed["qc_verdict"], listed["subset"], listed["split"]
         self.score, self.findings = listed["score"], findings
@@ -46,7 +46,7 @@ def notebook_dataset(source: Source, settings: Settings, where: str | None) -> D
     rows = {row["episode_index"]: row for row in episode_table(source, settings, where, known)}
     findings = {index: list(map(to_json, each.findings)) for index, each in known.items()}
     episodes = [
-        JudgedEpisode(source, part, rows[take.index], findings.get(take.index))
+        JudgedEpisode(part, rows[take.index], findings.get(take.index))
         for take in source.episodes
         if take.index in rows
         for part in each_range(take)

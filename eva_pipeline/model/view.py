@@ -1,17 +1,19 @@
 """An episode as a plugin or a notebook sees it: as edited, in NumPy and plain Python."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 
 from eva_pipeline.base.arrays import Array
+from eva_pipeline.base.batch import remembered
 from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.base.tables import Column
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.frame_map import FrameMap
+from eva_pipeline.model.meanings.subtask_index import read_subtasks
 from eva_pipeline.model.properties import properties_of
 from eva_pipeline.model.row import SUBTASKS
 from eva_pipeline.model.subtasks import Subtask, subtasks_of
@@ -21,8 +23,8 @@ from eva_pipeline.model.track import Track
 class EpisodeView:
     """Frames count from the first that is kept."""
 
-    def __init__(self, episode: Episode, subtask_texts: Mapping[int, str] | None = None) -> None:
-        self._episode, self._subtask_texts = episode, dict(subtask_texts or {})
+    def __init__(self, episode: Episode) -> None:
+        self._episode = episode
         self.index, self.fps = episode.index, episode.info.fps
         self.task = episode.edits.task or " / ".join(episode.row.tasks)
         self.outcome: str | None = episode.row.outcome
@@ -44,7 +46,7 @@ class EpisodeView:
 
     @property
     def subtasks(self) -> list[Subtask]:
-        own = subtasks_of(self._episode, self._subtask_texts)
+        own = subtasks_of(self._episode, _subtask_texts(self._episode))
         spans = ((self._source_frames.span(start, end), text) for start, end, text in own)
         return [Subtask(span.start, span.stop, text) for span, text in spans if span]
 
@@ -84,4 +86,9 @@ def labels_seen(episode: Episode) -> list[object]:
     view, row = EpisodeView(episode), episode.unedited.row
     stated = {name: value for name, value in row.fields.items() if re.search("sub_?task|action_config", name)}
     described = [view.index, view.fps, view.task, view.outcome, view.properties, list(episode.info.features)]
-    return [*described, row.edit.get(SUBTASKS), stated]
+    return [*described, row.edit.get(SUBTASKS), stated, _subtask_texts(episode)]
+
+
+def _subtask_texts(episode: Episode) -> dict[int, str]:
+    stored = episode.unedited
+    return remembered(("subtasks", stored.root), lambda: read_subtasks(stored.root, stored.info))

@@ -24,6 +24,7 @@ from eva_pipeline.catalog import editing
 from eva_pipeline.formats.registry import FORMATS
 from tests.support.commands import done, refusal
 from tests.support.datasets import CAMERAS, export, label, make_dataset, read_json, sources, state
+from tests.support.meanings import with_subtasks
 
 SHORT = """
 @check(severity="red")
@@ -270,3 +271,10 @@ def test_an_export_applies_a_check_that_has_changed_since_the_inspection(cups):
 def test_a_mask_without_frames_is_a_pass(cups):
     plug_in('@check("red")\ndef late(e):\n    return "late", e.column("frame_index") > 7')
     assert list(findings(cups, "late")) == [2]
+
+
+def test_a_plugin_sees_numbered_subtasks_and_is_run_again_when_their_texts_change(tmp_path):
+    raw = make_dataset(tmp_path / "cups/raw", [{"columns": {"subtask_index": [0, 0, 1, 1]}}], cameras=())
+    plug_in("@check(severity='warn')\ndef steps(episode): return str([s.text for s in episode.subtasks])")
+    for texts in (["reach", "lift"], ["reach", "pour"]):
+        assert findings(with_subtasks(raw, texts), "steps")[0]["detail"] == str(texts)
