@@ -25,7 +25,7 @@ from eva_pipeline.delivery.upload import upload
 from eva_pipeline.export.exporting import Export, Exporter
 from eva_pipeline.export.overview_report import write_overview
 from eva_pipeline.export.pair import Pair
-from eva_pipeline.export.reverifying import verify_published
+from eva_pipeline.export.reverifying import restate_others, verify_published
 from eva_pipeline.export.verify.report import Report
 from eva_pipeline.export.versions import diffing, tags
 from eva_pipeline.export.versions.recording import complete_log
@@ -90,7 +90,10 @@ def export_dataset(
     root = raw_root(locate(raw, progress))
     with Workers(workers, progress, scheduler) as pool:
         prepare_export(root, settings, pool, fetch_rejected=fetch_rejected)
-        return export_version(Exporter(root, pool), name, request, settings.export_options, tag, as_of)
+        exported = export_version(Exporter(root, pool), name, request, settings.export_options, tag, as_of)
+    if as_of is None:
+        restate_others(root, [name], settings.export_options)
+    return exported
 
 
 def verify_export(

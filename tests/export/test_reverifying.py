@@ -66,3 +66,10 @@ def test_a_deep_verification_that_leaves_episodes_out_clears_nothing(raw, failed
     edit_row(raw, 0, qc_verdict="fail")
     assert not verify(raw, deep=True).passed
     assert export(raw, "hdf5").report.passed and verify(raw).passed
+
+
+def test_an_export_marks_the_reports_of_the_formats_that_it_leaves_behind(raw):
+    page = export(raw, "hdf5").pair.qa_report
+    edit_row(raw, 0, qc_verdict="fail")
+    export(raw, "v3")
+    assert "This export is stale" in page.read_text("utf-8")
