@@ -7,8 +7,8 @@ from pathlib import Path
 from eva_pipeline.base.errors import EvaError
 from eva_pipeline.formats.lerobot_v21.appending import TAKE_ID, rows_mention
 from eva_pipeline.model.info import Info
+from eva_pipeline.model.source_map import ColorOrder
 from eva_pipeline.settings import Settings
-from eva_pipeline.settings.robot import ColorOrder
 from recorder.header import COLOR_ORDER, HEADER, Header
 from recorder.take_folder import take_folders
 

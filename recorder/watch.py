@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 
 from eva_pipeline.base.arrays import Array
 from eva_pipeline.media.pictures import to_jpeg
-from eva_pipeline.settings.robot import ColorOrder, Robot
+from eva_pipeline.model.source_map import ColorOrder
+from eva_pipeline.settings.robot import Robot
 from recorder.errors import RecorderError
 from recorder.sources import Observation
 from recorder.streams import as_picture, as_vector, vector_streams

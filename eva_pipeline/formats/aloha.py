@@ -71,10 +71,7 @@ def _data_path(plan: PlannedDataset) -> str:
 
 
 def _places(info: Info, options: ExportOptions) -> Places:
-    state = roles.required(info, "state", options.state)
-    action = roles.required(info, "action", options.action)
-    if state == action:
-        raise DatasetError(f"{state} cannot be both the state and the action. Correct [inspection].")
+    state, action = roles.state_and_action(info, options.state, options.action)
     optional = {
         roles.companion(info, state, roles.VELOCITY): QVEL,
         roles.companion(info, state, roles.EFFORT): EFFORT,

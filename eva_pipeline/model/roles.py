@@ -36,8 +36,15 @@ def is_signal(column: str) -> bool:
     return any(re.fullmatch(pattern, column) for pattern in (*STATE, *ACTION, ENVIRONMENT_STATE))
 
 
-def required(info: Info, role: str, named: str | None) -> str:
-    """The `state` or the `action`, for a caller that must not take one of several at a guess."""
+def state_and_action(info: Info, named_state: str | None, named_action: str | None) -> tuple[str, str]:
+    """For a caller that must not take one of several at a guess."""
+    state, action = _required(info, "state", named_state), _required(info, "action", named_action)
+    if state == action:
+        raise DatasetError(f"{state} cannot be both the state and the action. Correct [inspection].")
+    return state, action
+
+
+def _required(info: Info, role: str, named: str | None) -> str:
     floats = _floats(info)
     found = [named] if named else _fitting(info, STATE if role == "state" else ACTION)
     if len(found) == 1 and found[0] in floats:

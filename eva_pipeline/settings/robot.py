@@ -5,13 +5,13 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from eva_pipeline.model.options import Limits
+from eva_pipeline.model.source_map import ColorOrder
 from eva_pipeline.settings.section import Section
 
 EEF_PARTS = ("x", "y", "z", "qw", "qx", "qy", "qz", "gripper")
 FIXED_COLUMNS = ("timestamp", "capture_time", "frame_index", "episode_index", "index", "task_index")
 
 Name = Annotated[str, Field(pattern=r"^\w[\w.-]*$", max_length=100)]
-ColorOrder = Literal["rgb", "bgr"]
 
 
 class Group(Section):

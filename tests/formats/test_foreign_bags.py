@@ -77,6 +77,16 @@ def test_a_bag_is_put_on_the_grid_by_its_stamps_and_its_joints_names(tmp_path, t
     assert check_dataset(target, Workers(1)) == []
 
 
+@pytest.mark.parametrize("name", ["left_finger", "jaw", "claw"])
+def test_a_gripper_by_another_name_is_not_interpolated(tmp_path, target, name):
+    messages = only_joints(take())
+    for number, (*_, message) in enumerate(messages):
+        message["position"][message["name"].index("gripper")] = float(number)
+        message["name"] = [name if each == "gripper" else each for each in message["name"]]
+    imported(write_mcap(tmp_path / "take.mcap", messages), target)
+    assert not (column(target, 0, "observation.state")[:, 2] % 1).any()
+
+
 def test_a_folder_of_bags_whole_split_or_compressed_is_a_dataset(tmp_path, target):
     messages = take(1)
     write_mcap(tmp_path / "bags/b/b_0.mcap", messages[:40])

@@ -112,10 +112,10 @@ class Timeline:
                     found.append((index, change))
         place = {each.episode_index: position for position, each in enumerate(self._samples)}
         merged: list[RigChange] = []
-        last_reported: dict[str, int] = {}
+        last_reported: dict[tuple[str, str, bool], int] = {}
         for index, change in sorted(found, key=lambda own: place[own[0]]):
             # Tasks that take turns each show the same change.
-            key = f"{change.detail.partition(' went ')[0]} {(change.after or 0) > (change.before or 0)}"
+            key = change.kind, change.subject, (change.after or 0) > (change.before or 0)
             if change.kind != "exchanged_cameras" and place[index] - last_reported.get(key, -WINDOW) < WINDOW:
                 continue
             last_reported[key] = place[index]

@@ -20,6 +20,7 @@ from eva_pipeline.formats.foreign.bag_files import Message
 from eva_pipeline.formats.foreign.recording import Kind, Part, Reading, Recording
 from eva_pipeline.model import alignment
 from eva_pipeline.model.alignment import GRACE_SEC, MOVEMENT, SAME_SEC, Grid
+from eva_pipeline.model.roles import GRIPPER
 from eva_pipeline.model.row import Quality
 
 # Stamps that are further than this from another clock are not of it.
@@ -27,7 +28,6 @@ SAME_CLOCK_SEC = 1.0
 MAX_JUMP_SEC = 10.0
 # A clock that is set during the recording would otherwise make millions of frames.
 MAX_SILENCE_SEC = 600.0
-GRIPPER = re.compile(r"grip|finger|jaw", re.IGNORECASE)
 SIDE = re.compile(r"left|right")
 
 

@@ -45,10 +45,7 @@ Places = Mapping[str, str]
 
 def main_places(info: Info, options: ExportOptions) -> Places:
     """The keys of the state, the action and the cameras."""
-    state = roles.required(info, "state", options.state)
-    action = roles.required(info, "action", options.action)
-    if state == action:
-        raise DatasetError(f"{state} cannot be both the state and the action. Correct [inspection].")
+    state, action = roles.state_and_action(info, options.state, options.action)
     _, *names = roles.distinct(["state", *roles.short_names(info.cameras).values()])
     cameras = {camera: OBSERVATION + name for camera, name in zip(info.cameras, names, strict=True)}
     return {state: STATE, action: ACTION} | cameras
