@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test quick firefox integration lint interop bench bench-policy constraints
+.PHONY: demo test slow quick firefox integration lint interop bench bench-policy constraints
 
 demo: $(READY)
 	$(BIN)/eva-pipeline demo
@@ -11,7 +11,10 @@ demo: $(READY)
 TEST_PROCESSES ?= 3
 
 test: $(READY)
-	$(BIN)/pytest --numprocesses $(TEST_PROCESSES) --dist worksteal
+	$(BIN)/pytest --numprocesses $(TEST_PROCESSES) --dist worksteal -m 'not slow'
+
+slow: $(READY)
+	$(BIN)/pytest --numprocesses $(TEST_PROCESSES) --dist worksteal -m slow
 
 # The rules, without a browser or Dagster.
 quick: $(READY)

@@ -1,7 +1,7 @@
 import pytest
 
 from eva_pipeline.base import memory
-from tests.support.datasets import make_dataset
+from tests.support.datasets import CAMERAS, make_dataset
 from tests.support.processes import RESERVED_PORTS
 
 pytest_plugins = [
@@ -15,6 +15,13 @@ pytest_plugins = [
 ]
 
 ISSUE = [{"severity": "red", "code": "image_skew_exceeded", "detail": "late"}]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"browser", "bucket", "cluster"}.intersection(item.fixturenames):
+            item.add_marker("slow")
 
 
 def pytest_collection_finish():
@@ -39,13 +46,25 @@ def no_waiting_for_the_disk(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
+def one_worker_by_default(monkeypatch):
+    """Starting a pool takes longer than most tests. Those about it, and the commands, still get one."""
+    monkeypatch.setattr("loky.cpu_count", lambda: 1)
+
+
+@pytest.fixture(autouse=True)
 def released_ports():
     with RESERVED_PORTS:
         yield
 
 
 @pytest.fixture
-def raw(tmp_path):
+def cameras():
+    """Tests that are not about pictures ask for fewer."""
+    return CAMERAS
+
+
+@pytest.fixture
+def raw(tmp_path, cameras):
     """Five episodes, of which 0, 2 and 4 are accepted."""
     episodes = [
         {"length": 6, "task": "stack", "quality": "green"},
@@ -54,4 +73,4 @@ def raw(tmp_path):
         {"length": 5, "task": "stack", "qc_verdict": "fail", "qc_note": "杯子掉了"},
         {"length": 3, "task": "stack"},
     ]
-    return make_dataset(tmp_path / "data" / "cups" / "raw", episodes)
+    return make_dataset(tmp_path / "data" / "cups" / "raw", episodes, cameras=cameras)

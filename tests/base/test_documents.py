@@ -95,6 +95,7 @@ PLACES = [
     derandomize=True, database=None, deadline=None, max_examples=120, suppress_health_check=list(HealthCheck)
 )
 @given(st.sampled_from(PLACES), values, st.sampled_from(["lerobot_v21", "lerobot_v3", "hdf5", "mcap"]))
+@pytest.mark.slow
 def test_any_value_in_the_metadata_gives_a_clear_error_or_a_verified_result(tmp_path, place, value, name):
     shutil.rmtree(folder := tmp_path / "deep/in/here", ignore_errors=True)
     raw = make_dataset(folder / "raw", [{"length": 2}], cameras=CAMERAS[:1])

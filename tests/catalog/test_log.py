@@ -100,6 +100,7 @@ def test_a_line_of_a_newer_release_is_refused(cups):
 
 
 @pytest.mark.parametrize("first_read", ["monday", "tuesday"])
+@pytest.mark.slow
 def test_a_change_to_several_sources_is_whole_or_not_begun_after_a_kill_at_any_step(tmp_path, first_read):
     start = tmp_path / "start"
     monday = make_v21(start / "monday", [0], {0: {"qc_verdict": "fail"}})

@@ -161,6 +161,7 @@ def shown(subset):
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", 4))))
+@pytest.mark.slow
 def test_every_export_is_what_was_decided(tmp_path, seed):
     lab = Lab(tmp_path / "lab", seed)
     for _ in range(5):

@@ -76,6 +76,7 @@ def test_help_and_domain_code_import_nothing_heavy():
     assert "dagster" not in imported("eva_pipeline.api", "recorder.session")
 
 
+@pytest.mark.slow
 def test_the_demo_records_reviews_and_exports(tmp_path):
     result = run("demo", "my demo")
     assert result.returncode == 0, result.stderr

@@ -31,6 +31,7 @@ def test_a_dataset_whose_path_is_latin_1_is_refused(raw):
 
 
 @pytest.mark.parametrize(("name", "megabytes"), [("export", 300), ("inspect", 350), ("export", 1500)])
+@pytest.mark.slow
 def test_little_memory_is_one_line_or_enough(raw, name, megabytes):
     def limit():
         resource.setrlimit(resource.RLIMIT_AS, (megabytes * 10**6,) * 2)

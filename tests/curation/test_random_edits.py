@@ -48,6 +48,7 @@ def edit_at_random(chance, raw, index, take, length):
 
 
 @pytest.mark.parametrize("seed", range(8))
+@pytest.mark.slow
 def test_every_value_and_frame_is_where_the_edits_say(tmp_path, seed):
     chance, sources, expected = random.Random(seed), [], []
     is_mix = seed >= 4
@@ -128,6 +129,7 @@ def with_random_meanings(chance, length):
 
 
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.slow
 def test_every_frame_keeps_its_subtask_its_event_and_its_ending(tmp_path, seed):
     chance, step = random.Random(seed), 1 + seed % 3
     takes = [with_random_meanings(chance, chance.randint(25, 60)) for _ in range(6)]

@@ -117,6 +117,7 @@ def move_in(staged, target):
     load_import_format().append_dataset(read_any(staged), target)
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_step_leaves_the_dataset_sound_and_the_next_run_completes_it(tmp_path):
     options = {"columns": {"action": ["/action"]}, "cameras": {CAMERA: "/observations/images/cam_high"}}
     source = write_aloha(tmp_path / "aloha/episode_0.hdf5", 0).parent

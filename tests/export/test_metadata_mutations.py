@@ -83,6 +83,7 @@ def is_repetition(where):
 
 
 @pytest.mark.parametrize("name", ["lerobot_v21", "lerobot_v3", "hdf5"])
+@pytest.mark.slow
 def test_no_field_of_the_metadata_can_be_wrong(small, name):
     exported, unnoticed, tried = export(small, name), [], 0
     assert faults_with_matching_checksums(exported) == []

@@ -124,6 +124,7 @@ def export_uncompressed(raw):
     export(raw, "mcap", compression="none")
 
 
+@pytest.mark.slow
 def test_no_kill_loses_a_stray_file(tmp_path):
     raw, step = make_dataset(tmp_path / "raw", [{}], cameras=()), 0
     while True:

@@ -68,6 +68,7 @@ def back_to_old(raw):
 @pytest.mark.parametrize(
     ("call", "error"), [("fsync", FULL), ("rename", FULL), ("rename", KeyboardInterrupt)]
 )
+@pytest.mark.slow
 def test_a_failure_at_each_step_leaves_the_old_pair_or_the_new(outdated, monkeypatch, call, error):
     real, seen = getattr(os, call), []
     for step in count():
@@ -97,6 +98,7 @@ def export_with(exchange, raw):
     export(raw, "mcap")
 
 
+@pytest.mark.slow
 def test_a_kill_at_each_step_leaves_the_old_pair_or_the_new(outdated):
     seen, step = [], 0
     while dies_at_step(step, export_with, durable.exchange, outdated):
@@ -110,6 +112,7 @@ def test_a_kill_at_each_step_leaves_the_old_pair_or_the_new(outdated):
 
 
 @pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.slow
 def test_a_disk_that_takes_no_more_keeps_the_previous_pair(raw, name):
     before = snapshot(export(raw, name).path)
     review(raw, 0, Decision.FAIL)
@@ -129,6 +132,7 @@ def test_a_disk_that_takes_no_more_keeps_the_previous_pair(raw, name):
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.slow
 def test_an_interrupted_command_leaves_no_worker_and_no_part(tmp_path, how):
     raw = make_dataset(tmp_path / "raw", [{"length": 300, "video": {"size": (256, 256)}}] * 2)
     with running(

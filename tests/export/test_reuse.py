@@ -46,6 +46,7 @@ def converted(monkeypatch):
 @pytest.mark.parametrize(
     ("name", "seed"), [(name, seed) for name in FORMATS for seed in range(4 if name in ALL else 1)]
 )
+@pytest.mark.slow
 def test_after_any_sequence_of_changes_the_result_is_a_fresh_exports(tmp_path, name, seed):
     draw = random.Random(seed)
     episodes = [{"length": draw.randint(2, 5), "task": draw.choice("abc")} for _ in range(8)]

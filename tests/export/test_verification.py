@@ -31,6 +31,7 @@ def distort(monkeypatch, owner, name, change):
 
 
 @pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.slow
 def test_one_flipped_byte_in_any_file_is_found_and_named(tmp_path, name):
     raw = make_dataset(tmp_path / "raw", [{}, {"quality": "red"}], cameras=CAMERAS[:1])
     pair = export(raw, name).path

@@ -12,6 +12,7 @@ pytestmark = pytest.mark.parametrize("name", FORMATS)
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
 def test_random_datasets_read_back_equal(tmp_path, name, seed):
     draw = random.Random(seed)
     episodes = [

@@ -7,6 +7,7 @@ from eva_pipeline.orchestration.after_failure import follow_ups
 from eva_pipeline.orchestration.definition_settings import DefinitionSettings
 from eva_pipeline.orchestration.graph import build_definitions
 from eva_pipeline.settings import load_settings
+from tests.support.datasets import CAMERAS
 
 
 class Deployment:
@@ -84,3 +85,8 @@ def deployment(tmp_path):
         str(tmp_path / "dagster"), settings={"telemetry": {"enabled": False}}
     ) as instance:
         yield Deployment(tmp_path, instance)
+
+
+@pytest.fixture
+def cameras():
+    return CAMERAS[:1]

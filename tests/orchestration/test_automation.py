@@ -21,6 +21,8 @@ from tests.support.datasets import export, flip_byte, make_dataset, sources, vid
 from tests.support.decisions import review
 from tests.support.v3 import make_v3
 
+pytestmark = pytest.mark.slow
+
 V3 = names.selection(export=["lerobot_v3"])
 
 

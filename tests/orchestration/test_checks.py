@@ -13,6 +13,8 @@ from tests.orchestration.results import check_statuses, errors, failed_checks, m
 from tests.support.datasets import export, flip_byte, make_dataset
 from tests.support.decisions import review
 
+pytestmark = pytest.mark.slow
+
 V3 = names.selection(export=["lerobot_v3"])
 VERIFIED = names.verified_key("lerobot_v3")
 ONLY_CHECKS = [dg.AssetCheckKey(VERIFIED, name) for name in CHECKS]

@@ -29,6 +29,7 @@ from tests.support.processes import (
 )
 
 
+@pytest.mark.slow
 def test_recorded_takes_arrive_by_themselves_and_again_without_a_failed_one(tmp_path, server):
     robot = robot_settings()
 

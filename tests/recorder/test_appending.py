@@ -66,6 +66,7 @@ def damage_hidden_files(meta):
 @pytest.mark.parametrize(
     "change", [str, fail_the_first, delete_the_second, strip_last_newlines, damage_hidden_files]
 )
+@pytest.mark.slow
 def test_totals_and_statistics_stay_true_whatever_happens_between_saves(
     bench, monkeypatch, change, can_exchange
 ):

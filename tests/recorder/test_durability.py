@@ -35,6 +35,7 @@ def save_left_takes(raw):
 
 
 @pytest.mark.parametrize("earlier", [0, 1])
+@pytest.mark.slow
 def test_a_kill_at_each_step_of_a_save_loses_nothing_and_repeats_nothing(
     bench, monkeypatch, tmp_path, earlier
 ):

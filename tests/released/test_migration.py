@@ -138,6 +138,7 @@ def test_a_change_that_was_cut_off_before_the_upgrade_is_completed(reviewed):
     assert 0 in sources(export(reviewed / "monday").rejected)
 
 
+@pytest.mark.slow
 def test_the_migration_can_be_cut_off_at_any_byte_or_step(reviewed, tmp_path):
     start = shutil.copytree(reviewed, tmp_path / "start")
     assert_as_released(reviewed)

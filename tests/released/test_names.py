@@ -85,6 +85,7 @@ def test_a_command_has_its_flags(command):
     assert set(FLAGS[command].split()) <= set(re.findall(r"--[a-z-]+", text))
 
 
+@pytest.mark.slow
 def test_the_pipeline_prints_its_json_keys(lab, server):
     lab.deliver_to(server)
     answers = {

@@ -2,18 +2,22 @@
 
 import json
 from subprocess import CompletedProcess
+from unittest.mock import patch
 
+from typer.main import get_command
 from typer.testing import CliRunner
 
 from eva_pipeline import EvaError
 from eva_pipeline.cli.app import app
 
+COMMAND = get_command(app)
+
 
 def cli(*arguments):
     try:
-        ended = CliRunner().invoke(
-            app, list(map(str, arguments)), env={"LOKY_MAX_CPU_COUNT": "1"}, catch_exceptions=False
-        )
+        # The runner would build all commands again for each call.
+        with patch("typer.testing._get_command", return_value=COMMAND):
+            ended = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
     except EvaError as error:
         return CompletedProcess(arguments, 1, "", str(error))
     return CompletedProcess(arguments, ended.exit_code, ended.stdout_bytes.decode(), ended.stderr)

@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import os
+import sys
 from fractions import Fraction
 from io import BytesIO
 
@@ -10,13 +12,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image
+from xxhash import xxh3_128_hexdigest
 
 from eva_pipeline import export_dataset
+from eva_pipeline.media.decoding import ONE_THREAD
 
 CAMERAS = ("observation.images.top", "observation.images.wrist")
 DATA_PATH = "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet"
 VIDEO_PATH = "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index:06d}.mp4"
 OPTIONS = {"libx264": {"preset": "veryfast"}, "libx265": {"x265-params": "log-level=none"}}
+ENCODED = {}
 
 
 def picture(episode, camera, frame, size=(64, 64)):
@@ -42,7 +47,20 @@ def png(array):
     return encoded.getvalue()
 
 
-def write_video(
+def write_video(path, pictures, *arguments, **options):
+    """Most tests want the same few videos, so each is encoded once."""
+    shown = [(array.shape, array.dtype, xxh3_128_hexdigest(array.tobytes())) for array in pictures]
+    if (key := repr([path.suffix, shown, arguments, options])) not in ENCODED:
+        _encode(path, pictures, *arguments, **options)
+        if sys.platform == "linux" and os.sched_getscheduler(0) == os.SCHED_FIFO:
+            # As root, SVT-AV1 leaves its caller at real-time priority, which starves the other tests.
+            os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
+        ENCODED[key] = path.read_bytes()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(ENCODED[key])
+
+
+def _encode(
     path,
     pictures,
     fps=30,
@@ -74,7 +92,10 @@ def write_video(
 
 def decode(path):
     with av.open(path) as file:
-        return [(frame.time, frame.to_ndarray(format="rgb24")) for frame in file.decode(video=0)]
+        file.streams.video[0].thread_count = 1
+        return [
+            (frame.time, frame.to_ndarray(format="rgb24", **ONE_THREAD)) for frame in file.decode(video=0)
+        ]
 
 
 def state(episode, length):

@@ -10,8 +10,9 @@ def shown_labels(root, camera):
     info, labels = read_json(root / "meta/info.json"), []
     rows = table(root).select(["episode_index", "timestamp"]).to_pylist()
     videos = {}
+    places = {index: _video_of(root, info, index, camera) for index in {row["episode_index"] for row in rows}}
     for row in rows:
-        path, start_sec = _video_of(root, info, row["episode_index"], camera)
+        path, start_sec = places[row["episode_index"]]
         frames = videos[path] = videos.get(path) or decode(path)
         time, picture = min(frames, key=lambda frame: abs(frame[0] - start_sec - row["timestamp"]))
         assert abs(time - start_sec - row["timestamp"]) < 1e-4
