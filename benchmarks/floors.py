@@ -22,14 +22,13 @@ def convert(compress, video):
 
 
 def rewrite_table(path):
-    """A video is only hashed, to know that it has not changed. The copy is checked against a new reading."""
-    file_digest(path)
-    if path.suffix == ".parquet":
-        write_table(copy := path.with_suffix(".copy"), table := read_table(path))
-        written = read_table(copy)
-        assert written.equals(read_table(path))
-        for each in (table, written):
-            summarise(to_columns(each, without=[]))
+    """The copy is checked against a new reading, and so are its statistics."""
+    write_table(copy := path.with_suffix(".copy"), table := read_table(path))
+    Checksums.of(copy)
+    written = read_table(copy)
+    assert written.equals(read_table(path))
+    for each in (table, written):
+        summarise(to_columns(each, without=[]))
 
 
 def copy_file(path):
@@ -40,10 +39,15 @@ def copy_file(path):
     file_digest(copy)
 
 
+def move_file(path):
+    (rewrite_table if path.suffix == ".parquet" else copy_file)(path)
+
+
 WORKS = {
     "deflate": (partial(convert, partial(to_chunk, deflate=True)), ["videos/**/*.mp4"]),
     "lz4": (partial(convert, lz4.frame.compress), ["videos/**/*.mp4"]),
-    "tables": (rewrite_table, ["raw/*/chunk-*/**/episode_*", "export/lerobot_v3/**/*.mp4"]),
+    "tables": (rewrite_table, ["data/*/*.parquet"]),
+    "files": (move_file, ["data/*/*.parquet", "videos/**/*.mp4"]),
     "copy": (copy_file, ["*/data/*/episode_*"]),
 }
 

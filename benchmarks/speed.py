@@ -42,6 +42,7 @@ def converting(folder, given):
     raw = tile(given.dataset, folder / "many/raw", 200)
     theirs, full = converted(raw, folder / "v3/raw", given.lerobot), full_export(raw, "v3").seconds
     yield "v3, 200 episodes, against lerobot's converter", theirs, full
+    yield "v3, 200 episodes, only copying and checking the files", theirs, floor("files", raw)
     yield "v3, 200 episodes, nothing changed", full, export(raw, "v3").seconds
     shutil.rmtree(raw.parent / "export")
     with Workers(1) as workers:  # As `inspect` does, whose decoding would take minutes here.
@@ -56,6 +57,15 @@ def deleting(folder, given):
     theirs = measure([given.lerobot, "-c", DELETE, raw, folder / "fewer"]).seconds
     set_verdict(raw, REJECTED, "fail")
     yield "v3.0 in place, rejecting 3 of 10, against delete_episodes", theirs, export(raw, "v3").seconds
+    yield "v3.0 in place, only copying and checking the files", theirs, floor("files", raw)
+
+
+def inspecting(folder, given):
+    raw = tile(given.dataset, folder / "raw", 20)
+    decodings = (["ffmpeg", "-nostdin", "-i", video, "-f", "null", "-"] for video in raw.rglob("*.mp4"))
+    theirs = sum(measure(each).seconds for each in decodings)
+    ours = measure(command("inspect", raw, "--no-apply")).seconds
+    yield "inspect, 20 episodes, against ffmpeg decoding each video in turn", theirs, ours
 
 
 def plain(folder, given):
@@ -71,13 +81,13 @@ def plain(folder, given):
 
 
 def changing(folder, given):
-    for name, episodes in (("v3", 1000), ("hdf5", 20), ("mcap", 20)):
+    for name, episodes in (("v3", 200), ("v3", 1000), ("hdf5", 20), ("mcap", 20)):
         raw = tile(given.dataset, folder / "raw", episodes)
         full = full_export(raw, name).seconds
         set_verdict(raw, 0, "fail")
         yield f"{name}, the first of {episodes} changes verdict", full, export(raw, name).seconds
-        least = floor("tables", raw.parent) if name == "v3" else floor("copy", raw.parent / "export" / name)
-        yield f"{name}, only the files that a verdict changes", full, least
+        least = floor("tables", raw) if name == "v3" else floor("copy", raw.parent / "export" / name)
+        yield f"{name}, only the files that a verdict changes, of {episodes}", full, least
         set_verdict(tile(given.dataset, raw, episodes + 1), 0, "fail")  # Tiling writes the rows anew.
         yield f"{name}, 1 episode added to {episodes}", full, export(raw, name).seconds
         shutil.rmtree(folder)
@@ -103,7 +113,7 @@ def show_stages(folder, given):
             set_verdict(raw, 0, "fail")
 
 
-COMPARISONS = {each.__name__: each for each in (converting, deleting, plain, changing, curating)}
+COMPARISONS = {each.__name__: each for each in (converting, deleting, inspecting, plain, changing, curating)}
 
 
 def main():
