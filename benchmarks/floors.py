@@ -17,8 +17,11 @@ from eva_pipeline.model.statistics import summarise
 
 
 def convert(compress, video):
-    for picture in Clip(video).frames():
-        compress(picture)
+    with (copy := video.with_suffix(".copy")).open("wb") as file:
+        file.writelines(map(compress, Clip(video).frames()))
+    Checksums.of(copy)
+    sync(copy)
+    file_digest(copy)
 
 
 def rewrite_table(path):

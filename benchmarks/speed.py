@@ -72,12 +72,19 @@ def plain(folder, given):
     raw = tile(given.dataset, folder / "few/raw", 4)
     for name in ("lerobot_v3", "hdf5", "mcap"):
         theirs = measure([*shlex.split(given.plain), raw, name, folder / "plain"]).seconds
+        their_bytes = folder_bytes(folder / "plain")
+        # Neither starts with the other's gigabytes in the page cache.
+        shutil.rmtree(folder / "plain")
         yield f"{name}, 4 episodes, against a plain export", theirs, full_export(raw, name).seconds
         if work := {"hdf5": "deflate", "mcap": "lz4"}.get(name):
-            yield f"{name}, only decoding and compressing, against a plain export", theirs, floor(work, raw)
-        sizes = (folder_bytes(each) / 1e6 for each in (folder / "plain", raw.parent / "export" / name))
-        yield f"{name}, 4 episodes, size in MB", *sizes
-        shutil.rmtree(folder / "plain")
+            yield (
+                f"{name}, only decoding, compressing and storing",
+                theirs,
+                floor(work, raw),
+            )
+        our_bytes = folder_bytes(raw.parent / "export" / name)
+        yield f"{name}, 4 episodes, size in MB", their_bytes / 1e6, our_bytes / 1e6
+        shutil.rmtree(raw.parent / "export")
 
 
 def changing(folder, given):
