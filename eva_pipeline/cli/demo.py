@@ -59,7 +59,7 @@ def demo(
     terminal.say(f"Each format has an accepted and a rejected dataset in {dataset}/export,")
     terminal.say(f"and a QA report in {dataset}/export/reports.")
     terminal.say(f"{folder / MIX}/mix.toml defines the mix, which follows every change.\n\nTry next:")
-    program = "eva-pipeline" if shutil.which("eva-pipeline") else sys.argv[0]
+    program = ["eva-pipeline"] if shutil.which("eva-pipeline") else [sys.executable, "-m", "eva_pipeline"]
     for words in (
         ["qc", str(dataset), "0", "fail", "--note", "too slow"],
         ["edit", str(dataset), "all", "--trim-idle"],
@@ -68,6 +68,6 @@ def demo(
         ["verify", str(dataset), "--format", "v3", "--deep"],
         ["demo", str(folder), "--serve"],
     ):
-        terminal.say(f"  {shlex.join([program, *words])}")
+        terminal.say(f"  {shlex.join([*program, *words])}")
     if serve:
         serve_all(settings, browse=True)
