@@ -124,6 +124,8 @@ def test_a_disk_that_takes_no_more_keeps_the_previous_pair(raw, name):
         "--workers",
         1,
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1500, 1500)),
+        # Python would keep the bytecode that the limit cuts short, and fail on it from then on.
+        env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"},
     )
     assert (result.returncode, "Traceback" in result.stderr) == (1, False), result.stderr
     assert "File too large" in result.stderr
