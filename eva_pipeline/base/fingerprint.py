@@ -6,6 +6,7 @@ processor without instructions for it, is for `SHA256SUMS`.
 
 import hashlib
 import json
+import os
 from enum import Enum
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -94,10 +95,10 @@ def value_sha256(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
-def stamp(path: Path) -> tuple[int, ...]:
+def stamp(path: Path | str) -> tuple[int, ...]:
     """A key that changes whenever the file is written, replaced, removed or restored. Empty without one."""
     try:
-        status = path.stat()
+        status = os.stat(path)  # noqa: PTH116
     except OSError:
         return ()
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns

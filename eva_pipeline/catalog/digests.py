@@ -9,7 +9,7 @@ from pathlib import Path
 import msgpack
 
 from eva_pipeline.base.batch import remembered
-from eva_pipeline.base.fingerprint import Fingerprint
+from eva_pipeline.base.fingerprint import Fingerprint, stamp
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog import cache
 from eva_pipeline.model.episode import Episode
@@ -22,11 +22,8 @@ _writing = threading.Lock()
 
 
 def stat_of(root: Path | str, file: str) -> str:
-    try:
-        status = os.stat(f"{root}/{file}")  # noqa: PTH116
-    except OSError:
-        return MISSING
-    return _stat(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    own = stamp(f"{root}/{file}")
+    return _stat(*own) if own else MISSING
 
 
 def read_table(root: Path, kind: str) -> StatTable:

@@ -119,7 +119,7 @@ def _parsed(movie: Boxes, size_bytes: int) -> Index:
         end = start + duration * ticks_per_second // _time_scale(movie[b"mvhd"])
         _require((count, speed) == (1, NORMAL_SPEED) and times.max() < end)
     _require(times[0] == times.min() == start)
-    frame_ticks = int.from_bytes(tables[b"stts"][12:16]) or 1
+    frame_ticks = int(read_table(tables[b"stts"], 2)[1][0]) or 1
     return Index(header, ticks_per_second, offsets, sizes, times - start, is_key, round(start / frame_ticks))
 
 
