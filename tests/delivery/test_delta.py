@@ -9,7 +9,7 @@ import pytest
 
 from eva_pipeline import upload_accepted
 from eva_pipeline.model.row import Decision
-from tests.support.datasets import export, flip_byte, snapshot, video_of
+from tests.support.datasets import CAMERAS, export, flip_byte, snapshot, video_of
 from tests.support.decisions import review
 from tests.support.sftp import Relay, async_ssh, openssh
 
@@ -32,6 +32,7 @@ def deliver(raw, server, read_back=False, **changes):
     return delivery, folder
 
 
+@pytest.mark.parametrize("cameras", [CAMERAS])
 def test_a_changed_verdict_sends_only_new_content_whatever_the_files_are_called(raw, accepted, any_server):
     with Relay(any_server.port, []) as relay:
         first, old = deliver(raw, any_server, port=relay.port)
@@ -42,7 +43,7 @@ def test_a_changed_verdict_sends_only_new_content_whatever_the_files_are_called(
     fresh = [file for file, sha256 in snapshot(new).items() if sha256 not in before.values()]
     assert (first.bytes_reused, second.bytes_sent) == (0, sum((new / file).stat().st_size for file in fresh))
     assert relay.bytes < LARGE_BYTES / 5
-    assert video_of(new, 0).samefile(video_of(old, 1))
+    assert all(video_of(new, 0, camera).samefile(video_of(old, 1, camera)) for camera in CAMERAS)
     assert snapshot(old) == before
     shutil.rmtree(old)
     subprocess.run(["sha256sum", "--quiet", "-c", "meta/SHA256SUMS"], cwd=new, check=True)
