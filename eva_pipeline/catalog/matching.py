@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import NamedTuple, Self
 
+from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.keys import keys_of, keys_with_previews, refs_of
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.key import EpisodeKey, EpisodeRef, Match, match_keys
@@ -35,9 +36,9 @@ class Matcher:
         self._best: dict[EpisodeKey, tuple[Match, tuple[int, ...]]] = {}
 
     @classmethod
-    def of(cls, dataset: Source, *, keep: bool = True) -> Self:
+    def of(cls, dataset: Source, workers: Workers | None = None, *, keep: bool = True) -> Self:
         episodes = {episode.index: episode for episode in dataset.episodes}
-        keys = dict(zip(episodes, keys_of(dataset, list(episodes.values()), keep=keep), strict=True))
+        keys = dict(zip(episodes, keys_of(dataset, list(episodes.values()), workers, keep=keep), strict=True))
         return cls(
             keys, dataset.episode_count, lambda n: keys_with_previews(dataset, [episodes[n]], keep=keep)[0]
         )

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from eva_pipeline.base import wording
 from eva_pipeline.base.errors import SettingsError
+from eva_pipeline.base.signals import keeping_ctrl_c
 from eva_pipeline.catalog.editing import kept_length, outcome_of
 from eva_pipeline.catalog.matching import with_ids
 from eva_pipeline.catalog.mix import Mix
@@ -51,7 +52,8 @@ def matching(
     episodes: Sequence[Episode], where: str, rule: SplitRule, inspections: Callable[[], Sequence[Scored]]
 ) -> list[Episode]:
     """`inspections` has one for each episode, and is asked only if the query needs them."""
-    import polars as pl  # It is slow to import.
+    with keeping_ctrl_c():
+        import polars as pl  # It is slow to import.
 
     properties, inspected = [properties_of(episode.row) for episode in episodes], cache(inspections)
     names = [*COLUMNS, *OF_INSPECTION, "subset", *dict.fromkeys(name for own in properties for name in own)]

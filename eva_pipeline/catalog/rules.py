@@ -9,11 +9,13 @@ from eva_pipeline.catalog import non_finite
 from eva_pipeline.media.timing import TOLERANCE_SEC
 from eva_pipeline.model import forms, layout
 from eva_pipeline.model.codes import Code
-from eva_pipeline.model.decisions import TASK
+from eva_pipeline.model.decisions import TASK, VALID_WORDS
 from eva_pipeline.model.finding import Finding
 from eva_pipeline.model.forms import Form
+from eva_pipeline.model.info import INDEX_COLUMNS, Info
 from eva_pipeline.model.manifest import listed_files
 from eva_pipeline.model.roles import channel_names, names_fit
+from eva_pipeline.model.row import EpisodeRow, normal_word
 from eva_pipeline.model.scan import Scan
 from eva_pipeline.model.side_files import holds_saved_tables, unlisted_findings
 from eva_pipeline.model.source import Source
@@ -86,9 +88,10 @@ def duplicate_findings(source: Source) -> Iterator[Finding]:
 
 
 def _rows(source: Source) -> Iterator[Finding]:
-    from eva_pipeline.model.schemas import row_findings
+    if not all(_is_plainly_valid(row, source.info) for row in source.rows):
+        from eva_pipeline.model.schemas import row_findings
 
-    yield from row_findings(source)
+        yield from row_findings(source)
     yield from duplicate_findings(source)
     for row in source.rows:
         for suspected_typo in filter(None, map(row.suspected_typo, ("qc_verdict", "quality"))):
@@ -108,10 +111,24 @@ def _rows(source: Source) -> Iterator[Finding]:
         )
 
 
+def _is_plainly_valid(row: EpisodeRow, info: Info) -> bool:
+    """Loading pandera takes a sixth of a small export's time, so it is asked only about what is unusual."""
+    listed = row.fields.get("video_keys") or []
+    has_valid_words = all(normal_word(row.fields.get(name)) in words for name, words in VALID_WORDS.items())
+    return has_valid_words and isinstance(listed, list) and all(key in info.cameras for key in listed)
+
+
+def _is_as_declared(stored: dict[str, Form], info: Info) -> bool:
+    declared = {
+        name: (forms.declared_dtype(feature), forms.declared_shape(feature))
+        for name, feature in info.features.items()
+        if name not in info.video_keys
+    }
+    return stored == declared and stored.keys() >= {*INDEX_COLUMNS, "timestamp", "frame_index"}
+
+
 def _tables(source: Source, scans: Sequence[Scan]) -> Iterator[Finding]:
     """A call of pandera costs milliseconds, so tables that are stored alike are validated as one."""
-    from eva_pipeline.model.schemas import table_faults
-
     alike: dict[tuple[tuple[str, Form], ...], list[Scan]] = defaultdict(list)
     for scan in scans:
         if scan.forms:
@@ -120,6 +137,10 @@ def _tables(source: Source, scans: Sequence[Scan]) -> Iterator[Finding]:
                 detail = "the length in the row is not the table's, which exports use"
                 yield Finding(Code.LENGTH_MISMATCH, scan.episode.file, detail, (scan.episode.index,))
     for stored, own in alike.items():
+        if _is_as_declared(dict(stored), source.info):
+            continue
+        from eva_pipeline.model.schemas import table_faults
+
         for code, detail in table_faults(source.info, dict(stored)):
             yield from (Finding(code, scan.episode.file, detail, (scan.episode.index,)) for scan in own)
 

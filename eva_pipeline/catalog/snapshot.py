@@ -12,6 +12,7 @@ from typing import NamedTuple, cast
 from eva_pipeline.base.errors import DatasetError, EvaError, SettingsError
 from eva_pipeline.base.fingerprint import stamps
 from eva_pipeline.base.journal import Journal
+from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.decisions.adopting import are_rows_adopted
 from eva_pipeline.catalog.decisions.applying import NeedsAllEpisodes, with_decisions
 from eva_pipeline.catalog.decisions.log import read_journal
@@ -36,14 +37,16 @@ class Opened(NamedTuple):
     at: datetime
 
 
-def read_raw(path: Path, only: Collection[int] | None = None, *, keep: bool = True) -> Source:
+def read_raw(
+    path: Path, only: Collection[int] | None = None, *, keep: bool = True, workers: Workers | None = None
+) -> Source:
     """A dataset that can be reviewed and exported where it lies.
 
     With `only`, it may leave all other episodes unread. That serves to change those, and for nothing else.
     Without `keep`, nothing is written: what is new in its rows counts, but does not enter the log yet.
     """
     root = layout.raw_root(path)
-    return _raw(_read(root, partial(_reading_locks, root), only=only, keep=keep))
+    return _raw(_read(root, partial(_reading_locks, root), only=only, keep=keep, workers=workers))
 
 
 def read_any(root: Path) -> Source:
@@ -70,7 +73,7 @@ def read_mix(root: Path, mix: MixDefinition) -> Mix:
     """What a mix in that folder would be."""
     with _reading_locks(root, mix):
         opened = {each.resolve(): _open(each) for each in _stored_datasets(root, mix)}
-    return cast(Mix, _assemble(root, mix, opened, keep=False))
+    return cast(Mix, _assemble(root, mix, opened, Workers(1), keep=False))
 
 
 def describing_paths(root: Path) -> list[Path]:
@@ -154,13 +157,14 @@ def _read(
     *,
     only: Collection[int] | None = None,
     keep: bool = True,
+    workers: Workers | None = None,
 ) -> Source:
     """Matching decisions to episodes may have to read every table, so it waits until the locks are free."""
     with locks():
         stamp, mix = metadata_stamp(root), MixDefinition.read(root) if layout.is_mix(root) else None
         opened = {each.resolve(): _open(each, own) for each, own in _wanted(root, mix, only).items()}
     try:
-        return replace(_assemble(root, mix, opened, keep=keep), stamp=stamp)
+        return replace(_assemble(root, mix, opened, workers or Workers(1), keep=keep), stamp=stamp)
     except NeedsAllEpisodes:
         return _read(root, locks, keep=keep)
 
@@ -192,14 +196,20 @@ def _open(root: Path, only: Collection[int] | None = None) -> Opened:
     return Opened(open_dataset(root, only), log, at)
 
 
-def _assemble(root: Path, mix: MixDefinition | None, opened: dict[Path, Opened], *, keep: bool) -> Source:
+def _assemble(
+    root: Path, mix: MixDefinition | None, opened: dict[Path, Opened], workers: Workers, *, keep: bool
+) -> Source:
     if mix is None:
         dataset, log, at = opened.pop(root.resolve())
-        dataset = with_decisions(with_stated_outcomes(dataset, keep=keep), log, at, keep=keep)
+        dataset = with_decisions(with_stated_outcomes(dataset, keep=keep), log, at, workers, keep=keep)
         dataset = with_known_non_finite(dataset)
         return with_duplicates_held_out(dataset, keep=keep)
     sources = [
-        _raw(_assemble(each, MixDefinition.read(each) if layout.is_mix(each) else None, opened, keep=keep))
+        _raw(
+            _assemble(
+                each, MixDefinition.read(each) if layout.is_mix(each) else None, opened, workers, keep=keep
+            )
+        )
         for each in _member_roots(root, mix)
     ]
     try:

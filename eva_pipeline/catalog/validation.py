@@ -4,28 +4,18 @@ from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
-from importlib import import_module
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from eva_pipeline.base.errors import DatasetError, SettingsError
+from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.non_finite import episode_findings
 from eva_pipeline.catalog.rules import judge
 from eva_pipeline.catalog.scanning import Scanner
-from eva_pipeline.catalog.snapshot import read_any
 from eva_pipeline.catalog.stated_statistics import StatedStatistics
-from eva_pipeline.formats.foreign.mapping import Mapping
-from eva_pipeline.formats.foreign.source import foreign_source
-from eva_pipeline.formats.foreign.survey import Survey, is_foreign
-from eva_pipeline.formats.opening import refuse_a_pair
 from eva_pipeline.model import layout
 from eva_pipeline.model.codes import SKIP, Code
-from eva_pipeline.model.finding import Finding, merged, summarized
-from eva_pipeline.model.options import Limits
+from eva_pipeline.model.finding import Finding, summarized
 from eva_pipeline.model.scan import Scan
 from eva_pipeline.model.source import Source
-from eva_pipeline.model.source_map import SourceMap
 
 MISTAKES = (Code.INVALID_METADATA, Code.DUPLICATE_EPISODE)
 
@@ -89,51 +79,9 @@ class Validation:
 def validate(source: Source, workers: Workers, scanner: Scanner, earlier: Sequence[Scan] = ()) -> Validation:
     shared = layout.key_file(source.root) if source.has_metadata else source.root
     with ThreadPoolExecutor(1) as meanwhile, workers.sharing(shared):
-        # pandera is slow to import, and is not needed until the workers are done.
-        meanwhile.submit(import_module, "eva_pipeline.model.schemas")
         statistics = meanwhile.submit(StatedStatistics.read, source)
         scans = scanner.scan_all(source.episodes, workers, earlier)
     return Validation(source, scans, statistics.result())
-
-
-def check_dataset(
-    root: Path, workers: Workers, given: SourceMap | None = None, limits: Limits | None = None
-) -> list[Finding]:
-    """Every problem once, errors first. It writes nothing, not even a lock file."""
-    refuse_a_pair(root)
-    if is_foreign(root):
-        return _check_recordings(root, workers, given or SourceMap(), limits or Limits())
-    require_no_map(root, given or SourceMap())
-    try:
-        source = read_any(root)
-    except SettingsError as error:
-        return [Finding(Code.INVALID_METADATA, layout.MIX, str(error))]
-    except DatasetError as error:
-        return [
-            Finding.of_error(
-                root, error, layout.MIX if layout.is_mix(root) else "meta", Code.INVALID_METADATA
-            )
-        ]
-    return merged(validate(source, workers, Scanner(for_writing=False)).findings)
-
-
-def _check_recordings(path: Path, workers: Workers, given: SourceMap, limits: Limits) -> list[Finding]:
-    mapping = Mapping.of(Survey.of(path, workers), given)
-    detail = f"the files do not say what these are: {', '.join(mapping.blanks)}"
-    unstated = [Finding(Code.UNSTATED, path.name, detail)] if mapping.blanks else []
-    with TemporaryDirectory() as scratch:
-        source = foreign_source(
-            mapping.provisional(), mapping.survey.recordings, workers, Path(scratch), limits
-        )
-        return merged([*unstated, *validate(source, workers, Scanner(for_writing=False)).findings])
-
-
-def require_no_map(root: Path, given: SourceMap) -> None:
-    if given != SourceMap():
-        raise SettingsError(
-            f"{root} states its own fps, tasks and features. "
-            "--map, --fps and --task are for HDF5 files and bags."
-        )
 
 
 def refusal(headline: str, errors: Sequence[Finding]) -> DatasetError:

@@ -1,5 +1,6 @@
 """`export`."""
 
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -73,6 +74,7 @@ def export(
     from eva_pipeline.export.exporting import Exporter
     from eva_pipeline.export.reverifying import restate_others
     from eva_pipeline.export.versions.tagging import export_version
+    from eva_pipeline.formats.registry import load_format
     from eva_pipeline.settings import find_raw, load_settings
 
     if as_of is not None and tag is None:
@@ -92,6 +94,9 @@ def export(
     )
     published: dict[str, Export] = {}
     errors: dict[str, str] = {}
+    with suppress(EvaError):  # A format that lacks its extra fails in its turn.
+        for name in formats:
+            load_format(name)
     with terminal.workers(workers, scheduler) as pool:
         exporter = Exporter(find_raw(raw, config), pool)
         prepare_export(exporter.raw, settings, pool, fetch_rejected=fetch_rejected)

@@ -27,7 +27,7 @@ def check(
     as_json: options.Json = False,
 ) -> None:
     """Say what is wrong with a dataset, and what to do about it. Nothing is written."""
-    from eva_pipeline.catalog.validation import check_dataset
+    from eva_pipeline.catalog.checking import check_dataset
     from eva_pipeline.formats.foreign.survey import is_foreign
     from eva_pipeline.settings import find_raw, load_settings
     from eva_pipeline.settings.source_map import read_source_map

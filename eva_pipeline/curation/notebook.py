@@ -3,9 +3,8 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
-import polars as pl
-
 from eva_pipeline.base.documents import Row
+from eva_pipeline.base.signals import keeping_ctrl_c
 from eva_pipeline.catalog.editing import each_range
 from eva_pipeline.catalog.fetching import fetch_episodes
 from eva_pipeline.curation.inspection.findings import to_json
@@ -16,6 +15,9 @@ from eva_pipeline.model.source import Source
 from eva_pipeline.model.track import Track
 from eva_pipeline.model.view import EpisodeView
 from eva_pipeline.settings import Settings
+
+with keeping_ctrl_c():
+    import polars as pl
 
 
 class JudgedEpisode(EpisodeView):

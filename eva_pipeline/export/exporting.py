@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -93,7 +94,7 @@ class Exporter:
 
     def validation(self, dataset: Source | None = None, *, for_lerobot: bool = True) -> Validation:
         """Of the dataset as it stands now, which the caller may just have read."""
-        dataset = dataset if dataset and is_current(dataset) else read_raw(self.raw)
+        dataset = dataset if dataset and is_current(dataset) else read_raw(self.raw, workers=self.workers)
         options = replace(self.options, skip_episodes=(*self.options.skip_episodes, *skipped_before(dataset)))
         validation = validated_for_export(
             dataset, options, self.workers, self._scans, for_lerobot=for_lerobot, suspects=self._suspects
@@ -153,7 +154,6 @@ class Exporter:
                     if isinstance(outcome, Export):
                         shutil.rmtree(pair.unpublished, ignore_errors=True)
                 if isinstance(outcome, Export):
-                    scan_cache.remember(self._scans)
                     if outcome.was_current:
                         restate_qa_report(pair, [])
                     else:
@@ -171,7 +171,11 @@ class Exporter:
         """The published pair, or the changes to the dataset that have made it wrong."""
         if not pair.path.exists():
             return self._stage_and_publish(self.plan(), pair, folder)
-        dataset = self._plan.source if self._plan and is_up_to_date(self._plan) else read_raw(self.raw)
+        dataset = (
+            self._plan.source
+            if self._plan and is_up_to_date(self._plan)
+            else read_raw(self.raw, workers=self.workers)
+        )
         return self._current(pair, dataset) or self._stage_and_publish(self.plan(dataset), pair, folder)
 
     def _current(self, pair: Pair, dataset: Source) -> Export | None:
@@ -186,10 +190,16 @@ class Exporter:
         if plan.is_adapted_to_lerobot and not is_lerobot(pair.format):
             plan = make_plan(self.validation(plan.source, for_lerobot=False), self.options)
         self._trust = Trust() if self.options.deep else Trust.of(pair)
-        with EarlierWork.of(pair) as earlier, self.workers.sharing(folder):
+        with (
+            EarlierWork.of(pair) as earlier,
+            self.workers.sharing(folder),
+            ThreadPoolExecutor(1) as meanwhile,
+        ):
+            remembering = meanwhile.submit(scan_cache.remember, self._scans)
             record, report = stage(plan, pair, folder, earlier, self._trust, self.workers)
             page = qa_report(pair, folder, record, report, plan.source, self.workers, plan)
             version = version_of(record, folder, plan.source, self.workers)
+        remembering.result()
         export = Export(pair, record, report, uninspected=_uninspected(record, plan.source))
         return _publish(plan, pair, folder, record, version, page) or export
 

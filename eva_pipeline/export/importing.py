@@ -16,10 +16,11 @@ from eva_pipeline.base import durable, wording
 from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.base.workers import Workers
+from eva_pipeline.catalog.checking import require_no_map
 from eva_pipeline.catalog.editing import edited
 from eva_pipeline.catalog.scanning import Scanner
 from eva_pipeline.catalog.snapshot import read_any, read_raw
-from eva_pipeline.catalog.validation import Validation, require_no_map
+from eva_pipeline.catalog.validation import Validation
 from eva_pipeline.curation.carrying import Carried
 from eva_pipeline.curation.labelling import Labelling, has_subtasks, with_labels
 from eva_pipeline.curation.outdated import Outdated

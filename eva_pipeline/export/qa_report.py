@@ -16,7 +16,7 @@ from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.cache import cache_path, cached
 from eva_pipeline.curation import tally
-from eva_pipeline.curation.inspection.recalling import recall_inspection, was_inspected
+from eva_pipeline.curation.inspection.coverage import was_inspected
 from eva_pipeline.export.changes import Changes
 from eva_pipeline.export.pair import Pair
 from eva_pipeline.export.record import Record, SourceEpisode
@@ -122,6 +122,8 @@ def _slow_to_draw(plan: Plan, name: str) -> set[int]:
 
 def _inspected(dataset: Source, record: Record, *, is_new: bool) -> dict[int, list[Finding]]:
     """By source episode. What was found in other files than those exported says nothing of the pair."""
+    from eva_pipeline.curation.inspection.recalling import recall_inspection  # It is slow to import.
+
     inspected = recall_inspection(dataset)
     replaced = set(Changes.since(record, dataset).files) if inspected and not is_new else set()
     return {

@@ -67,9 +67,9 @@ class Clip:
             listed.scan(stream.tick_sec, keep), has_audio=stream.has_audio, fits_mp4=stream.fits_mp4
         )
         if self.span_sec is not None:
-            starts_afresh = listed.keyframes.get(0, False) and listed.times[0] == min(listed.times)
+            starts_afresh = listed.keyframes.get(0, False) and bool(listed.times[0] == listed.times.min())
             scan = replace(scan, stands_alone=starts_afresh and stream.is_unbroken)
-        elif listed.times and 0 not in listed.keyframes:
+        elif len(listed.times) and 0 not in listed.keyframes:
             raise FileError(self.path, "the video does not start with a keyframe")
         scan = scan if scan.codec.height else replace(scan, size=self._probed_size())
         if self.quantizer:
@@ -96,7 +96,7 @@ class Clip:
             cut, start = self.cut or range(2**62), 0
             for packets in stream.own_packets():
                 numbers = np.arange(start, start := start + len(packets))
-                yield packets.where((cut.start <= numbers) & (numbers < cut.stop))
+                yield packets.where((cut.start <= numbers) & (numbers < cut.stop)) if self.cut else packets
 
     def frames(self) -> Iterator[Array]:
         """Every frame in order, one at a time."""

@@ -51,13 +51,15 @@ class Stream:
     """Once it is read, whether no other episode's packet lay among the span's."""
 
     def own_packets(self) -> Iterator[Packets]:
-        positions, start = list[int](), 0
+        if self.span_sec is None:
+            yield from self.bulks
+            return
+        is_own = [np.zeros(0, bool)]
         for packets in self.bulks:
-            is_own = self._is_own(packets)
-            positions += (start + np.flatnonzero(is_own)).tolist()
-            start += len(packets)
-            yield packets.where(is_own)
-        self.is_unbroken = not positions or positions[-1] - positions[0] < len(positions)
+            is_own.append(self._is_own(packets))
+            yield packets.where(is_own[-1])
+        positions = np.flatnonzero(np.concatenate(is_own))
+        self.is_unbroken = not len(positions) or bool(positions[-1] - positions[0] < len(positions))
 
     def coded_run(self) -> Coded:
         digests, times, is_key, is_shown = list[int](), list[int](), list[bool](), list[bool]()
@@ -69,7 +71,7 @@ class Stream:
         shown, frames = np.flatnonzero(is_shown), np.full(len(times), HIDDEN)
         if not shown.size:
             return Coded([], frames[:0], starts_on_keyframe=False)
-        frames[shown] = places(np.array(times)[shown].tolist())
+        frames[shown] = places(np.array(times)[shown])
         run = slice(np.flatnonzero(is_key[: shown[0] + 1]).max(initial=0), shown[-1] + 1)
         return Coded(digests[run], frames[run], is_key[run.start])
 
@@ -155,6 +157,8 @@ def read_delay(path: Path) -> int:
 
 
 def _needed(index: Index, span_sec: Span | None) -> range:
+    if span_sec is None:
+        return range(len(index.times))
     own = np.flatnonzero(_is_within(index.times, span_sec, 1 / index.ticks_per_second))
     if not own.size:
         return range(0)

@@ -42,7 +42,7 @@ def join(
     Times come from counting frames, so the sources' time bases, offsets and jitter leave no trace.
     `orders`, from the clips' scans, saves reading them twice.
     """
-    orders = orders or [places([time for own in clip.packets() for time in own.times]) for clip in clips]
+    orders = orders or [places(np.concatenate([own.times for own in clip.packets()])) for clip in clips]
     # With B-frames, a packet is shown some frames before or after its place.
     lateness = np.concatenate([order.astype(np.int64) - np.arange(len(order)) for order in orders])
     # No packet may be shown before it is decoded, so all are decoded early, and the edit list undoes that.

@@ -79,28 +79,28 @@ class PacketList:
 
     def __init__(self, path: Path, codec: Codec, bulks: Iterable[Packets], *, framing: bool) -> None:
         self.codec, self.digest = codec, xxh3_128(repr(tuple(codec)).encode())
-        self.times: list[int] = []
-        self.sizes: list[int] = []
-        self.shown: list[int] = []
         self.keyframes: dict[int, bool] = {}
         """By position, whether each starts afresh."""
+        times, sizes, shown_times = ([np.zeros(0, np.int64)] for _ in range(3))
+        count = 0
         for packets in bulks:
             if framing and not (is_whole := is_framed(codec.name, codec.extradata, packets)).all():
-                raise FileError(
-                    path, f"the video is corrupt near frame {len(self.shown) + is_whole.argmin()}"
-                )
-            positions = (len(self.times) + np.flatnonzero(packets.is_key)).tolist()
+                frame = sum(map(len, shown_times)) + is_whole.argmin()
+                raise FileError(path, f"the video is corrupt near frame {frame}")
+            positions = (count + np.flatnonzero(packets.is_key)).tolist()
             for position, keyframe in zip(positions, packets.each(packets.is_key), strict=True):
                 self.keyframes[position] = starts_afresh(codec.name, keyframe)
             shown = packets.where(~packets.is_hidden)
-            self.times += packets.times.tolist()
-            self.sizes += packets.sizes.tolist()
-            self.shown += shown.times.tolist()
+            times.append(packets.times)
+            sizes.append(packets.sizes)
+            shown_times.append(shown.times)
             self.digest.update(shown.data)
+            count += len(packets)
+        self.times, self.sizes, self.shown = map(np.concatenate, (times, sizes, shown_times))
         self.digest.update(places(self.shown).tobytes())
 
     def scan(self, tick_sec: float, keep: slice) -> VideoScan:
-        times, shown = np.array(self.times, np.int64), np.sort(self.shown or [0])
+        times, shown = self.times, np.sort(self.shown) if len(self.shown) else np.zeros(1, np.int64)
         seconds = shown * tick_sec
         # For each packet, the earliest time of it and all that follow.
         earliest = np.minimum.accumulate(times[::-1])[::-1]
@@ -113,7 +113,7 @@ class PacketList:
             hidden_before=before,
             hidden_after=len(times) - len(self.shown) - before,
             order=_small(places(self.times)),
-            size_bytes=sum(self.sizes),
+            size_bytes=int(self.sizes.sum()),
             digest=self.digest.hexdigest(),
             tail=len(times) - max(self.keyframes, default=0),
             first_sec=float(seconds[0]),
@@ -133,16 +133,16 @@ class PacketList:
             frames=len(kept),
             hidden_before=int((taken < kept[0]).sum()),
             hidden_after=int((taken > kept[-1]).sum()),
-            order=_small(places(taken.tolist())),
-            size_bytes=sum(self.sizes[cut.start : cut.stop]),
+            order=_small(places(taken)),
+            size_bytes=int(self.sizes[cut.start : cut.stop].sum()),
             tail=cut.stop - max((at for at in self.keyframes if at < cut.stop), default=0),
             cut=cut,
         )
 
 
-def places(times: list[int]) -> Array:
+def places(times: Array) -> Array:
     """For each packet, its frame's place in the order of showing."""
-    return np.argsort(np.argsort(times, kind="stable"), kind="stable")
+    return times.argsort(kind="stable").argsort(kind="stable")
 
 
 def _small(order: Array) -> Array:

@@ -16,6 +16,7 @@ TRIM, PAUSES, TASK, RANGE_TASKS, SPLIT = "trim", "pauses", "task", "range_tasks"
 OUTCOME_ENDS = "outcome_ends"
 EDIT_FIELDS = (TRIM, PAUSES, TASK, RANGE_TASKS, SPLIT, OUTCOME, OUTCOME_ENDS, SUBTASKS, CONFIDENCE)
 REJECTIONS = {VERDICT: Verdict.FAIL, QUALITY: Quality.RED, OUTCOME: FAILURE}
+VALID_WORDS = {VERDICT: (None, *Verdict), QUALITY: (None, *Quality)}
 VIA_ROWS = "the dataset's rows"
 VIA_SHARE = "the share for validation"
 VIA_INSPECTION = "inspection"

@@ -68,7 +68,7 @@ class Info:
         fps: float = self.fields["fps"]
         return int(fps) if fps == int(fps) else fps
 
-    @property
+    @cached_property
     def frame_rate(self) -> Fraction:
         """`fps` as video needs it: 29.97 is 2997/100, and 29.97002997 is 30000/1001."""
         return Fraction(self.fps).limit_denominator(10_000)
@@ -90,11 +90,11 @@ class Info:
     def declared_as(self, *kinds: FieldKind) -> list[str]:
         return [name for name, kind in self.field_kinds.items() if kind in kinds]
 
-    @property
+    @cached_property
     def video_keys(self) -> list[str]:
         return [name for name, feature in self.features.items() if feature["dtype"] == "video"]
 
-    @property
+    @cached_property
     def image_keys(self) -> list[str]:
         """The cameras whose pictures are inside the episode's own file."""
         return [name for name, feature in self.features.items() if feature["dtype"] == "image"]

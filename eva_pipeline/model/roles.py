@@ -121,5 +121,6 @@ def _floats(info: Info) -> list[str]:
 
 def _fitting(info: Info, patterns: tuple[str, ...]) -> list[str]:
     """All that fit the first pattern that any fits."""
-    each = ([name for name in _floats(info) if re.fullmatch(pattern, name)] for pattern in patterns)
+    floats = _floats(info)
+    each = (list(filter(re.compile(pattern).fullmatch, floats)) for pattern in patterns)
     return next(filter(None, each), [])

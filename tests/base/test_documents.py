@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from eva_pipeline import EvaError
 from eva_pipeline.base import documents
 from eva_pipeline.base.workers import Workers
-from eva_pipeline.catalog.validation import check_dataset
+from eva_pipeline.catalog.checking import check_dataset
 from eva_pipeline.export.importing import import_dataset
 from eva_pipeline.media import pictures
 from tests.support.datasets import CAMERAS, edit_row, export, make_dataset, snapshot

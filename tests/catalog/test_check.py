@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from eva_pipeline.base.workers import Workers
-from eva_pipeline.catalog.validation import check_dataset
+from eva_pipeline.catalog.checking import check_dataset
 from eva_pipeline.formats.registry import FORMATS
 from tests.support.datasets import (
     CAMERAS,

@@ -8,7 +8,7 @@ import pytest
 
 from eva_pipeline import EvaError
 from eva_pipeline.base.workers import Workers
-from eva_pipeline.catalog.validation import check_dataset
+from eva_pipeline.catalog.checking import check_dataset
 from tests.support.datasets import export, make_dataset, sources
 
 
@@ -44,18 +44,36 @@ def test_times_that_are_off_by_different_amounts_are_one_finding(tmp_path):
 
 
 HANDLER = """
-import ctypes, signal
+import ctypes, signal, sys
 def handler():
     action = ctypes.create_string_buffer(512)
     ctypes.CDLL(None).sigaction(signal.SIGINT, None, action)
     return action.raw[:8], signal.getsignal(signal.SIGINT)
 {setup}
 before = handler()
-import eva_pipeline.model.schemas
+{use}
+assert "polars" in sys.modules
 assert handler() == before
 """
 
 
 @pytest.mark.parametrize("setup", ["", "signal.signal(signal.SIGINT, signal.SIG_IGN)"])
-def test_the_schemas_leave_the_hosts_ctrl_c_alone(setup):
-    assert subprocess.run([sys.executable, "-c", HANDLER.format(setup=setup)]).returncode == 0
+@pytest.mark.parametrize(
+    "use",
+    [
+        "import eva_pipeline.model.schemas",
+        "import eva_pipeline.curation.notebook",
+        "from eva_pipeline.catalog.query import matching; matching([], 'true', None, list)",
+    ],
+)
+def test_polars_leaves_the_hosts_ctrl_c_alone(setup, use):
+    assert subprocess.run([sys.executable, "-c", HANDLER.format(setup=setup, use=use)]).returncode == 0
+
+
+def test_a_plain_dataset_is_exported_without_loading_pandera(tmp_path):
+    raw = make_dataset(tmp_path / "raw", [{}, {"qc_verdict": " Fail", "quality": "green"}])
+    code = (
+        "import sys, eva_pipeline as e; e.export_dataset(sys.argv[1], 'v3', workers=1); print(*sys.modules)"
+    )
+    done = subprocess.run([sys.executable, "-c", code, raw], capture_output=True, text=True, check=True)
+    assert "pandera" not in done.stdout.split()

@@ -9,8 +9,8 @@ import pytest
 
 from eva_pipeline import EvaError, edit_episodes, list_episodes, open_export, set_verdict
 from eva_pipeline.base.workers import Workers
+from eva_pipeline.catalog.checking import check_dataset
 from eva_pipeline.catalog.snapshot import read_any
-from eva_pipeline.catalog.validation import check_dataset
 from eva_pipeline.formats.registry import load_import_format
 from tests.support.datasets import edit_row, export, label, make_dataset, snapshot
 from tests.support.processes import dies_at_step

@@ -5,7 +5,7 @@ import pytest
 
 from eva_pipeline import EvaError
 from eva_pipeline.base.workers import Workers
-from eva_pipeline.catalog.validation import check_dataset
+from eva_pipeline.catalog.checking import check_dataset
 from eva_pipeline.export.importing import import_dataset
 from eva_pipeline.formats.registry import FORMATS
 from tests.support.datasets import (

@@ -10,7 +10,7 @@ from mcap.writer import CompressionType
 
 from eva_pipeline import EvaError, open_export
 from eva_pipeline.base.workers import Workers
-from eva_pipeline.catalog.validation import check_dataset
+from eva_pipeline.catalog.checking import check_dataset
 from eva_pipeline.export.importing import import_dataset
 from eva_pipeline.model.source_map import SourceMap
 from tests.support.commands import refusal

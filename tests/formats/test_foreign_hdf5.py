@@ -8,7 +8,7 @@ import pytest
 
 from eva_pipeline import EvaError, set_verdict
 from eva_pipeline.base.workers import Workers
-from eva_pipeline.catalog.validation import check_dataset
+from eva_pipeline.catalog.checking import check_dataset
 from eva_pipeline.model.source_map import SourceMap
 from eva_pipeline.settings.source_map import read_source_map
 from tests.support.commands import answer, done, refusal

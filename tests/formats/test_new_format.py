@@ -3,7 +3,7 @@ import pytest
 
 from eva_pipeline import EvaError, open_export, verify_export
 from eva_pipeline.base.workers import Workers
-from eva_pipeline.catalog.validation import check_dataset
+from eva_pipeline.catalog.checking import check_dataset
 from eva_pipeline.formats.registry import FORMATS, FormatSpec
 from tests.formats import toy
 from tests.support.datasets import CAMERAS, export, label, read_json, state

@@ -9,6 +9,7 @@ from eva_pipeline.base import journal, wording
 from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import FileError
 from eva_pipeline.base.journal import Journal
+from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.decisions import adopting
 from eva_pipeline.catalog.decisions.assigning import assign
 from eva_pipeline.catalog.decisions.log import (
@@ -37,6 +38,7 @@ from eva_pipeline.model.decisions import (
     ROW_FIELDS,
     TASK,
     TRIM,
+    VALID_WORDS,
     VERDICT,
     VIA_ROWS,
     Decided,
@@ -52,20 +54,19 @@ from eva_pipeline.model.row import (
     OUTCOME,
     TRAIN,
     EpisodeRow,
-    Quality,
     Verdict,
     normal_word,
 )
 from eva_pipeline.model.source import Source
-
-VALID_WORDS = {VERDICT: (None, *Verdict), QUALITY: (None, *Quality)}
 
 
 class NeedsAllEpisodes(Exception):
     """Of a snapshot of only some episodes: what holds for those cannot be told without the others."""
 
 
-def with_decisions(dataset: Source, copies: Journal, read_at: datetime, *, keep: bool) -> Source:
+def with_decisions(
+    dataset: Source, copies: Journal, read_at: datetime, workers: Workers, *, keep: bool
+) -> Source:
     """`keep` lets it add to the log what it finds elsewhere, and complete a copy that has lost entries."""
     outside = (copy for path, copy in copies.copies.items() if path.parent.name != "meta")
     is_first_reading = not any(copy.lines for copy in outside)
@@ -76,11 +77,13 @@ def with_decisions(dataset: Source, copies: Journal, read_at: datetime, *, keep:
         raise NeedsAllEpisodes
     digests = {key.digest for key in keys_of(dataset, dataset.episodes)} if dataset.unread else None
     log = Log([*parse_entries(copies.lines.values(), digests), *new])
-    decisions = assign(log.takes.values(), Matcher.of(dataset, keep=keep)) if log.takes else Decisions()
+    decisions = (
+        assign(log.takes.values(), Matcher.of(dataset, workers, keep=keep)) if log.takes else Decisions()
+    )
     if dataset.unread and not _is_settled(dataset, copies, decisions):
         raise NeedsAllEpisodes
     stated = [episode for episode in dataset.episodes if not _is_outdated_review(episode, decisions, log)]
-    if adopted := _adopt(dataset, stated, decisions, log, read_at, keep=keep):
+    if adopted := _adopt(dataset, stated, decisions, log, read_at, workers, keep=keep):
         new.append(adopted)
     decisions.latest = log.latest
     splits = dataset.info.split_ranges()
@@ -171,7 +174,14 @@ def _is_outdated_review(episode: Episode, decisions: Decisions, log: Log) -> boo
 
 
 def _adopt(
-    dataset: Source, episodes: list[Episode], decisions: Decisions, log: Log, at: datetime, *, keep: bool
+    dataset: Source,
+    episodes: list[Episode],
+    decisions: Decisions,
+    log: Log,
+    at: datetime,
+    workers: Workers,
+    *,
+    keep: bool,
 ) -> LogEntry | None:
     """Add what is new in the episodes' rows to the log and to the decisions."""
     found: dict[int, tuple[Episode, Row, str | None]] = {}
@@ -187,7 +197,7 @@ def _adopt(
     if not found:
         return None
     own = [episode for episode, _, _ in found.values()]
-    refs, changes = refs_of(dataset, own, keys_of(dataset, own, keep=keep)), []
+    refs, changes = refs_of(dataset, own, keys_of(dataset, own, workers, keep=keep)), []
     for (episode, fields, review), ref in zip(found.values(), refs, strict=True):
         take = decisions.of(episode.index).take
         change = LoggedChange(take.id if take else new_take_id(ref), ref, fields, review=review)

@@ -16,6 +16,10 @@ def note_as_inspected(source: Source, episodes: Sequence[Episode]) -> None:
         store(_path(source), "\n".join(known | new).encode())
 
 
+def was_inspected(raw: Path) -> bool:
+    return cache_folder(raw, "inspection").exists()
+
+
 def never_inspected(source: Source, episodes: Sequence[Episode]) -> list[Episode]:
     """For a mix, an inspection of the source counts too."""
     if not (known := _inspected([source, *source.stored_datasets])):

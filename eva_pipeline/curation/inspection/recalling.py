@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from eva_pipeline.catalog.cache import cache_folder, cache_path, load, store
+from eva_pipeline.catalog.cache import cache_path, load, store
 from eva_pipeline.curation.inspection.findings import Inspected
 from eva_pipeline.curation.inspection.run import known_inspections
 from eva_pipeline.model.plugins import Plugins
@@ -14,10 +14,6 @@ from eva_pipeline.settings.inspection import Inspection
 def remember_rules(raw: Path, rules: Inspection) -> None:
     """Findings are cached under their rules, so whoever recalls them must know those."""
     store(_rules_file(raw), json.dumps([rules.model_dump(exclude_unset=True), rules.plugins.digest]).encode())
-
-
-def was_inspected(raw: Path) -> bool:
-    return cache_folder(raw, "inspection").exists()
 
 
 def recall_inspection(dataset: Source) -> dict[int, Inspected]:
