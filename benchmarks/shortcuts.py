@@ -25,7 +25,7 @@ from tests.support.processes import running
 
 ROUNDS = 3
 # Each runs before the command, and takes one shortcut away.
-WITHOUT_MP4_READER = "from eva_pipeline.media import mp4; mp4._index = lambda path: None"
+WITHOUT_MP4_READER = "from eva_pipeline.media import mp4; mp4._read = lambda path: None"
 WITHOUT_MEMORY_SETTINGS = "from eva_pipeline.base import memory; memory.limit_reserved_memory = lambda: None"
 
 

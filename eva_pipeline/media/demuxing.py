@@ -17,7 +17,7 @@ from eva_pipeline.base.batch import remembered
 from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.base.fingerprint import stamp
 from eva_pipeline.media.decoding import decode, demux, open_shard, open_video, quarter_turns, seek, span_ticks
-from eva_pipeline.media.mp4 import Index, plain_index
+from eva_pipeline.media.mp4 import Index, plain_index, plain_movie
 from eva_pipeline.media.packets import Packets, from_ffmpeg, from_index
 from eva_pipeline.media.scan import Codec, places
 
@@ -99,6 +99,11 @@ def read_stream(path: Path, span_sec: Span | None, *, by_ffmpeg: bool = False) -
 
 def first_packet(path: Path, span_sec: Span | None) -> bytes:
     """Empty if the video or the span has none."""
+    if span_sec is None and (movie := plain_movie(path)):
+        offset, size_bytes = movie.first_packet
+        with path.open("rb") as file:
+            file.seek(offset)
+            return file.read(min(size_bytes, movie.size_bytes))
     if index := plain_index(path):
         own = np.flatnonzero(_is_within(index.times, span_sec, 1 / index.ticks_per_second))[:1].tolist()
         return b"".join(packets.data for at in own for packets in from_index(path, index, range(at, at + 1)))
@@ -139,8 +144,8 @@ def read_turns(path: Path) -> int:
                 return quarter_turns(frame.rotation)
         return 0
 
-    if index := plain_index(path):
-        return quarter_turns(index.header.rotation_degrees)
+    if movie := plain_movie(path):
+        return quarter_turns(movie.header.rotation_degrees)
     return remembered(("turns", path), ask_ffmpeg, version=stamp(path))
 
 

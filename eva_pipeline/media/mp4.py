@@ -7,7 +7,9 @@ edit lists, fragments, sound and damage, so a file with any of those is left to 
 import math
 import os
 import struct
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO
 
@@ -57,9 +59,39 @@ class Index:
     """How many frames the first packet is decoded before it is shown."""
 
 
-def plain_index(path: Path) -> Index | None:
+@dataclass(frozen=True)
+class Movie:
+    """A plain MP4, as far as that shows without going through its tables."""
+
+    header: Header
+    ticks_per_second: int
+    start: int
+    end: float
+    """Of what its edit list shows, in ticks."""
+    tables: Boxes
+    size_bytes: int
+
+    @property
+    def first_packet(self) -> tuple[int, int]:
+        """Its offset and its size."""
+        offset = self.tables[b"co64"][8:16] if b"co64" in self.tables else self.tables[b"stco"][8:12]
+        return int.from_bytes(offset), int.from_bytes(self.tables[b"stsz"][12:16])
+
+    @cached_property
+    def index(self) -> Index | None:
+        with suppress(LookupError, ValueError):
+            return _index(self)
+        return None
+
+
+def plain_movie(path: Path) -> Movie | None:
     """A batch reads a shard's once."""
-    return remembered(("mp4", path), lambda: _index(path), version=stamp(path))
+    return remembered(("mp4", path), lambda: _read(path), version=stamp(path))
+
+
+def plain_index(path: Path) -> Index | None:
+    movie = plain_movie(path)
+    return movie.index if movie else None
 
 
 def header_of(file: BinaryIO) -> Header:
@@ -67,7 +99,7 @@ def header_of(file: BinaryIO) -> Header:
     return _header(track, unpacked(unpacked(unpacked(track[b"mdia"])[b"minf"])[b"stbl"]))
 
 
-def _index(path: Path) -> Index | None:
+def _read(path: Path) -> Movie | None:
     try:
         with path.open("rb") as file:
             return _parsed(_movie(file), os.fstat(file.fileno()).st_size)
@@ -94,7 +126,7 @@ def _header(track: Boxes, tables: Boxes) -> Header:
     return Header(box(codec, entry[:VIDEO_ENTRY_BYTES] + packed(parts)), track[b"tkhd"][-44:])
 
 
-def _parsed(movie: Boxes, size_bytes: int) -> Index:
+def _parsed(movie: Boxes, size_bytes: int) -> Movie:
     track = unpacked(movie[b"trak"])
     media = unpacked(track[b"mdia"])
     storage = unpacked(media[b"minf"])
@@ -104,23 +136,30 @@ def _parsed(movie: Boxes, size_bytes: int) -> Index:
     _require(media[b"hdlr"][8:12] == b"vide" and storage[b"dinf"] == IN_THIS_FILE)
     _require(tables.keys() <= TABLES and header.description[4:8] in CODECS)
     _require(tables[b"stsz"][4:8] == bytes(4))  # Otherwise it states one size for all.
+    _require(tables.keys() & {b"stco", b"co64"})
+    ticks_per_second, start, end = _time_scale(media[b"mdhd"]), 0, math.inf
+    if b"edts" in track:
+        edits = unpacked(track[b"edts"])[b"elst"]
+        count, duration, start, speed = struct.unpack(">4xIQqI" if edits[0] else ">4xIIiI", edits)
+        end = start + duration * ticks_per_second // _time_scale(movie[b"mvhd"])
+        _require((count, speed) == (1, NORMAL_SPEED))
+    _require(start == int.from_bytes(tables.get(b"ctts", b"")[12:16]))  # The first packet is shown first.
+    return Movie(header, ticks_per_second, start, end, tables, size_bytes)
+
+
+def _index(movie: Movie) -> Index:
+    tables, start = movie.tables, movie.start
     [sizes] = read_table(tables[b"stsz"][4:], 1)
     offsets, times = _offsets(tables, sizes), _times(tables, len(sizes))
-    _require(sizes.min() > 0 and offsets.min() > 0 and (offsets + sizes).max() <= size_bytes)
+    _require(sizes.min() > 0 and offsets.min() > 0 and (offsets + sizes).max() <= movie.size_bytes)
+    _require(times[0] == times.min() == start and times.max() < movie.end)
     is_key = np.full(len(sizes), b"stss" not in tables)
     if b"stss" in tables:
         [keys] = read_table(tables[b"stss"], 1)
         _require(keys[0] == 1 and (keys[1:] > keys[:-1]).all())
         is_key[keys - 1] = True
-    ticks_per_second, start = _time_scale(media[b"mdhd"]), 0
-    if b"edts" in track:
-        edits = unpacked(track[b"edts"])[b"elst"]
-        count, duration, start, speed = struct.unpack(">4xIQqI" if edits[0] else ">4xIIiI", edits)
-        end = start + duration * ticks_per_second // _time_scale(movie[b"mvhd"])
-        _require((count, speed) == (1, NORMAL_SPEED) and times.max() < end)
-    _require(times[0] == times.min() == start)
-    frame_ticks = int(read_table(tables[b"stts"], 2)[1][0]) or 1
-    return Index(header, ticks_per_second, offsets, sizes, times - start, is_key, round(start / frame_ticks))
+    delay = round(start / (int.from_bytes(tables[b"stts"][12:16]) or 1))
+    return Index(movie.header, movie.ticks_per_second, offsets, sizes, times - start, is_key, delay)
 
 
 def _offsets(tables: Boxes, sizes: Array) -> Array:

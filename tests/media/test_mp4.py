@@ -56,6 +56,12 @@ def test_the_index_gives_the_packets_that_ffmpeg_gives(tmp_path, monkeypatch, op
     assert ours(path) == ffmpegs(path)
 
 
+@pytest.mark.parametrize("options", [B_FRAMES, {"audio": True}, {"first": 3}, B_FRAMES | {"first": -7}])
+def test_the_first_packet_is_the_one_that_ffmpeg_gives(tmp_path, options):
+    path = video(tmp_path / "a.mp4", **options)
+    assert Clip(path).first_packet() == ffmpegs(path)[0][0][0]
+
+
 @pytest.mark.parametrize("options", [{"audio": True}, {"first": 3}, {"first": -2}])
 def test_sound_and_edit_lists_are_left_to_ffmpeg(tmp_path, options):
     assert plain_index(video(tmp_path / "a.mp4", **options)) is None

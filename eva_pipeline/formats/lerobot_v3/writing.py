@@ -1,5 +1,6 @@
 """Writes LeRobot v3.0."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -35,7 +36,7 @@ def jobs(plan: PlannedDataset, options: ExportOptions) -> list[Job]:
     videos = [
         Job(
             layout.fill(layout.V3_VIDEO_PATH, video_key=camera, **shard.place),
-            partial(_write_video, shard.episodes, camera),
+            _video_writer(shard.episodes, camera),
             value_sha256([lerobot.video_recipe(episode, camera) for episode in shard.episodes]),
             sum(lerobot.video_bytes(episode, camera) for episode in shard.episodes),
         )
@@ -78,16 +79,19 @@ def stated_limits() -> Row:
     }
 
 
-def _write_video(episodes: list[PlannedEpisode], camera: str, target: Path) -> None:
+def _video_writer(episodes: list[PlannedEpisode], camera: str) -> Callable[[Path], object]:
     """A shard's episodes are all copied, or all encoded."""
-    rate = episodes[0].info.frame_rate
     if copied := [clip for episode in episodes if (clip := lerobot.copied_clip(episode, camera))]:
-        remux.join(copied, rate, target, orders=[episode.scan.videos[camera].order for episode in episodes])
-        return
+        orders = [episode.scan.videos[camera].order for episode in episodes]
+        return partial(remux.join, copied, episodes[0].info.frame_rate, orders=orders)
+    return partial(_encode_video, episodes, camera)
+
+
+def _encode_video(episodes: list[PlannedEpisode], camera: str, target: Path) -> None:
     with TemporaryDirectory(dir=target.parent) as folder:
         drafts = [Path(folder, f"{episode.index}.mp4") for episode in episodes]
         lerobot.encode(episodes, camera, drafts)
-        remux.join(list(map(Clip, drafts)), rate, target)
+        remux.join(list(map(Clip, drafts)), episodes[0].info.frame_rate, target)
 
 
 def _write_tables(episodes: list[PlannedEpisode], target: Path) -> None:
