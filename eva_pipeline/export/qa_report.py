@@ -11,6 +11,7 @@ import jinja2
 import numpy as np
 
 from eva_pipeline.base import wording
+from eva_pipeline.base.batch import batch
 from eva_pipeline.base.durable import replace_file
 from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.base.workers import Workers
@@ -57,6 +58,11 @@ class Card:
         return any(each.severity is Severity.ERROR for each in self.findings)
 
 
+def qa_template() -> jinja2.Template:
+    """The first call is slow, since it compiles the page."""
+    return TEMPLATES.get_template("qa_report.html")
+
+
 def qa_report(
     pair: Pair,
     folder: Path,
@@ -73,7 +79,7 @@ def qa_report(
     for part, own in record.parts.items():
         cards[part.subset] += _cards(pair, folder / part, own, inspected, workers, slow)
     episodes = [card.episode for own in cards.values() for card in own]
-    page = TEMPLATES.get_template("qa_report.html").render(
+    page = qa_template().render(
         dataset=layout.dataset_name(pair.raw),
         record=record,
         report=report,
@@ -142,12 +148,13 @@ def _cards(
     slow: Collection[int],
 ) -> list[Card]:
     subset, wanted = open_source(root), {}
-    for episode, source in zip(subset.episodes[:MAX_THUMBNAILS], sources, strict=False):
-        content = [*(file.digest for file in source.files.values()), *source.spans]
-        content += [repr(source.edits)] if source.edits else []
-        cache = cache_path(pair.raw, "thumbnails", content)
-        if source.index not in slow or cache.exists():
-            wanted[episode.index] = episode, cache
+    with batch():
+        for episode, source in zip(subset.episodes[:MAX_THUMBNAILS], sources, strict=False):
+            content = [*(file.digest for file in source.files.values()), *source.spans]
+            content += [repr(source.edits)] if source.edits else []
+            cache = cache_path(pair.raw, "thumbnails", content)
+            if source.index not in slow or cache.exists():
+                wanted[episode.index] = episode, cache
     drawn = dict(
         zip(wanted, workers.map(f"Drawing {root.name}", _thumbnail, list(wanted.values())), strict=True)
     )

@@ -138,7 +138,14 @@ class Clip:
             wanted = sorted({*indices, *(keys[round(at)] for at in np.linspace(0, len(keys) - 1, keyframes))})
             if not all(-len(shown) <= index < len(shown) for index in wanted):
                 raise FileError(self.path, f"the video has only {len(shown)} frames")
-            return {index: self._seek_frame(container, stream, shown, index % len(shown)) for index in wanted}
+            times, pictures = {shown[index][0] for index in wanted}, dict[int, Array]()
+            reformatter = remembered("reformatter", VideoReformatter)  # It is slow to make.
+            # The last comes first, since others may lie on the way to it.
+            for time, is_key in sorted((shown[index] for index in wanted), reverse=True):
+                if time not in pictures:
+                    way = self._frames_up_to(container, stream, time, shown[0][0], is_key=is_key)
+                    pictures |= {at: self._picture(frame, reformatter) for at, frame in way if at in times}
+            return {index: pictures[shown[index][0]] for index in wanted}
 
     def _picture(self, frame: av.VideoFrame, reformatter: VideoReformatter) -> Array:
         picture = to_array(frame, reformatter)
@@ -152,27 +159,29 @@ class Clip:
     def _opened(self) -> AbstractContextManager[Opened]:
         return open_shard(self.path, decoding=True) if self.span_sec else open_video(self.path)
 
-    def _seek_frame(
-        self, container: InputContainer, stream: av.VideoStream, shown: list[tuple[int, bool]], index: int
-    ) -> Array:
-        time, is_key = shown[index]
-        reformatter = remembered("reformatter", VideoReformatter)  # Making one takes longer than using it.
+    def _frames_up_to(
+        self, container: InputContainer, stream: av.VideoStream, time: int, first: int, *, is_key: bool
+    ) -> Iterator[tuple[int, av.VideoFrame]]:
+        """The frame at that time, after those that had to be decoded for it. Each comes with its time."""
         if is_key:
             # Alone, since the frames stored after it may need earlier ones, which the decoder has not seen.
             container.seek(time, stream=stream)
             near = takewhile(lambda packet: (packet.dts or 0) <= time, demux(container, stream))
             own = (packet for packet in near if shown_at(packet) == time)
             for frame in decode(stream, skipping_unneeded(time, stream, islice(own, 1))):
-                return self._picture(frame, reformatter)
+                yield time, frame
+                return
         # In an open group of pictures a seek can land past the frame. Then start from the beginning.
-        for origin in (time, shown[0][0]):
+        for origin in (time, first):
             container.seek(origin, stream=stream)
             packets = without_leading_frames(demux(container, stream))
             for frame in decode(stream, skipping_unneeded(time, stream, packets)):
-                if frame.pts == time:
-                    return self._picture(frame, reformatter)
                 if (frame.pts or 0) > time:
                     break
+                if frame.pts is not None:
+                    yield frame.pts, frame
+                if frame.pts == time:
+                    return
         raise FileError(
             self.path, f"the frame at {time * float(stream.time_base or 1):.3f} s does not decode"
         )

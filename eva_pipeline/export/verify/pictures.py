@@ -88,8 +88,9 @@ class CameraComparison:
                 continue
             pairs: Pairs = enumerate(zip_longest(original.frames(), copy.frames()))
             if not (deep or is_encoded):
-                samples = self._samples(original, is_sampled, is_copied=is_copied).items()
-                pairs = ((n, (picture, copy.frame(n))) for n, picture in samples)
+                samples = self._samples(original, is_sampled, is_copied=is_copied)
+                found = copy.sample((), 0, also=samples) if samples else {}
+                pairs = ((n, (picture, found[n])) for n, picture in samples.items())
             least_db = None if is_copied else self._least_db(original, is_encoded=is_encoded)
             quantizer = copy.clip.quantizer if copy.clip else None
             if quantizer and quantizer != (original.track.clip and original.track.clip.quantizer):
