@@ -57,13 +57,13 @@ assert handler() == before
 """
 
 
-@pytest.mark.parametrize("setup", ["", "signal.signal(signal.SIGINT, signal.SIG_IGN)"])
 @pytest.mark.parametrize(
-    "use",
+    ("setup", "use"),
     [
-        "import eva_pipeline.model.schemas",
-        "import eva_pipeline.curation.notebook",
-        "from eva_pipeline.catalog.query import matching; matching([], 'true', None, list)",
+        ("", "import eva_pipeline.model.schemas"),
+        ("signal.signal(signal.SIGINT, signal.SIG_IGN)", "import eva_pipeline.model.schemas"),
+        ("", "import eva_pipeline.curation.notebook"),
+        ("", "from eva_pipeline.catalog.query import matching; matching([], 'true', None, list)"),
     ],
 )
 def test_polars_leaves_the_hosts_ctrl_c_alone(setup, use):

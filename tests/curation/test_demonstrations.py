@@ -119,6 +119,7 @@ def test_a_take_in_which_nothing_moves_is_aborted_and_gets_no_trim(tmp_path):
     assert (codes(still), still.suggested_trim) == ({"stale_first_frame", "aborted", "no_grasp"}, None)
 
 
+@pytest.mark.slow
 def test_a_copy_is_found_among_more_takes_than_are_compared_with_each(tmp_path):
     robot = Robot(fps=5)
     takes = [robot.take(seed, seconds=8) for seed in range(330)]

@@ -106,6 +106,7 @@ def test_an_edit_follows_its_episode_when_lerobot_renumbers(tmp_path):
     assert column(raw, "trim") == [None, "1:4"]
 
 
+@pytest.mark.slow
 def test_a_kill_leaves_a_change_of_many_episodes_whole_or_not_begun(raw, tmp_path):
     sheet = tmp_path / "changes.csv"
     for step in count(1):

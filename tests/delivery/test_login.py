@@ -15,6 +15,8 @@ from tests.support.datasets import export
 from tests.support.processes import command, eventually, free_port, require, running
 from tests.support.sftp import openssh
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def send(tables):

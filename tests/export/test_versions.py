@@ -287,6 +287,7 @@ def tag_it(raw):
     export(raw, tag="paper")
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_step_leaves_no_export_without_its_version_and_no_half_tag(tmp_path):
     start = make_v21(tmp_path / "start/raw", range(2), cameras=())
     for step in count():

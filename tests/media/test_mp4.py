@@ -67,6 +67,7 @@ def test_sound_and_edit_lists_are_left_to_ffmpeg(tmp_path, options):
     assert plain_index(video(tmp_path / "a.mp4", **options)) is None
 
 
+@pytest.mark.slow
 def test_whatever_byte_of_the_index_is_damaged_we_never_read_other_packets_than_ffmpeg(tmp_path):
     path = video(tmp_path / "a.mp4", frames=7, **B_FRAMES)
     sound, compared = path.read_bytes(), 0

@@ -19,6 +19,7 @@ def elsewhere(tmp_path):
     return sources
 
 
+@pytest.mark.slow
 def test_the_sensor_exports_a_mix_again_after_any_change_to_a_source(elsewhere, deployment, tmp_path):
     def exported_after_a_tick():
         [request] = deployment.tick().run_requests

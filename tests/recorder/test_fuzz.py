@@ -77,6 +77,7 @@ def assert_still_records(bench):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
 def test_random_messages_leave_the_recorder_working(bench, seed):
     draw = random.Random(seed)
     with bench.recording() as recorder:

@@ -122,7 +122,7 @@ def own_ssh_folder(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("PATH", str(folder), prepend=os.pathsep)
 
 
-@pytest.fixture(params=[openssh, async_ssh])
+@pytest.fixture(params=[pytest.param(openssh, marks=pytest.mark.slow), async_ssh])
 def any_server(request, tmp_path):
     with request.param(tmp_path / "server") as started:
         yield started
