@@ -3,10 +3,13 @@
 import shutil
 import sys
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 import lz4.frame
+from isal.isal_zlib import crc32
 
+from eva_pipeline.base.arrays import pack
 from eva_pipeline.base.durable import sync
 from eva_pipeline.base.fingerprint import Checksums, file_digest
 from eva_pipeline.base.tables import read_table, to_columns, write_table
@@ -14,6 +17,15 @@ from eva_pipeline.base.workers import Workers
 from eva_pipeline.formats.hdf5_files import to_chunk
 from eva_pipeline.media.clip import Clip
 from eva_pipeline.model.statistics import summarise
+
+# No export can do without these, whatever it converts.
+LIBRARIES = ("typer", "pydantic.main", "jinja2", "rich.table", "filelock")
+
+
+def to_message(frame):
+    """MCAP has each picture in MessagePack, and a CRC of that."""
+    message = pack(frame)
+    return crc32(message).to_bytes(4) + lz4.frame.compress(message)
 
 
 def convert(compress, video):
@@ -48,13 +60,15 @@ def move_file(path):
 
 WORKS = {
     "deflate": (partial(convert, partial(to_chunk, deflate=True)), ["videos/**/*.mp4"]),
-    "lz4": (partial(convert, lz4.frame.compress), ["videos/**/*.mp4"]),
+    "lz4": (partial(convert, to_message), ["videos/**/*.mp4"]),
     "tables": (rewrite_table, ["data/*/*.parquet"]),
     "files": (move_file, ["data/*/*.parquet", "videos/**/*.mp4"]),
     "copy": (copy_file, ["*/data/*/episode_*"]),
 }
 
 if __name__ == "__main__":
+    for library in LIBRARIES:
+        import_module(library)
     work, patterns = WORKS[sys.argv[1]]
     with Workers() as workers:
         workers.fork()

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from eva_pipeline.base.durable import replace_file, sync_tree
+from eva_pipeline.base.durable import replace_file
 from eva_pipeline.base.errors import DatasetError, ExportError
 from eva_pipeline.base.fingerprint import Compare, file_digest
 from eva_pipeline.base.workers import Workers
@@ -215,7 +215,6 @@ def _publish(
     plan: Plan, pair: Pair, folder: Path, record: Record, version: Version, qa_page: bytes
 ) -> list[str]:
     """Swap the staged pair in, or return the changes to the dataset that forbid it."""
-    sync_tree(folder)
     with locked_snapshot(pair.raw, known=plan.source) as now:
         if contradictions := Changes.since(record, now).contradictions():
             return contradictions

@@ -1,11 +1,13 @@
-"""Writes a plan's pair into a staging folder, and verifies it there."""
+"""Writes a plan's pair into a staging folder, and verifies it there while the disk syncs it."""
 
 import logging
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
 from eva_pipeline.base import wording
+from eva_pipeline.base.durable import sync_tree
 from eva_pipeline.base.errors import ExportError
 from eva_pipeline.base.fingerprint import value_sha256
 from eva_pipeline.base.workers import Workers
@@ -32,16 +34,19 @@ def stage(
 ) -> tuple[Record, Report]:
     options = plan.options
     _write_pair(plan, pair, folder, earlier, workers)
-    report = verify_pair(
-        folder,
-        plan.source,
-        pair.format,
-        workers,
-        deep=options.deep,
-        staged=True,
-        stated=plan.camera_statistics,
-        trust=trust,
-    )
+    with ThreadPoolExecutor(1) as meanwhile:
+        syncing = meanwhile.submit(sync_tree, folder)
+        report = verify_pair(
+            folder,
+            plan.source,
+            pair.format,
+            workers,
+            deep=options.deep,
+            staged=True,
+            stated=plan.camera_statistics,
+            trust=trust,
+        )
+    syncing.result()
     if report.is_intact and report.training_obstacles and options.strict is not False:
         raise ExportError(
             f"LeRobot could not train on {pair.label}:\n{wording.listing(report.training_obstacles)}\n"

@@ -63,14 +63,15 @@ class Clip:
         """Looking for broken `framing` is needless in a copy whose digest is compared with its source's."""
         with read_stream(self.path, self.span_sec, by_ffmpeg=by_ffmpeg) as stream:
             listed = PacketList(self.path, stream.codec, stream.own_packets(), framing=framing)
-        scan = replace(
-            listed.scan(stream.tick_sec, keep), has_audio=stream.has_audio, fits_mp4=stream.fits_mp4
-        )
-        if self.span_sec is not None:
-            starts_afresh = listed.keyframes.get(0, False) and bool(listed.times[0] == listed.times.min())
-            scan = replace(scan, stands_alone=starts_afresh and stream.is_unbroken)
-        elif len(listed.times) and 0 not in listed.keyframes:
+        if self.span_sec is None and len(listed.times) and 0 not in listed.keyframes:
             raise FileError(self.path, "the video does not start with a keyframe")
+        starts_afresh = listed.keyframes.get(0, False) and bool(listed.order[0] == 0)
+        scan = replace(
+            listed.scan(stream.tick_sec, keep),
+            has_audio=stream.has_audio,
+            fits_mp4=stream.fits_mp4,
+            stands_alone=self.span_sec is None or (starts_afresh and stream.is_unbroken),
+        )
         scan = scan if scan.codec.height else replace(scan, size=self._probed_size())
         if self.quantizer:
             # LeRobot writes these with open groups, and reads them another way. They cannot be cut, though.

@@ -97,11 +97,13 @@ class PacketList:
             self.digest.update(shown.data)
             count += len(packets)
         self.times, self.sizes, self.shown = map(np.concatenate, (times, sizes, shown_times))
-        self.digest.update(places(self.shown).tobytes())
+        self.order = places(self.times)
+        self.digest.update((self.order if len(self.shown) == count else places(self.shown)).tobytes())
 
     def scan(self, tick_sec: float, keep: slice) -> VideoScan:
         times, shown = self.times, np.sort(self.shown) if len(self.shown) else np.zeros(1, np.int64)
         seconds = shown * tick_sec
+        even = seconds[0] + np.arange(len(shown)) * ((seconds[-1] - seconds[0]) / max(1, len(shown) - 1))
         # For each packet, the earliest time of it and all that follow.
         earliest = np.minimum.accumulate(times[::-1])[::-1]
         before = int((times < shown[0]).sum())
@@ -112,13 +114,13 @@ class PacketList:
             stored_frames=len(self.shown),
             hidden_before=before,
             hidden_after=len(times) - len(self.shown) - before,
-            order=_small(places(self.times)),
+            order=_small(self.order),
             size_bytes=int(self.sizes.sum()),
             digest=self.digest.hexdigest(),
             tail=len(times) - max(self.keyframes, default=0),
             first_sec=float(seconds[0]),
             last_sec=float(seconds[-1]),
-            jitter_sec=float(np.abs(seconds - np.linspace(seconds[0], seconds[-1], len(seconds))).max()),
+            jitter_sec=float(np.abs(seconds - even).max()),
             is_open_gop=any(earliest[at] < times[at] for at in self.keyframes),
         )
         kept = shown[keep]

@@ -62,7 +62,8 @@ class Episode(ABC):
     @property
     def origin(self) -> str | None:
         """In a mix, the name of the dataset that stores it."""
-        return None if self.root == self.unedited.root else str(self.row.fields["source_dataset"])
+        is_own = self.unedited is self or self.root == self.unedited.root
+        return None if is_own else str(self.row.fields["source_dataset"])
 
     @property
     def source_index(self) -> int:

@@ -15,6 +15,7 @@ from eva_pipeline.base import durable
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.snapshot import read_raw
 from eva_pipeline.export.exporting import Exporter
+from eva_pipeline.export.pair import Pair
 from eva_pipeline.export.status import export_status
 from eva_pipeline.formats.registry import FORMATS
 from eva_pipeline.model.options import ExportOptions
@@ -222,3 +223,16 @@ def test_a_stray_file_among_the_videos_is_named(raw):
     (raw / "videos/chunk-000/sync.csv").touch()
     [warning] = export(raw).record.warnings
     assert warning.endswith("1 file, from videos/chunk-000/sync.csv on")
+
+
+def test_every_file_and_folder_is_synced_before_the_pair_is_published(raw, monkeypatch):
+    synced, swap_in, unsynced = set(), Pair.swap_in, []
+
+    def noting_what_is_unsynced(pair, folder):
+        unsynced.append([path for path in [folder, *folder.rglob("*")] if path.stat().st_ino not in synced])
+        swap_in(pair, folder)
+
+    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.add(os.fstat(descriptor).st_ino))
+    monkeypatch.setattr(Pair, "swap_in", noting_what_is_unsynced)
+    export(raw)
+    assert unsynced == [[]]
