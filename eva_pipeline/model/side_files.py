@@ -72,7 +72,7 @@ def unlisted_findings(root: Path, listed: Iterable[str]) -> Iterator[Finding]:
     """Of the files under `data/` and `videos/` that are not among those, hidden ones aside."""
     used = set(map(os.path.normpath, listed))
     found = (
-        os.path.relpath(f"{folder}/{name}", root)
+        f"{folder}/{name}".removeprefix(f"{root}/")
         for top in ("data", "videos")
         for folder, _, names in os.walk(root / top)
         for name in names

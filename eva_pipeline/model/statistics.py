@@ -140,6 +140,13 @@ class Summary:
         values[2] = np.where(total > 0, np.clip(pooled_mean, values[0], values[1]), 0)
         return cls(parts[0].shape, sum(part.count for part in parts), total, np.where(total > 0, values, 0))
 
+    @classmethod
+    def stacked(cls, parts: Sequence[Self]) -> dict[str, Array]:
+        """What `to_json` gives of each, on axis 0. They have one shape."""
+        values = np.array([part.values for part in parts]).reshape(len(parts), -1, *parts[0].shape)
+        counts = np.array([[part.count] for part in parts])
+        return dict(zip([*MOMENTS, *QUANTILES], values.swapaxes(0, 1), strict=False)) | {"count": counts}
+
     def scaled(self, factor: float) -> Self:
         return self if factor == 1 else type(self)(self.shape, self.count, self.weights, self.values * factor)
 

@@ -9,16 +9,19 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
+from eva_pipeline.base.arrays import Array
 from eva_pipeline.base.documents import Row, whole_number
 from eva_pipeline.base.errors import FileError
-from eva_pipeline.base.tables import open_parquet, write_table
+from eva_pipeline.base.tables import open_parquet, to_column, write_table
 from eva_pipeline.model import layout
 from eva_pipeline.model.codes import Code
 from eva_pipeline.model.finding import Finding
 from eva_pipeline.model.format import EpisodeStatistics
 from eva_pipeline.model.row import EpisodeRow
+from eva_pipeline.model.statistics import Summary
 
 REQUIRED_COLUMNS = ("episode_index", "length", "dataset_from_index", "dataset_to_index")
 LOCATOR = re.compile(r"(data|videos|meta/episodes)[/_].*(_index|_timestamp)|dataset_(from|to)_index")
@@ -31,11 +34,11 @@ def write_episodes(root: Path, rows: list[Row], summaries: EpisodeStatistics) ->
     """The columns are the union over all rows, so that a verdict that one row has is not lost."""
     names = dict.fromkeys(name for row in rows for name in row)
     columns = {name: _column([row.get(name) for row in rows]) for name in names}
-    # Some at a time: as lists, the numbers take many times the memory.
-    starts = range(0, len(summaries), STATISTICS_AT_ONCE)
-    if parts := [_statistics_table(summaries[start : start + STATISTICS_AT_ONCE]) for start in starts]:
-        stated = pa.concat_tables(parts, promote_options="default")
-        columns |= {name: stated[name] for name in stated.column_names[1:]}
+    for feature in dict.fromkeys(feature for own in summaries for feature in own):
+        stated = [own[feature] for own in summaries if feature in own]
+        is_stated = np.array([feature in own for own in summaries])
+        for kind, values in Summary.stacked(stated).items():
+            columns[f"stats/{feature}/{kind}"] = _lists(values, is_stated)
     table = pa.table(columns or {name: pa.array([], pa.int64()) for name in REQUIRED_COLUMNS})
     write_table(root / layout.fill(layout.V3_EPISODES_PATH, chunk_index=0, file_index=0), table)
 
@@ -98,12 +101,16 @@ def read_statistics(root: Path, features: Collection[str] | None) -> Iterator[tu
             matches = filter(None, map(STATISTIC.fullmatch, file.schema_arrow.names))
             wanted = [match for match in matches if features is None or match["feature"] in features]
             columns = ["episode_index", *(match.string for match in wanted)]
+            places = [match.groups() for match in wanted]
             for batch in file.iter_batches(STATISTICS_AT_ONCE, columns=columns, use_threads=False):
-                for row in batch.to_pylist():
+                # NumPy makes nested lists several times as quickly as Arrow.
+                found = map(to_column, pa.table(batch).select(columns).columns)
+                lists = (own if isinstance(own, list) else own.tolist() for own in found)
+                for index, *cells in zip(*lists, strict=True):
                     stated: Row = defaultdict(dict)
-                    for match in wanted:
-                        stated[match["feature"]][match["kind"]] = row[match.string]
-                    yield int(row["episode_index"]), dict(stated)
+                    for (feature, kind), cell in zip(places, cells, strict=True):
+                        stated[feature][kind] = cell
+                    yield int(index), dict(stated)
 
 
 def findings(root: Path) -> Iterator[Finding]:
@@ -125,14 +132,15 @@ def holds(cell: object, value: object) -> bool:
     return _comparable(cell) == _comparable(value) or cell == _as_text(value)
 
 
-def _statistics_table(summaries: EpisodeStatistics) -> pa.Table:
-    """Its first column is empty, and gives it its length even where no episode has any."""
-    columns = {"": pa.nulls(len(summaries))}
-    for feature in dict.fromkeys(feature for own in summaries for feature in own):
-        stated = [own[feature].to_json() if feature in own else {} for own in summaries]
-        for kind in dict.fromkeys(kind for own in stated for kind in own):
-            columns[f"stats/{feature}/{kind}"] = pa.array([own.get(kind) for own in stated])
-    return pa.table(columns)
+def _lists(values: Array, is_stated: Array) -> pa.Array:
+    """The rows of the values as nested lists, with a null between them wherever none is stated."""
+    lists = pa.array(values.ravel())
+    for width in reversed(values.shape[2:]):
+        lists = pa.ListArray.from_arrays(np.arange(0, len(lists) + 1, width, dtype=np.int32), lists)
+    starts = np.append(0, is_stated.cumsum()) * values.shape[1]
+    return pa.ListArray.from_arrays(
+        pa.array(starts.astype(np.int32), mask=np.append(~is_stated, False)), lists
+    )
 
 
 def _column(values: list[Any]) -> pa.Array:
