@@ -5,12 +5,7 @@ from dataclasses import dataclass
 
 from eva_pipeline.base.tables import Column, one_number_a_row
 from eva_pipeline.export.verify.expectation import Original
-from eva_pipeline.model.labels import (
-    DONE,
-    OUTCOME_COLUMNS,
-    SUB_TASKS,
-    forms_to_write,
-)
+from eva_pipeline.model.labels import DONE, OUTCOME_COLUMNS, SUB_TASKS, forms_to_write
 from eva_pipeline.model.meanings import sarm
 from eva_pipeline.model.meanings.known_outcome import HAS_OUTCOME
 from eva_pipeline.model.meanings.persistent_language import (

@@ -10,9 +10,7 @@ from eva_pipeline.base.tables import Column
 from eva_pipeline.export.verify.values import ValueComparison
 from eva_pipeline.model.codes import Code
 from eva_pipeline.model.info import FieldKind
-from eva_pipeline.model.labels import (
-    replaced_fields,
-)
+from eva_pipeline.model.labels import replaced_fields
 from eva_pipeline.model.meanings.registry import known_fields
 from eva_pipeline.model.meanings.unknown import Moves, outdated_fields
 from eva_pipeline.model.row import (

@@ -21,9 +21,7 @@ from eva_pipeline.model.meanings.known_outcome import HAS_OUTCOME
 from eva_pipeline.model.meanings.meaning import Comparison
 from eva_pipeline.model.meanings.persistent_language import LANGUAGE_PERSISTENT
 from eva_pipeline.model.meanings.registry import known_columns
-from eva_pipeline.model.row import (
-    SUCCESS,
-)
+from eva_pipeline.model.row import SUCCESS
 from eva_pipeline.model.subtasks import SUBTASK_TEXT, keeps_its_language
 
 
