@@ -100,10 +100,9 @@ def read_stream(path: Path, span_sec: Span | None, *, by_ffmpeg: bool = False) -
 def first_packet(path: Path, span_sec: Span | None) -> bytes:
     """Empty if the video or the span has none."""
     if span_sec is None and (movie := plain_movie(path)):
-        offset, size_bytes = movie.first_packet
         with path.open("rb") as file:
-            file.seek(offset)
-            return file.read(min(size_bytes, movie.size_bytes))
+            file.seek(movie.first_packet.start)
+            return file.read(len(movie.first_packet))
     if index := plain_index(path):
         own = np.flatnonzero(_is_within(index.times, span_sec, 1 / index.ticks_per_second))[:1].tolist()
         return b"".join(packets.data for at in own for packets in from_index(path, index, range(at, at + 1)))

@@ -68,14 +68,10 @@ class Movie:
     start: int
     end: float
     """Of what its edit list shows, in ticks."""
+    first_packet: range
+    """Its bytes in the file."""
     tables: Boxes
     size_bytes: int
-
-    @property
-    def first_packet(self) -> tuple[int, int]:
-        """Its offset and its size."""
-        offset = self.tables[b"co64"][8:16] if b"co64" in self.tables else self.tables[b"stco"][8:12]
-        return int.from_bytes(offset), int.from_bytes(self.tables[b"stsz"][12:16])
 
     @cached_property
     def index(self) -> Index | None:
@@ -136,7 +132,9 @@ def _parsed(movie: Boxes, size_bytes: int) -> Movie:
     _require(media[b"hdlr"][8:12] == b"vide" and storage[b"dinf"] == IN_THIS_FILE)
     _require(tables.keys() <= TABLES and header.description[4:8] in CODECS)
     _require(tables[b"stsz"][4:8] == bytes(4))  # Otherwise it states one size for all.
-    _require(tables.keys() & {b"stco", b"co64"})
+    offset = int.from_bytes(tables[b"co64"][8:16] if b"co64" in tables else tables[b"stco"][8:12])
+    first_packet = range(offset, offset + int.from_bytes(tables[b"stsz"][12:16]))
+    _require(0 < first_packet.start < first_packet.stop <= size_bytes)
     ticks_per_second, start, end = _time_scale(media[b"mdhd"]), 0, math.inf
     if b"edts" in track:
         edits = unpacked(track[b"edts"])[b"elst"]
@@ -144,7 +142,7 @@ def _parsed(movie: Boxes, size_bytes: int) -> Movie:
         end = start + duration * ticks_per_second // _time_scale(movie[b"mvhd"])
         _require((count, speed) == (1, NORMAL_SPEED))
     _require(start == int.from_bytes(tables.get(b"ctts", b"")[12:16]))  # The first packet is shown first.
-    return Movie(header, ticks_per_second, start, end, tables, size_bytes)
+    return Movie(header, ticks_per_second, start, end, first_packet, tables, size_bytes)
 
 
 def _index(movie: Movie) -> Index:

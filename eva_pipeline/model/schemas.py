@@ -1,4 +1,7 @@
-"""The pandera schemas of a dataset's episode rows and of its tables, made from what it declares."""
+"""The pandera schemas of a dataset's episode rows and of its tables, made from what it declares.
+
+`catalog/rules.py` passes what is plainly valid without loading these, so a new check goes there too.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping

@@ -80,6 +80,7 @@ def test_whatever_byte_of_the_index_is_damaged_we_never_read_other_packets_than_
                 continue
             if found:
                 assert found == ffmpegs(path), at
+                assert Clip(path).first_packet() == found[0][0][0], at
                 compared += 1
     assert compared > 100
 
