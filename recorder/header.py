@@ -57,7 +57,7 @@ class Header(Sealed):
 
     @property
     def encoding(self) -> Encoding:
-        return Encoding(self.video.codec, self.video.pix_fmt, self.video.encoder_options)
+        return self.video.encoding
 
     @property
     def skew_tolerance_sec(self) -> float:

@@ -7,10 +7,8 @@ from difflib import get_close_matches
 from eva_pipeline.base import wording
 from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import SettingsError
-from eva_pipeline.base.wording import as_toml
 from eva_pipeline.catalog.mix_units import channel_and_column_names
 from eva_pipeline.media.depth import FULL_RANGE, Quantizer
-from eva_pipeline.media.encoding import Encoding
 from eva_pipeline.model import depth, forms, layout
 from eva_pipeline.model.edits import Conversion, Edits
 from eva_pipeline.model.info import FIELD_KINDS, TOTALS, Info
@@ -65,7 +63,6 @@ def mixed_edits(mix: MixDefinition, info: Info, earlier: Edits, conversions: lis
             sizes[stored] = size
     step = earlier.step * _step(mix, info)
     tasks = mix.tasks | {old: mix.tasks.get(new, new) for old, new in earlier.renamed_tasks.items()}
-    encoding = Encoding(mix.video.codec, mix.video.pix_fmt, mix.video.encoder_options)
     converted = (replace(each, column=earlier.stored_name(each.column)) for each in conversions)
     return replace(
         earlier,
@@ -75,7 +72,7 @@ def mixed_edits(mix: MixDefinition, info: Info, earlier: Edits, conversions: lis
         renamed_tasks=tasks,
         sizes=sizes,
         step=step,
-        encoding=earlier.encoding if (sizes, step) == (earlier.sizes, earlier.step) else encoding,
+        encoding=earlier.encoding if (sizes, step) == (earlier.sizes, earlier.step) else mix.video.encoding,
     )
 
 
@@ -154,13 +151,13 @@ def _differences(mix: MixDefinition, infos: dict[str, Info]) -> Iterator[list[st
 
 def _remedy(mix: MixDefinition, name: str, own: list[Row | None], infos: list[Info]) -> str:
     present = [feature for feature in own if feature]
-    [drop] = as_toml({"drop": [*mix.drop, name]})
+    [drop] = wording.as_toml({"drop": [*mix.drop, name]})
     if name in NUMBERING:
         return "make the sources alike with eva-pipeline import"
     if len(present) < len(own):
         has, lacks = (infos[[bool(feature) for feature in own].index(state)] for state in (True, False))
         if (other := _closest_match(name, has, lacks)) and _closest_match(other, lacks, has) == name:
-            [rename] = as_toml({other: name})
+            [rename] = wording.as_toml({other: name})
             return f"{rename} under [rename] if they are the same thing, or {drop}"
     elif len({feature["dtype"] for feature in present}) == 1 and _is_colour(name, present[0]):
         height, width = min(map(_size, present))

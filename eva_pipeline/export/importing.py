@@ -39,7 +39,6 @@ from eva_pipeline.formats.foreign.mapping import Mapping
 from eva_pipeline.formats.foreign.source import foreign_source
 from eva_pipeline.formats.foreign.survey import Survey, is_foreign
 from eva_pipeline.formats.registry import IMPORT_FORMAT, load_import_format
-from eva_pipeline.media.encoding import Encoding
 from eva_pipeline.model import layout
 from eva_pipeline.model.format import STORED_AS
 from eva_pipeline.model.info import TOTALS, Info
@@ -145,7 +144,7 @@ def _existing(target: Path, options: ImportOptions) -> Source | None:
 
 def _with_encoding(source: Source, options: ImportOptions) -> Source:
     video = options.collection.storage.video
-    encoding = None if options.lossless else Encoding(video.codec, video.pix_fmt, video.encoder_options)
+    encoding = None if options.lossless else video.encoding
     for camera, feature in source.info.features.items():
         is_colour = camera in source.info.cameras and feature["shape"][2] == 3
         is_odd = is_colour and any(size % 2 for size in feature["shape"][:2])
@@ -169,44 +168,38 @@ def _import(
     known = appending.known_takes(sound, raw, workers) if raw else {}
     new = [scan for scan in sound if scan.episode.index not in known]
     carried = appending.carry_verdicts(dataset, known, raw) if raw else Carried()
-    said = [
-        f"left out as broken, episode {scan.episode.index}: {'; '.join(causes)}" for scan, causes in skipped
-    ]
+    done = Import(target, already_there=len(sound) - len(new))
+    for scan, causes in skipped:
+        done.skipped.append(scan.episode.index)
+        done.warnings.append(f"left out as broken, episode {scan.episode.index}: {'; '.join(causes)}")
     if carried.still_rejected:
-        said.append(
-            f"{wording.name_episodes(carried.still_rejected)}: the source's pass lifts no fail given here"
-        )
-    repairs = []
+        named = wording.name_episodes(carried.still_rejected)
+        done.warnings.append(f"{named}: the source's pass lifts no fail given here")
     if taken_over := [*carried.changed, *carried.doubtful]:
-        repairs.append(
-            f"took over the source's later verdict, note or flag ({wording.name_episodes(taken_over)})"
-        )
-    left_out = [scan.episode.index for scan, _ in skipped]
-    done = Import(
-        target, repairs=repairs, warnings=said, skipped=left_out, already_there=len(sound) - len(new)
-    )
+        named = wording.name_episodes(taken_over)
+        done.repairs.append(f"took over the source's later verdict, note or flag ({named})")
     if not new:
         return done
     plan, folder = _plan(replace(validation, source=tidy), new), work / "dataset"
     if raw:
         appending.require_fit(plan, raw)
     report = _write_and_verify(tidy, plan, folder, workers)
-    repairs += [*validation.repairs, *encodings(plan.episodes)]
-    said += [*warnings(validation, [plan]), *(warning.rstrip(".") for warning in report.warnings)]
+    done.repairs.extend([*validation.repairs, *encodings(plan.episodes)])
+    done.warnings.extend([*warnings(validation, [plan]), *(each.rstrip(".") for each in report.warnings)])
     if raw:
         load_import_format().append_dataset(read_any(folder), target)
         tables = (file for file in tidy.side_files.whole if side_file(tidy, file).episode_column)
         if lost := [file for file in [*tidy.side_files.per_episode, *tables] if file != layout.REVIEWS]:
-            said.append(f"--append leaves out the episodes' rows of {', '.join(lost)}")
+            done.warnings.append(f"--append leaves out the episodes' rows of {', '.join(lost)}")
     else:
         before, after = dataset.info.fields if dataset.has_metadata else {}, Info.read(folder).fields
         if wrong := [name for name in TOTALS if name in before and before[name] != after[name]]:
-            repairs.append(f"corrected {', '.join(wrong)}")
+            done.repairs.append(f"corrected {', '.join(wrong)}")
         durable.sync_tree(folder)
         folder.rename(target)
         durable.sync(target.parent)
-    repairs.append("computed the statistics")
-    return replace(done, episodes=len(plan.episodes), frames=plan.frames, repairs=repairs, warnings=said)
+    done.repairs.append("computed the statistics")
+    return replace(done, episodes=len(plan.episodes), frames=plan.frames)
 
 
 def _validated(dataset: Source, options: ImportOptions, workers: Workers) -> Validation:

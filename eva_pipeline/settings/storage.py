@@ -1,11 +1,16 @@
 """`[collection.storage]`: where datasets are kept, how video is encoded, and where they are delivered."""
 
+from typing import TYPE_CHECKING
+
 from pydantic import Field
 
 from eva_pipeline.settings.hub import Hub
 from eva_pipeline.settings.s3 import S3
 from eva_pipeline.settings.section import LocalPath, Section
 from eva_pipeline.settings.sftp import Sftp
+
+if TYPE_CHECKING:
+    from eva_pipeline.media.encoding import Encoding
 
 
 class Video(Section):
@@ -19,9 +24,11 @@ class Video(Section):
     index_at_front: bool = True
 
     @property
-    def encoder_options(self) -> dict[str, str]:
+    def encoding(self) -> "Encoding":
+        from eva_pipeline.media.encoding import Encoding  # Every command reads settings, and few need PyAV.
+
         values = {"crf": self.crf, "preset": self.preset, "bf": self.b_frames, "g": self.keyframe_interval}
-        return {name: str(value) for name, value in values.items()}
+        return Encoding(self.codec, self.pix_fmt, {name: str(value) for name, value in values.items()})
 
 
 class Storage(Section):
