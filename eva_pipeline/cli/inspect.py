@@ -1,12 +1,13 @@
 """`inspect`."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from eva_pipeline.base import terminal, wording
 from eva_pipeline.cli import options
+from eva_pipeline.curation.grouping import by_key
 
 if TYPE_CHECKING:
     from eva_pipeline.curation.inspection.findings import Inspected
@@ -67,11 +68,8 @@ def inspect(
 
 
 def _unchecked_lines(outcome: "InspectionOutcome") -> list[str]:
-    unchecked: dict[tuple[str, str], list[int]] = defaultdict(list)
-    for each in outcome.episodes:
-        for gap in each.not_checked:
-            unchecked[gap.code, gap.reason].append(each.episode_index)
-    gaps = [f"{code} in {wording.name_episodes(own)}: {reason}" for (code, reason), own in unchecked.items()]
+    unchecked = by_key((gap, each.episode_index) for each in outcome.episodes for gap in each.not_checked)
+    gaps = [f"{gap.code} in {wording.name_episodes(own)}: {gap.reason}" for gap, own in unchecked.items()]
     return [f"not checked: {gap}" for gap in (*gaps, *outcome.rig.not_checked)]
 
 
@@ -89,7 +87,7 @@ def _say_outcomes(dataset: "Source", inspected: list["Inspected"]) -> None:
     from eva_pipeline.model.row import Subset
     from eva_pipeline.model.split import subset_of
 
-    rows, outcomes = {row.index: row for row in dataset.rows}, defaultdict(list)
+    rows, outcomes = {row.index: row for row in dataset.rows}, []
     for each in (each for each in inspected if any(found.is_error for found in each.findings)):
         if is_broken(each):
             outcome = "Broken, and never exported as it is"
@@ -97,6 +95,6 @@ def _say_outcomes(dataset: "Source", inspected: list["Inspected"]) -> None:
             outcome = "Red, but passed or part of an export"
         else:
             outcome = "Rejected"
-        outcomes[outcome].append(each.episode_index)
-    for outcome, indices in outcomes.items():
+        outcomes.append((outcome, each.episode_index))
+    for outcome, indices in by_key(outcomes).items():
         terminal.say(f"{outcome}: {wording.name_episodes(indices)}.")

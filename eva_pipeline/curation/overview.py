@@ -1,6 +1,6 @@
 """A dataset's figures for its lead: by group, and where its takes start and grasp."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Sequence
 from statistics import median
 
@@ -9,6 +9,7 @@ import numpy as np
 from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import SettingsError
 from eva_pipeline.catalog.editing import kept_length
+from eva_pipeline.curation.grouping import by_key
 from eva_pipeline.curation.inspection.findings import Inspected
 from eva_pipeline.curation.inspection.motion import Motion
 from eva_pipeline.model.episode import Episode
@@ -41,9 +42,7 @@ def grouping(source: Source, name: str) -> Callable[[Episode], str]:
 
 
 def groups(takes: Sequence[Take], group_of: Callable[[Episode], str], rule: SplitRule) -> list[Row]:
-    members: dict[str, list[Take]] = defaultdict(list)
-    for take in takes:
-        members[group_of(take[0])].append(take)
+    members = by_key((group_of(take[0]), take) for take in takes)
     return [{"name": name} | _figures(own, rule) for name, own in sorted(members.items())]
 
 

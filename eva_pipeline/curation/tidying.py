@@ -1,6 +1,6 @@
 """What an import does to any source: it derives what is missing, and declares what is stored."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -16,6 +16,7 @@ from eva_pipeline.catalog.rules import cameras_without_files
 from eva_pipeline.catalog.scanning import Scanner
 from eva_pipeline.catalog.stated_statistics import StatedStatistics, usable_camera_statistics
 from eva_pipeline.catalog.validation import Validation
+from eva_pipeline.curation.grouping import by_key
 from eva_pipeline.model import forms
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.forms import Form
@@ -53,10 +54,8 @@ def tidied(source: Source, workers: Workers, scanner: Scanner) -> Validation:
     tasks = source.tasks or _derived_tasks(source, trials)
     if tasks != source.tasks:
         repairs.append("derived the task table from the episodes' rows")
-    needed_by: dict[str, list[int]] = defaultdict(list)
-    for episode, trial in zip(episodes, trials, strict=True):
-        for edit in trial.edits:
-            needed_by[edit].append(episode.index)
+    tried = [(episode.index, trial) for episode, trial in zip(episodes, trials, strict=True)]
+    needed_by = by_key((edit, index) for index, trial in tried for edit in trial.edits)
     repairs += [f"{edit} ({wording.name_episodes(indices)})" for edit, indices in needed_by.items()]
     final: list[Episode] = [
         edited(each, info, task_index=_task_index(each, source.dataset_of(each).tasks or tasks))
@@ -64,7 +63,7 @@ def tidied(source: Source, workers: Workers, scanner: Scanner) -> Validation:
     ]
     scans = scanner.scan_all(final, workers)
     info = info.with_features(_true_features(info, scans, repairs))
-    tables = {episode.index: trial.summaries for episode, trial in zip(episodes, trials, strict=True)}
+    tables = {index: trial.summaries for index, trial in tried}
     statistics = StatedStatistics(cameras=usable_camera_statistics(source, tables))
     return Validation(replace(source, info=info, episodes=final, tasks=tasks), scans, statistics, repairs)
 

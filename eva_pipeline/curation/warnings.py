@@ -1,12 +1,12 @@
 """What the reader of an export or an import should know of what it left out or changed."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterator
 
 import numpy as np
 
 from eva_pipeline.base import wording
 from eva_pipeline.catalog.validation import Validation
+from eva_pipeline.curation.grouping import by_key
 from eva_pipeline.curation.outdated import left_behind_warnings
 from eva_pipeline.curation.skipping import is_flagged_as_damaged
 from eva_pipeline.model.codes import Code
@@ -46,16 +46,12 @@ def warnings(validation: Validation, plans: Collection[PlannedDataset] = ()) -> 
             messages.append(f"{subject}: {finding.detail}. {finding.remedy.rstrip('.')}")
         elif not (finding.is_error and finding.episodes):
             messages.append(f"{subject}: {finding.detail}")
-    affected: dict[str, list[int]] = defaultdict(list)
-    for scan in validation.scans:
-        for loss in _losses(validation.source, scan):
-            affected[loss].append(scan.episode.index)
-    for episode in (episode for plan in plans for episode in plan.episodes):
-        for loss in dict.fromkeys(episode.losses):
-            affected[loss].append(episode.source.index)
-    messages += [f"{wording.name_episodes(indices)}: {loss}" for loss, indices in affected.items()]
+    source = validation.source
+    losses = [(loss, scan.episode.index) for scan in validation.scans for loss in _losses(source, scan)]
+    losses += ((loss, each.source.index) for plan in plans for each in plan.episodes for loss in each.losses)
+    messages += [f"{wording.name_episodes(indices)}: {loss}" for loss, indices in by_key(losses).items()]
     messages += left_behind_warnings(frozenset().union(*(plan.left_behind for plan in plans)))
-    if left_out := validation.source.side_files.left_out:
+    if left_out := source.side_files.left_out:
         messages.append(f"left out, being no part of the format: {', '.join(left_out)}")
     return messages
 
@@ -73,7 +69,7 @@ def untrained_tasks(parts: dict[Part, PlannedDataset]) -> list[str]:
 
 def encodings(episodes: list[PlannedEpisode]) -> list[str]:
     """The cameras whose packets could not be copied, and why."""
-    affected: dict[str, list[int]] = defaultdict(list)
+    encoded = []
     for episode in episodes:
         for camera in episode.video_keys:
             if not episode.copying or episode.packets(camera):
@@ -81,8 +77,8 @@ def encodings(episodes: list[PlannedEpisode]) -> list[str]:
             if not (episode.copying.codecs and is_depth(camera, episode.info.features[camera])):
                 again = " again" if camera in episode.scan.videos else ""
                 what = f"encoded {camera}{again}{_why_encoded(episode, camera)}"
-                affected[what].append(episode.source.index)
-    return [f"{what} ({wording.name_episodes(indices)})" for what, indices in affected.items()]
+                encoded.append((what, episode.source.index))
+    return [f"{what} ({wording.name_episodes(indices)})" for what, indices in by_key(encoded).items()]
 
 
 def _why_encoded(episode: PlannedEpisode, camera: str) -> str:

@@ -1,11 +1,10 @@
 """The checks that compare an episode with the others. They need only what inspection has stored."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
 from statistics import median
 
 import numpy as np
 
+from eva_pipeline.curation.grouping import by_key
 from eva_pipeline.curation.inspection.course import Course
 from eva_pipeline.curation.inspection.findings import Inspected, NotChecked, found
 from eva_pipeline.curation.inspection.grasp_checks import Grasps
@@ -24,10 +23,8 @@ OF_ROUTES = ("aborted", "unusual_ending")
 
 def compare_lengths(inspected: list[Inspected], tasks: Tasks, rules: Inspection) -> None:
     """Within the task if it has enough episodes, and otherwise with all."""
-    lengths: dict[tuple[str, ...] | None, list[int]] = defaultdict(list)
-    for each in (each for each in inspected if each.length):
-        lengths[None].append(each.length)
-        lengths[tasks[each.episode_index]].append(each.length)
+    readable = (each for each in inspected if each.length)
+    lengths = by_key((task, each.length) for each in readable for task in (None, tasks[each.episode_index]))
     usual = {task: median(own) for task, own in lengths.items() if len(own) >= MIN_PEERS}
     for each in inspected:
         typical = usual.get(tasks[each.episode_index], usual.get(None))
@@ -39,20 +36,18 @@ def compare_lengths(inspected: list[Inspected], tasks: Tasks, rules: Inspection)
 
 
 def compare_digests(inspected: list[Inspected]) -> None:
-    for first, *copies in grouped((each for each in inspected if each.digest), lambda each: each.digest):
+    for first, *copies in by_key((each.digest, each) for each in inspected if each.digest).values():
         detail = f"its motion is exactly that of episode {first.episode_index}"
         for each in (each for each in copies if each.episode_index != first.episode_index):
             each.findings.append(found(Code.duplicate_episode, None, detail))
 
 
 def compare_courses(inspected: list[Inspected], tasks: Tasks) -> None:
-    def kind(each: Inspected) -> Hashable:
-        return tasks[each.episode_index], each.course and len(each.course.by_time)
-
     without = [each for each in inspected if each.length and not each.course]
     mark_unchecked(without, (*OF_ROUTES, *OF_GRASPS, "near_duplicate"), "no state shows the robot's course")
     few = []
-    for peers in grouped((each for each in inspected if each.course), kind):
+    alike = by_key(((tasks[e.episode_index], len(e.course.by_time)), e) for e in inspected if e.course)
+    for peers in alike.values():
         courses = [each.course for each in peers if each.course]
         _compare_pairs(peers, courses)
         if len(peers) < MIN_PEERS:
@@ -89,10 +84,3 @@ def mark_unchecked(inspected: list[Inspected], codes: tuple[str, ...], reason: s
     gaps = [NotChecked(code=code, reason=reason) for code in codes]
     for each in inspected:
         each.not_checked.extend(gaps)
-
-
-def grouped(inspected: Iterable[Inspected], key: Callable[[Inspected], Hashable]) -> list[list[Inspected]]:
-    groups = defaultdict(list)
-    for each in inspected:
-        groups[key(each)].append(each)
-    return list(groups.values())

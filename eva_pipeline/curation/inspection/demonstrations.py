@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from eva_pipeline.curation.inspection.comparison import grouped, mark_unchecked
+from eva_pipeline.curation.grouping import by_key
+from eva_pipeline.curation.inspection.comparison import mark_unchecked
 from eva_pipeline.curation.inspection.execution import Executions
 from eva_pipeline.curation.inspection.findings import Inspected, found
 from eva_pipeline.curation.inspection.look_checks import MIN_LOOKS, look_warnings
@@ -21,8 +22,8 @@ USUAL_SUBTASK = 0.8
 
 def compare_demonstrations(inspected: list[Inspected], episodes: list[EpisodeRow]) -> None:
     rows = {row.index: row for row in episodes}
-    readable = (each for each in inspected if each.length)
-    for peers in grouped(readable, lambda each: tuple(rows[each.episode_index].tasks)):
+    by_task = by_key((tuple(rows[each.episode_index].tasks), each) for each in inspected if each.length)
+    for peers in by_task.values():
         if len(peers) < MIN_TAKES:
             codes = ("not_done", "empty_grasp", "unusual_start", *OF_EXECUTION)
             mark_unchecked(peers, codes, f"the task has fewer than {MIN_TAKES} episodes")
@@ -47,7 +48,8 @@ def _compare_executions(takes: list[Inspected]) -> None:
 
 def _compare_scenes(takes: list[Inspected]) -> None:
     judged = set[int]()
-    for peers in grouped(takes, lambda each: each.scene and (*each.scene.names, each.scene.widths.shape)):
+    alike = by_key(((*each.scene.names, each.scene.widths.shape), each) for each in takes if each.scene)
+    for peers in alike.values():
         scenes = [each.scene for each in peers if each.scene]
         if len(scenes) < MIN_TAKES:
             continue
@@ -59,8 +61,7 @@ def _compare_scenes(takes: list[Inspected]) -> None:
                 judged.add(each.episode_index)
                 if ratio <= 1:  # However the robot went about it.
                     _drop(each, (Code.aborted, Code.unusual_ending, Code.no_grasp))
-    for camera in dict.fromkeys(camera for each in takes for camera in each.looks):
-        peers = [each for each in takes if camera in each.looks]
+    for camera, peers in by_key((camera, each) for each in takes for camera in each.looks).items():
         if len(peers) >= MIN_LOOKS:
             for place, code, detail in look_warnings(camera, [each.looks[camera] for each in peers]):
                 if code is not Code.not_done or "result" not in peers[place].ratios:

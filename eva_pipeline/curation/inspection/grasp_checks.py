@@ -1,6 +1,5 @@
 """Compares how the grippers open and close with how they do in the task's other episodes."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import median, median_low
@@ -10,6 +9,7 @@ import numpy as np
 
 from eva_pipeline.base import wording
 from eva_pipeline.base.arrays import Array
+from eva_pipeline.curation.grouping import by_key
 from eva_pipeline.curation.inspection.course import Course
 from eva_pipeline.curation.inspection.findings import found
 from eva_pipeline.curation.inspection.grippers import MIN_GRIPPER_TRAVEL, turning_frames
@@ -69,10 +69,7 @@ class Grasps:
 
 def _travels(courses: list[Course]) -> dict[str, float]:
     """How far each gripper that the task uses travels, in the episodes that use it."""
-    seen = defaultdict(list)
-    for course in courses:
-        for name, points in course.grippers.items():
-            seen[name].append(float(np.ptp(points[:, 1])))
+    seen = by_key((name, float(np.ptp(own[:, 1]))) for each in courses for name, own in each.grippers.items())
     # The upper quartile, since each of two hands may do the task half of the time.
     wide = {
         name: float(np.quantile(travels + [0] * (len(courses) - len(travels)), 0.75))

@@ -14,6 +14,7 @@ import numpy as np
 
 from eva_pipeline.base.arrays import Array
 from eva_pipeline.base.documents import Row
+from eva_pipeline.curation.grouping import by_key
 from eva_pipeline.curation.inspection import views
 from eva_pipeline.curation.inspection.look import Look
 from eva_pipeline.curation.inspection.steps import MIN_TAKES, WINDOW, scatter, steps
@@ -78,8 +79,7 @@ class Timeline:
     def __init__(self, samples: Sequence[RigSample]) -> None:
         """They are in the order of recording."""
         self._samples = samples
-        cameras = dict.fromkeys(camera for each in samples for camera in each.looks)
-        self._seen = {camera: [each for each in samples if camera in each.looks] for camera in cameras}
+        self._seen = by_key((camera, each) for each in samples for camera in each.looks)
         self._views = {
             name: np.array([each.looks[name].view for each in own]) for name, own in self._seen.items()
         }
@@ -169,10 +169,7 @@ class Timeline:
                 least = RATE_SHARE * median(rates.values())
                 yield Series.of("camera_rate", camera, f"the real rate of {camera}", " fps", least, rates)
             # Another task has other things in view.
-            by_task: dict[object, list[RigSample]] = defaultdict(list)
-            for each in samples:
-                by_task[each.tasks].append(each)
-            for own in by_task.values():
+            for own in by_key((each.tasks, each) for each in samples).values():
                 yield from _picture_series(camera, own)
 
     def _view_changes(self) -> Iterator[tuple[int, Difference]]:
