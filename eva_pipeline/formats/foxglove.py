@@ -245,12 +245,14 @@ def _payloads(path: Path, topic: str, **when: Any) -> Iterator[bytes]:
 
 
 @dataclass
-class VideoTopic(StreamTrack):
+class CameraTopic(Track):
     file: str
     path: Path
     channel: Channel
     fps: float
 
+
+class VideoTopic(CameraTopic, StreamTrack):
     @property
     def codec(self) -> str:
         return self.channel.metadata["codec"]
@@ -276,13 +278,7 @@ class VideoTopic(StreamTrack):
         return elementary.decode(self.codec, json.loads(self.channel.metadata["colour"]), packets)
 
 
-@dataclass
-class DepthTopic(Track):
-    file: str
-    path: Path
-    channel: Channel
-    fps: float
-
+class DepthTopic(CameraTopic):
     def frames(self, start: int = 0) -> Iterator[Array]:
         for payload in _payloads(self.path, self.channel.topic, starting_at=_time_ns(start, self.fps)):
             image = RawImage.FromString(payload)

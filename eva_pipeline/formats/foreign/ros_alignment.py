@@ -3,7 +3,6 @@
 import math
 import re
 from array import array
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -110,18 +109,18 @@ def aligned(
     """The columns, for each camera the number of each frame's message, and the fields of the row."""
     parts = [part for own in reading.columns.values() for part in own]
     parts += (Part(topic, "crc") for topic in reading.cameras.values())
-    wanted, heard = {part.stream for part in parts}, defaultdict[str, TopicMessages](TopicMessages)
-    topics = set(map(_topic_of, wanted))
+    wanted = {part.stream for part in parts}
+    heard = {_topic_of(stream): TopicMessages() for stream in wanted}
     for message in messages:
-        if message.topic.name in topics:
+        if message.topic.name in heard:
             heard[message.topic.name].add(message, reading, wanted)
     for topic in reading.cameras.values():
         own, usual = recording.streams.get(topic), reading.streams[topic]
-        if own and own.kind is Kind.PICTURES and own != usual and not heard[topic].blocks:
+        if own and own.kind is Kind.PICTURES and own != usual and not heard[_topic_of(topic)].blocks:
             raise DatasetError(f"its {topic} is {own.label}, and most others' is {usual.label}")
     if not any(own.blocks for own in heard.values()):
         raise DatasetError(": ".join(filter(None, [cut_off, "it has no usable message of the map's topics"])))
-    bag = _Bag(reading, dict(heard), parts)
+    bag = _Bag(reading, heard, parts)
     columns = {name: bag.column(own) for name, own in reading.columns.items()}
     picks = {
         camera: bag.picks(topic) for camera, topic in reading.cameras.items() if bag.camera(topic).times.size
@@ -147,7 +146,7 @@ def _topic_of(stream: str) -> str:
 
 class _Bag:
     def __init__(self, reading: Reading, heard: dict[str, TopicMessages], parts: list[Part]) -> None:
-        self._reading, self._heard = reading, {topic: own for topic, own in heard.items() if own.received_ns}
+        self._reading, self._heard = reading, heard
         self.timed_by_bag = self._topics_without_clock()
         clocks = {
             topic: np.array(own.received_ns if topic in self.timed_by_bag else own.stamps_ns)
@@ -235,25 +234,21 @@ class _Bag:
         return False
 
     def _is_held(self, part: Part) -> bool:
-        heard = self._heard.get(_topic_of(part.stream))
-        is_step = heard is not None and part.channel in heard.steps
+        is_step = part.channel in self._heard[_topic_of(part.stream)].steps
         return is_step or bool(GRIPPER.search(f"{part.stream} {part.channel}"))
 
     def _unusable(self, stream: str) -> Array:
         topic = _topic_of(stream)
-        if topic not in self._heard:
-            return np.empty(0)
         times, numbers = self._times[topic], np.array(self._heard[topic].unusable, int)
         return np.asarray(np.maximum.accumulate(times)[numbers])  # One that was not decoded has no stamp.
 
     def _series_of(self, part: Part) -> Series:
         topic = _topic_of(part.stream)
-        heard = self._heard.get(topic) or TopicMessages()
-        return heard.series(part.stream, part.channel or "", self._times.get(topic, np.empty(0)))
+        return self._heard[topic].series(part.stream, part.channel or "", self._times[topic])
 
     def _topics_without_clock(self) -> list[str]:
         """Stamps count if they are of the bag's clock, or if all topics share another, as in a simulation."""
-        offsets = {topic: heard.offset_sec() for topic, heard in self._heard.items()}
+        offsets = {topic: heard.offset_sec() for topic, heard in self._heard.items() if heard.received_ns}
         known = [offset for offset in offsets.values() if offset is not None]
         if len(known) == len(offsets) and np.ptp(known) < SAME_CLOCK_SEC:
             return []

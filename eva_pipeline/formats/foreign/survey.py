@@ -20,12 +20,14 @@ from eva_pipeline.model import layout
 class Survey:
     path: Path
     """A folder, or one file."""
+    root: Path
+    """The folder that the recordings' files are named from."""
     layout: str
     recordings: list[Recording]
 
     @classmethod
     def of(cls, path: Path, workers: Workers) -> Self:
-        root, files = _root(path), defaultdict(list)
+        root, files = path if path.is_dir() else path.parent, defaultdict(list)
         for file in recording_files(path):
             files[layout_of(file) or ""].append(file)
         if len(files) > 1:
@@ -36,11 +38,7 @@ class Survey:
             found = workers.map(
                 "Surveying", partial(_survey, name, root), load_layout(name).group_files(root, own)
             )
-        return cls(path, name, [recording for each in found for recording in each])
-
-    @property
-    def root(self) -> Path:
-        return _root(self.path)
+        return cls(path, root, name, [recording for each in found for recording in each])
 
     @property
     def sound(self) -> list[Recording]:
@@ -85,10 +83,6 @@ def natural_order(name: str) -> list[int | str]:
 def cause_of(error: DatasetError) -> str:
     """Without the file, which a finding names anyway."""
     return error.cause if isinstance(error, FileError) else str(error)
-
-
-def _root(path: Path) -> Path:
-    return path if path.is_dir() else path.parent
 
 
 def _survey(name: str, root: Path, files: tuple[str, ...]) -> list[Recording]:
