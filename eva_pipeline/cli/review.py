@@ -1,6 +1,5 @@
 """`review`."""
 
-import socket
 import threading
 from contextlib import suppress
 from typing import Annotated
@@ -34,18 +33,15 @@ def review(
     reviewing = datasets.open(*datasets.names())
     source = reviewing.dataset.current()
     reviewing.prepare()
-    listener = loopback.listen(port, "another --port") if port else _listen(settings.pipeline.console_port)
+    try:
+        listener = loopback.listen(port or settings.pipeline.console_port, "another --port")
+    except SettingsError:
+        if port:
+            raise
+        listener = loopback.listen(0, "--port")
     url = loopback.url(listener.getsockname()[1])
     with suppress(KeyboardInterrupt), web.serving(review_app(datasets, reviewer), listener):
         terminal.say(f"Reviewing {source.name}, {wording.count(len(source.episodes), 'episode')}, at {url}")
         terminal.say("Ctrl-C stops it.")
         web.open_in_browser(url)
         threading.Event().wait()
-
-
-def _listen(preferred_port: int) -> socket.socket:
-    from eva_pipeline.base import loopback
-
-    with suppress(SettingsError):
-        return loopback.listen(preferred_port, "--port")
-    return loopback.listen(0, "--port")

@@ -24,6 +24,11 @@ def serve_all(settings: "Settings", *, browse: bool = False) -> None:
     from eva_pipeline.orchestration.runs import Runs
     from eva_pipeline.orchestration.server import serve
 
+    def announce(name: str, url: str) -> None:
+        terminal.say(f"{name:<10}{url}")
+        if browse:
+            web.open_in_browser(url)
+
     listener = loopback.listen(settings.pipeline.console_port, "pipeline.console_port")
     with suppress(KeyboardInterrupt), serve(settings) as dagster:
         console = console_app(settings, Runs(dagster.url, dagster.instance))
@@ -32,17 +37,9 @@ def serve_all(settings: "Settings", *, browse: bool = False) -> None:
                 terminal.warn(remark)
             terminal.say(f"Datasets  {settings.log_dir}")
             terminal.say(f"Log       {dagster.log}")
-            _announce("Console", loopback.url(settings.pipeline.console_port), browse)
+            announce("Console", loopback.url(settings.pipeline.console_port))
             terminal.warn("Starting Dagster...")
             dagster.await_answer()
-            _announce("Dagster", dagster.url, browse)
+            announce("Dagster", dagster.url)
             terminal.say("Ctrl-C stops everything.")
             dagster.wait()
-
-
-def _announce(name: str, url: str, browse: bool) -> None:
-    from eva_pipeline.base.web import open_in_browser
-
-    terminal.say(f"{name:<10}{url}")
-    if browse:
-        open_in_browser(url)

@@ -72,13 +72,9 @@ class Robot(Section):
         return Limits(self.min_episode_frames, self.skew_tolerance_sec)
 
     @model_validator(mode="after")
-    def _distinct_cameras(self) -> Self:
+    def _consistent(self) -> Self:
         if len(set(self.cameras)) < len(self.cameras):
             raise ValueError("cameras names one camera twice")
-        return self
-
-    @model_validator(mode="after")
-    def _next_pose_is_recorded(self) -> Self:
         if self.action_source == "next_state" and self.columns.action_eef and not self.columns.eef:
             raise ValueError('with action_source = "next_state", columns.action_eef needs columns.eef')
         return self
