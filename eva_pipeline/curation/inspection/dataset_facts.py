@@ -21,7 +21,7 @@ def drop_common_stutter(inspected: Sequence[Inspected]) -> None:
                 each.findings = [
                     own
                     for own in each.findings
-                    if own.code is not Code.camera_stutter or not own.detail.startswith(f"{camera} ")
+                    if own.code is not Code.camera_stutter or not own.detail.startswith(f"{camera} repeats ")
                 ]
 
 
