@@ -30,36 +30,32 @@ class Operator(BaseModel, extra="forbid"):
 
 
 def control_app(recorder: Recorder) -> Starlette:
-    async def start(request: Request) -> Response:
-        body = await read_body(request, Start)
-        return JSONResponse(await run_in_threadpool(recorder.start, body.dataset, body.task, body.properties))
-
-    async def select(request: Request) -> Response:
-        body = await read_body(request, Select)
-        return JSONResponse(await run_in_threadpool(recorder.select, body.dataset, body.task))
-
-    async def operator(request: Request) -> Response:
-        return JSONResponse(recorder.name_operator((await read_body(request, Operator)).operator))
-
     def preview(request: Request) -> Response:
         jpeg = recorder.preview(request.path_params["camera"])
         return Response(jpeg, media_type="image/jpeg", headers={"Cache-Control": "no-store"})
 
-    def route(path: str, method: str, answer: Callable[[], object]) -> Route:
-        return Route(path, lambda _: JSONResponse(answer()), methods=[method])
-
     return local_app(
         [
-            route("/status", "GET", recorder.status),
-            Route("/operator", operator, methods=["POST"]),
-            Route("/select", select, methods=["POST"]),
-            Route("/start", start, methods=["POST"]),
-            route("/stop", "POST", lambda: recorder.caught_up().stop()),
-            route("/cancel", "POST", lambda: recorder.caught_up().cancel()),
-            route("/restore", "POST", recorder.restore),
-            route("/arm", "POST", recorder.arm),
-            route("/disarm", "POST", recorder.disarm),
-            route("/retry", "POST", lambda: {"retried": recorder.queue.retry()}),
+            Route("/status", lambda _: JSONResponse(recorder.status())),
+            _command("/operator", recorder.name_operator, Operator),
+            _command("/select", recorder.select, Select),
+            _command("/start", recorder.start, Start),
+            _command("/stop", lambda: recorder.caught_up().stop()),
+            _command("/cancel", lambda: recorder.caught_up().cancel()),
+            _command("/restore", recorder.restore),
+            _command("/arm", recorder.arm),
+            _command("/disarm", recorder.disarm),
+            _command("/retry", lambda: {"retried": recorder.queue.retry()}),
             Route("/preview/{camera}.jpg", preview),
         ]
     )
+
+
+def _command(path: str, answer: Callable[..., object], body: type[BaseModel] | None = None) -> Route:
+    """The answer gets the body's fields by name, and runs in a thread."""
+
+    async def endpoint(request: Request) -> Response:
+        fields = dict(await read_body(request, body)) if body else {}
+        return JSONResponse(await run_in_threadpool(answer, **fields))
+
+    return Route(path, endpoint, methods=["POST"])

@@ -128,10 +128,10 @@ class Recorder:
             self._choose(selection)
         return selection._asdict()
 
-    def name_operator(self, name: str) -> Row:
+    def name_operator(self, operator: str) -> Row:
         """It is a property of the takes from the next on, however they are started."""
-        self._operator = checked_properties({"operator": name.strip()})
-        return {"operator": name.strip()}
+        self._operator = checked_properties({"operator": operator.strip()})
+        return {"operator": operator.strip()}
 
     def preview(self, camera: str) -> bytes:
         """In the colours that the selected dataset would get."""
