@@ -6,7 +6,8 @@ after a crash from the last piece. Saving joins them without encoding again.
 
 import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
@@ -53,10 +54,7 @@ class Encoder(threading.Thread):
 
     def run(self) -> None:
         try:
-            for first in count(0, self._piece_frames):
-                place = self._place(first)
-                if place is None:
-                    return
+            for first, place in self._places(count(0, self._piece_frames)):
                 self._take.spools[self._camera].release_before(place)
                 self._pieces.append(self._encode(first))
         except Exception as error:  # Raised again by `pieces`, in the thread that saves.
@@ -80,18 +78,17 @@ class Encoder(threading.Thread):
         return Clip(piece).scan().frames < min(self._piece_frames, self._take.timeline.frames - first)
 
     def _pictures(self, first: int) -> Iterator[Array]:
-        for frame in range(first, first + self._piece_frames):
-            place = self._place(frame)
-            if place is None:
-                return
+        for _, place in self._places(range(first, first + self._piece_frames)):
             yield self._take.spools[self._camera].read(place)
 
-    def _place(self, frame: int) -> Place | None:
-        """Wait until the frame's picture is known. None if the take ends before it."""
+    def _places(self, frames: Iterable[int]) -> Iterator[tuple[int, Place]]:
+        """Each frame with its picture's place, once that is known. It ends where the take does."""
         timeline = self._take.timeline
-        with self._take.changed:
-            self._take.changed.wait_for(lambda: timeline.is_decided(self._camera, frame))
-            if self._take.is_cancelled or frame >= timeline.frames or not self._track.times:
-                return None
-            self._sample = self._track.nearest(timeline.time_of(frame))
-            return self._track.place(self._sample)
+        for frame in frames:
+            with self._take.changed:
+                self._take.changed.wait_for(partial(timeline.is_decided, self._camera, frame))
+                if self._take.is_cancelled or frame >= timeline.frames or not self._track.times:
+                    return
+                self._sample = self._track.nearest(timeline.time_of(frame))
+                place = self._track.place(self._sample)
+            yield frame, place

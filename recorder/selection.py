@@ -31,15 +31,16 @@ def choices(settings: Settings) -> list[Selection]:
 def load_selection(settings: Settings) -> tuple[Selection | None, str | None]:
     """With a warning if it is not the operator's last."""
     listed, path = choices(settings), _path(settings)
+    first = next(iter(listed), None)
     if not path.exists():
-        return next(iter(listed), None), None
+        return first, None
     try:
         saved = SavedSelection.read(path)
     except EvaError as error:
-        return next(iter(listed), None), f"Check the prompt, since the last choice is lost: {error}"
+        return first, f"Check the prompt, since the last choice is lost: {error}"
     if not saved.is_listed or (saved.dataset, saved.task) in listed:
         return Selection(saved.dataset, saved.task), None
-    nearest = next(iter([each for each in listed if each.dataset == saved.dataset] or listed), None)
+    nearest = next((each for each in listed if each.dataset == saved.dataset), first)
     return nearest, f"Check the prompt: the settings no longer have {saved.task!r} for {saved.dataset}."
 
 

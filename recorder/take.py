@@ -104,15 +104,11 @@ class Take:
             with suppress(OSError):  # Without the mark, a crash before the save would only make it red.
                 sync(self.folder / JOURNAL)
                 replace_file(self.folder / STOPPED, b"")
-        self._end()
-
-    def cancel(self) -> None:
-        """Its folder can be removed once the encoders have stopped."""
-        discard(self.folder)
-        self.is_cancelled = True
-        self._end()
-
-    def _end(self) -> None:
         with self.changed:
             self.timeline.has_ended = True
             self.changed.notify_all()
+
+    def cancel(self) -> None:
+        """Give up a take that has stopped. Its folder can be removed once the encoders have too."""
+        discard(self.folder)
+        self.is_cancelled = True

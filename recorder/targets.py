@@ -48,10 +48,11 @@ class _Tally:
         if now == self._stamps:
             return
         has_same_reviews, self._stamps = now[0] == self._stamps[0], now
+        counted, self._counted_rows = self._counted_rows, b""
         try:
             rows = (self._raw / layout.EPISODES).read_bytes()
-            if has_same_reviews and self._counted_rows and rows.startswith(self._counted_rows):
-                added = map(json.loads, rows[len(self._counted_rows) :].splitlines())
+            if has_same_reviews and counted and rows.startswith(counted):
+                added = map(json.loads, rows[len(counted) :].splitlines())
                 self._add([EpisodeRow(row["episode_index"], row) for row in added])
             else:
                 self.counts.clear()
@@ -59,10 +60,8 @@ class _Tally:
             self._counted_rows = rows if self._read_stamps() == now else b""
         except (ValueError, KeyError, TypeError):  # The new rows were typed by hand. Read them with care.
             self._stamps = [None, None]
-            self._counted_rows = b""
         except (EvaError, OSError):  # It is not there yet, or a save will say what is wrong with it.
             self.counts.clear()
-            self._counted_rows = b""
 
     def _add(self, episodes: list[EpisodeRow]) -> None:
         for task, subsets in yield_by_task(episodes).items():

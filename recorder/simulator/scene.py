@@ -72,8 +72,7 @@ class Scene:
             gap = 0.024 + 0.02 * opening
             claw = [(x - gap, y - 0.02), (x - gap, y + 0.04), (x + gap, y + 0.04), (x + gap, y - 0.02)]
             draw.line(self._pixels(claw), (24, 24, 28), max(1, unit // 90))
-        views = {camera: self._view(image, arms, camera) for camera in self._cameras}
-        return {camera: np.asarray(view) for camera, view in views.items()}
+        return {camera: np.asarray(self._view(image, arms, camera)) for camera in self._cameras}
 
     def _view(self, image: Image.Image, arms: dict[str, tuple[Point, float]], camera: str) -> Image.Image:
         """A wrist camera sees the table around its hand, and any other the whole of it."""
