@@ -167,9 +167,7 @@ class Ledger:
         with self._writing(delivery):
             self.folder.mkdir(exist_ok=True)
             owner = {"source_dir": str(self._source), "ledger_inode": self.folder.stat().st_ino}
-        begun = delivery.changed(**owner)
-        self.save(begun)
-        return begun
+        return self.save(delivery.changed(**owner))
 
     def is_surely_ours(self, delivery: Delivery) -> bool:
         """Whether this dataset began it, here or before it moved.
@@ -183,9 +181,10 @@ class Ledger:
         except OSError as error:
             return isinstance(error, FileNotFoundError)
 
-    def save(self, delivery: Delivery) -> None:
+    def save(self, delivery: Delivery) -> Delivery:
         with self._writing(delivery):
             delivery.write(self._path(delivery))
+        return delivery
 
     def save_inventory(self, delivery: Delivery, inventory: Inventory) -> None:
         with self._writing(delivery):

@@ -49,16 +49,8 @@ def delivery_statuses(dataset: Source, rule: SplitRule) -> list[DeliveryStatus]:
     """The oldest first."""
     deliveries = migrated_deliveries(dataset)
     latest = {delivery.place: delivery for delivery in deliveries}
-    rejected = _rejected_since(deliveries, dataset, rule)
-    return [
-        DeliveryStatus(each, latest[each.place] is each, own)
-        for each, own in zip(deliveries, rejected, strict=True)
-    ]
-
-
-def _rejected_since(deliveries: list[Delivery], dataset: Source, rule: SplitRule) -> list[Rejected]:
     if not deliveries or not (rejections := Rejections(dataset, rule)):
-        return [Rejected([], []) for _ in deliveries]
+        return [DeliveryStatus(each, latest[each.place] is each, Rejected([], [])) for each in deliveries]
     log = complete_log(dataset)
     in_version = cache(lambda id: rejections.in_version(log.get(id)))
 
@@ -68,4 +60,4 @@ def _rejected_since(deliveries: list[Delivery], dataset: Source, rule: SplitRule
                 return in_version(delivery.version)
         return rejections.among(delivered_refs(delivery, dataset))
 
-    return list(map(rejected, deliveries))
+    return [DeliveryStatus(each, latest[each.place] is each, rejected(each)) for each in deliveries]

@@ -5,7 +5,7 @@ import logging
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from contextlib import closing, suppress
+from contextlib import closing
 from enum import Enum, auto
 from functools import partial
 from threading import Event
@@ -128,40 +128,38 @@ class Transfer:
             store.remove(path)
             del self._reused[file]
             present_bytes = 0
-        store.put(self._local_blocks(file, store.block_bytes), path, self.sizes[file], present_bytes)
+        blocks = self._tracked(file, self.permit.blocks(file, store.block_bytes))
+        store.put(blocks, path, self.sizes[file], present_bytes)
 
-    def _local_blocks(self, file: str, block_bytes: int) -> Iterator[bytes]:
+    def _tracked(self, file: str, blocks: Iterator[bytes]) -> Iterator[bytes]:
+        """They count as progress, and end in an error once the transfer is stopping."""
         self._positions[file] = 0
-        for block in self.permit.blocks(file, block_bytes):
-            self._raise_if_stopping()
+        for block in blocks:
+            if self._stopping.is_set():
+                raise DeliveryError("The transfer was stopped.")
             yield block
             self._positions[file] += len(block)
 
     def _read_file(self, store: Store, folder: str, file: str) -> None:
         digest = hashlib.sha256()
         with closing(store.blocks(f"{folder}/{file}", self.sizes[file])) as blocks:
-            for block in blocks:
-                self._raise_if_stopping()
+            for block in self._tracked(file, blocks):
                 digest.update(block)
-                self._positions[file] += len(block)
         if digest.hexdigest() == self.permit.files[file]:
             return
         if file not in self._reused:
             raise DeliveryError(f"{file} arrived with the right size but another SHA-256.")
         self._distrust(file)
 
-    def _raise_if_stopping(self) -> None:
-        if self._stopping.is_set():
-            raise DeliveryError("The transfer was stopped.")
-
     def _each(self, store: Store, verb: str, action: Callable[[str], None], done: set[str]) -> None:
         """Do something to every file not done yet, the largest first."""
         queue = deque(sorted(self.sizes.keys() - done, key=self.sizes.__getitem__, reverse=True))
+        queue += [""] * store.threads  # Each thread ends at one of these.
         self._positions = dict.fromkeys(self.sizes, 0) | {file: self.sizes[file] for file in done}
         self._stopping.clear()
 
         def work() -> None:
-            while not self._stopping.is_set() and (file := _take(queue)):
+            while not self._stopping.is_set() and (file := queue.popleft()):
                 action(file)
                 done.add(file)
 
@@ -180,9 +178,3 @@ class Transfer:
 
 def _sizes(stamps: dict[str, Stamp]) -> dict[str, int]:
     return {file: stamp.size_bytes for file, stamp in stamps.items()}
-
-
-def _take(queue: deque[str]) -> str | None:
-    with suppress(IndexError):
-        return queue.popleft()
-    return None

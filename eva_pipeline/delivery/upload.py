@@ -142,8 +142,7 @@ class _Upload:
         return self._record(remote.point(delivery))
 
     def _save(self, delivery: Delivery) -> None:
-        self._ledger.save(delivery)
-        self._delivery = delivery
+        self._delivery = self._ledger.save(delivery)
 
     def _settle_earlier_uploads(self, remote: Remote) -> None:
         """Deal with what this dataset's dead uploads left on this server, and with nothing else."""
@@ -189,7 +188,7 @@ class _Upload:
 
     def _discard(self, remote: Remote, delivery: Delivery) -> str:
         if delivery.target is not None:
-            self._ledger.save(delivery := delivery.changed(target=None))
+            delivery = self._ledger.save(delivery.changed(target=None))
         outcome = remote.clean_up(delivery)
         self._ledger.forget(delivery)
         return outcome
@@ -206,6 +205,4 @@ class _Upload:
         return self._destination.state_after_failure(self._delivery)
 
     def _record(self, delivery: Delivery) -> Delivery:
-        delivered = delivery.changed(delivered_at=datetime.now(UTC))
-        self._ledger.save(delivered)
-        return delivered
+        return self._ledger.save(delivery.changed(delivered_at=datetime.now(UTC)))
