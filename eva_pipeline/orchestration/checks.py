@@ -47,7 +47,7 @@ def checklist(name: str) -> dg.AssetChecksDefinition:
         with lab.step(context) as run:
             pair = Pair(run.raw, name)
             if report := _report(context, run, pair):
-                yield from _selected(context, _results(report))
+                yield from _selected_results(context, report)
                 if not report.is_intact and not _only_restates(context):
                     raise damage(pair, report)
 
@@ -83,7 +83,7 @@ def _check_all(context: dg.AssetCheckExecutionContext, lab: Datasets, name: str)
             context.log.warning(f"{dataset} cannot be checked: {for_dagster(error)}")
             continue
         if report:
-            results = _selected(context, _results(report))
+            results = _selected_results(context, report)
             found += _evaluations(context, names.verified_key(name), dataset, results)
             if not report.is_intact and not _only_restates(context):
                 faults.append(str(damage(pair, report)))
@@ -107,11 +107,9 @@ def _only_restates(context: dg.AssetCheckExecutionContext) -> bool:
     return selected == {CURRENT_CHECK} or context.run.job_name == names.RESTATING_JOB
 
 
-def _selected(
-    context: dg.AssetCheckExecutionContext, results: Iterable[dg.AssetCheckResult]
-) -> list[dg.AssetCheckResult]:
+def _selected_results(context: dg.AssetCheckExecutionContext, report: Report) -> list[dg.AssetCheckResult]:
     selected = {check.name for check in context.selected_asset_check_keys}
-    return [result for result in results if result.check_name in selected]
+    return [result for result in _results(report) if result.check_name in selected]
 
 
 def _evaluations(

@@ -20,19 +20,11 @@ from eva_pipeline.orchestration.resources import refusals_as_failures
 from eva_pipeline.settings import load_settings
 
 
-class Snapshots(dg.ConfigurableIOManagerFactory["SnapshotStore"]):
-    """Keeps each dataset's latest snapshot and plan in Dagster's own storage."""
+class Snapshots(dg.ConfigurableIOManager):
+    """Keeps each dataset's latest snapshot and plan in Dagster's own storage.
 
-    def create_io_manager(self, context: dg.InitResourceContext) -> "SnapshotStore":
-        assert context.instance is not None
-        return SnapshotStore(Path(context.instance.storage_directory(), "snapshots"))
-
-
-class SnapshotStore(dg.IOManager):
-    """It is not beside the dataset, where a pickle could have come from anyone, with a copy."""
-
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    That is not beside the dataset, where a pickle could have come from anyone, with a copy.
+    """
 
     def handle_output(self, context: dg.OutputContext, obj: object) -> None:
         replace_file(self._path(context), _code_stamp() + pickle.dumps(obj))
@@ -46,7 +38,9 @@ class SnapshotStore(dg.IOManager):
     def _path(self, context: dg.InputContext | dg.OutputContext) -> Path:
         with refusals_as_failures():
             dataset = layout.checked_name(context.asset_partition_key)
-        return self._folder.joinpath(*context.asset_key.path, dataset)
+        instance = self.get_resource_context().instance
+        assert instance is not None
+        return Path(instance.storage_directory(), "snapshots", *context.asset_key.path, dataset)
 
 
 class Pairs(dg.ConfigurableIOManager):

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import dagster as dg
 
-from eva_pipeline.delivery.registry import DEFAULT, DESTINATIONS
+from eva_pipeline.delivery.registry import DESTINATIONS
 from eva_pipeline.formats.registry import FORMATS
 
 LOCATION = "eva_pipeline"
@@ -36,7 +36,7 @@ def verified_key(name: str) -> dg.AssetKey:
     return dg.AssetKey(["verified_export", FORMATS[name].short_name])
 
 
-def upload_key(name: str, to: str = DEFAULT) -> dg.AssetKey:
+def upload_key(name: str, to: str) -> dg.AssetKey:
     return dg.AssetKey([f"{to}_upload", FORMATS[name].short_name])
 
 

@@ -11,7 +11,7 @@ from gql.transport.requests import RequestsHTTPTransport
 from eva_pipeline.base import loopback
 from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import EvaError
-from eva_pipeline.delivery.registry import DEFAULT, DESTINATIONS
+from eva_pipeline.delivery.registry import DESTINATIONS
 from eva_pipeline.formats.registry import FORMATS
 from eva_pipeline.orchestration import names
 
@@ -50,7 +50,7 @@ class Runs:
         options = {"skip_episodes": list(skip_episodes)} if skip_episodes else {}
         return self._launch(dataset, names.selection(export=[name]), options)
 
-    def upload(self, dataset: str, name: str, to: str = DEFAULT) -> str:
+    def upload(self, dataset: str, name: str, to: str) -> str:
         return self._launch(dataset, [names.upload_key(name, to)], {})
 
     def recent(self, dataset: str) -> list[Row]:

@@ -85,7 +85,7 @@ def test_a_pair_that_lerobot_will_trip_on_is_delivered_only_where_that_is_allowe
     assert failed_checks(result)["verified_export/v3", "trainable"].severity is dg.AssetCheckSeverity.WARN
     assert "retime" in shown(result, VERIFIED)["will_fail_in_training"].records[0].data["warning"]
     deployment.configure("quiet_sec = 0\nstrict = true", server.section())
-    upload = deployment.run(assets=[names.upload_key("lerobot_v3")], strict=False)
+    upload = deployment.run(assets=[names.upload_key("lerobot_v3", "sftp")], strict=False)
     assert "strict is set, and LeRobot may trip on it" in errors(upload)
     [request] = deployment.tick().run_requests
     assert request.asset_selection == V3
