@@ -7,7 +7,7 @@ from pathlib import Path
 from eva_pipeline.base import wording
 from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import EvaError, ExportError
-from eva_pipeline.base.fingerprint import file_sha256
+from eva_pipeline.base.fingerprint import file_sha256, stamp
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.snapshot import read_raw
 from eva_pipeline.console.remedies import for_operator
@@ -15,15 +15,14 @@ from eva_pipeline.delivery import gate
 from eva_pipeline.delivery.ledger import Ledger
 from eva_pipeline.delivery.registry import DESTINATIONS, configured, load_destination
 from eva_pipeline.delivery.status import DeliveryStatus, delivery_statuses
-from eva_pipeline.delivery.upload import current_delivery
 from eva_pipeline.delivery.versions import list_versions
 from eva_pipeline.export.exporting import Exporter
-from eva_pipeline.export.pair import Pair
 from eva_pipeline.export.reverifying import saved_report
 from eva_pipeline.export.status import ExportStatus, State, export_status
 from eva_pipeline.export.versions.diffing import diff_versions
 from eva_pipeline.export.versions.tagging import export_version
 from eva_pipeline.model.options import ExportRequest
+from eva_pipeline.model.row import Subset
 from eva_pipeline.model.split import SplitRule
 from eva_pipeline.settings import Settings
 
@@ -39,10 +38,11 @@ def delivery_page(settings: Settings, raw: Path, name: str) -> Row:
     except (EvaError, OSError) as error:
         refusal = for_operator(str(error))
     is_damaged = status.state is State.STALE and len(status.reasons) > len(status.staleness)
+    report = saved_report(status.pair) if status.record else None
     subsets = status.record.subsets.items() if status.record else ()
     return {
         "state": "damaged" if is_damaged else status.state,
-        "training_warnings": _training_warnings(status),
+        "training_warnings": list(map(for_operator, report.training_obstacles)) if report else [],
         "version": status.record and status.record.version_id,
         "reasons": status.reasons,
         "subsets": {subset: {"episodes": len(own.episodes), "frames": own.frames} for subset, own in subsets},
@@ -50,10 +50,7 @@ def delivery_page(settings: Settings, raw: Path, name: str) -> Row:
         "has_report": status.pair.qa_report.exists(),
         "refusal": refusal,
         "warnings": warnings,
-        "destinations": [
-            _destination(settings, status.pair, to, is_exported=status.record is not None)
-            for to in configured(settings, name)
-        ],
+        "destinations": [_destination(settings, status, to) for to in configured(settings, name)],
         "deliveries": [
             _delivery(each)
             for each in reversed(delivery_statuses(dataset, SplitRule(required)))
@@ -62,16 +59,15 @@ def delivery_page(settings: Settings, raw: Path, name: str) -> Row:
     }
 
 
-def _destination(settings: Settings, pair: Pair, to: str, *, is_exported: bool) -> Row:
+def _destination(settings: Settings, status: ExportStatus, to: str) -> Row:
     where = delivered = refusal = None
-    has_delivery = False
+    ledger, there = Ledger(status.pair.raw), []
     try:
-        place = load_destination(pair, settings, to).place
-        there = [each for each in Ledger(pair.raw).delivered() if each.place == place]
+        place = load_destination(status.pair, settings, to).place
+        there = [each for each in ledger.delivered() if each.place == place]
         path = there[-1].train_from if there else posixpath.join(place.remote_dir, place.name)
         where = f"{place.server} {path}"
-        has_delivery = bool(there)
-        if is_exported and (earlier := current_delivery(pair, settings, to)):
+        if status.record and (earlier := ledger.current(place, status.record.subsets[Subset.ACCEPTED])):
             delivered = {"at": earlier.started_at.timestamp(), "path": earlier.remote_path}
     except (EvaError, OSError) as error:
         refusal = for_operator(str(error))
@@ -79,15 +75,10 @@ def _destination(settings: Settings, pair: Pair, to: str, *, is_exported: bool) 
         "name": to,
         "title": DESTINATIONS[to].title,
         "where": where,
-        "has_delivery": has_delivery,
+        "has_delivery": bool(there),
         "delivered": delivered,
         "refusal": refusal,
     }
-
-
-def _training_warnings(status: ExportStatus) -> list[str]:
-    report = saved_report(status.pair) if status.record else None
-    return list(map(for_operator, report.training_obstacles)) if report else []
 
 
 def versions_page(settings: Settings, raw: Path) -> Row:
@@ -130,10 +121,9 @@ def _delivery(standing: DeliveryStatus) -> Row:
 
 def _remembered_sha256(path: Path) -> str:
     """The page asks every few seconds. The upload itself reads every byte again."""
-    status = path.stat()
-    return _sha256_as_of(path, status.st_size, status.st_ctime_ns)
+    return _sha256_as_of(path, stamp(path))
 
 
 @lru_cache(maxsize=200_000)
-def _sha256_as_of(path: Path, size: int, changed_ns: int) -> str:
+def _sha256_as_of(path: Path, version: object) -> str:
     return file_sha256(path)
