@@ -62,7 +62,7 @@ def admit(settings: Settings, watch: Watch, dataset: str, prompt: str, propertie
     )
     for picture, camera in {p.shape: (p, camera) for camera, p in pictures.items()}.values():
         try:
-            header.encoding.write(BytesIO(), [picture], Fraction(round(header.fps)))
+            header.video.encoding.write(BytesIO(), [picture], Fraction(round(header.fps)))
         except DatasetError as error:
             raise RecorderError(f"{camera}: {error}. See [collection.storage.video].") from error
     require_fit(header, raw)

@@ -65,7 +65,7 @@ class Encoder(threading.Thread):
         piece = self._take.camera_folder(self._camera) / f"{first:09d}.mp4"
         if not piece.exists() or self._is_cut_short(piece, first):
             draft = piece.with_suffix(".part")
-            header.encoding.write(
+            header.video.encoding.write(
                 draft, self._pictures(first), header.info.frame_rate, f"{header.robot.color_order}24"
             )
             sync(draft)

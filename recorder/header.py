@@ -6,7 +6,6 @@ from typing import ClassVar
 
 from eva_pipeline.base.documents import Row
 from eva_pipeline.base.sealed import Sealed
-from eva_pipeline.media.encoding import Encoding
 from eva_pipeline.model import layout, modality
 from eva_pipeline.model.alignment import usual_skew_tolerance_sec
 from eva_pipeline.model.info import Info
@@ -56,10 +55,6 @@ class Header(Sealed):
         return {COLOR_ORDER: self.robot.color_order, ACTION_SOURCE: self.robot.action_source}
 
     @property
-    def encoding(self) -> Encoding:
-        return self.video.encoding
-
-    @property
     def skew_tolerance_sec(self) -> float:
         return self.robot.skew_tolerance_sec or usual_skew_tolerance_sec(self.fps)
 
@@ -73,7 +68,7 @@ class Header(Sealed):
             names = [name for stream in self.streams if stream.column == source for name in stream.channels]
             features[column] = {"dtype": "float32", "shape": [len(names)], "names": names}
         for camera, shape in self.shapes.items():
-            features[video_key(camera)] = self.encoding.feature(shape, fps)
+            features[video_key(camera)] = self.video.encoding.feature(shape, fps)
         for column in FIXED_COLUMNS:
             features[column] = {"dtype": FIXED_TYPES.get(column, "int64"), "shape": [1], "names": None}
         return Info(

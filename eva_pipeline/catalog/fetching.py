@@ -1,19 +1,15 @@
 """Gets episodes' files from the Hub, for work that is about to read them. Other datasets have theirs."""
 
-from collections import defaultdict
 from collections.abc import Iterable
-from pathlib import Path
 
+from eva_pipeline.base.grouping import by_key
 from eva_pipeline.base.progress import Progress, silent
 from eva_pipeline.model import hub
 from eva_pipeline.model.episode import Episode
 
 
 def fetch_episodes(episodes: Iterable[Episode], progress: Progress = silent, *, videos: bool = True) -> None:
-    by_root: dict[Path, list[Episode]] = defaultdict(list)
-    for episode in episodes:
-        by_root[episode.unedited.root].append(episode)
-    for root, own in by_root.items():
+    for root, own in by_key((episode.unedited.root, episode) for episode in episodes).items():
         hub.fetch(root, (file for each in own for file in _files(each, videos=videos)), progress)
 
 

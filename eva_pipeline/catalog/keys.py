@@ -1,7 +1,6 @@
 """Works out episodes' keys. No video is decoded unless previews are asked for."""
 
 import hashlib
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -14,6 +13,7 @@ from xxhash import xxh3_64_hexdigest
 from eva_pipeline.base.arrays import Array
 from eva_pipeline.base.batch import batch
 from eva_pipeline.base.errors import DatasetError
+from eva_pipeline.base.grouping import by_key
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.cache import cache_path, cached
 from eva_pipeline.catalog.digests import StatTable, read_table, stat_of, update_table
@@ -23,6 +23,7 @@ from eva_pipeline.model import roles
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.info import INDEX_COLUMNS
 from eva_pipeline.model.key import PREVIEW_HEIGHT, PREVIEW_WIDTH, CameraKey, EpisodeKey, EpisodeRef
+from eva_pipeline.model.scan import Scan
 from eva_pipeline.model.source import Source
 from eva_pipeline.model.statistics import numeric
 from eva_pipeline.model.track import Track
@@ -35,17 +36,26 @@ OUTLINE_LEVELS = 13.7
 
 
 def keys_of(
-    source: Source, episodes: Sequence[Episode], workers: Workers | None = None, *, keep: bool = True
+    source: Source,
+    episodes: Sequence[Episode],
+    workers: Workers | None = None,
+    *,
+    keep: bool = True,
+    scans: Sequence[Scan] = (),
 ) -> list[EpisodeKey]:
-    """Those of the episodes as they are stored, whatever their edits. `keep` lets it write to the cache."""
-    unknown: dict[int, list[Episode]] = defaultdict(list)
-    for episode in episodes:
-        if episode.source_index not in (dataset := source.dataset_of(episode)).keys:
-            unknown[id(dataset)].append(episode.unedited)
+    """Those of the episodes as they are stored, whatever their edits. `keep` lets it write to the cache.
+
+    A key that one of the `scans` has taken is not read again.
+    """
+    unknown = by_key((id(source.dataset_of(each)), each.unedited) for each in keyless(source, episodes))
     for dataset in source.stored_datasets:
         if own := unknown.get(id(dataset)):
-            _work_out(dataset, own, workers or Workers(1), keep=keep)
+            _work_out(dataset, own, workers or Workers(1), scans, keep=keep)
     return [source.dataset_of(episode).keys[episode.source_index] for episode in episodes]
+
+
+def keyless(source: Source, episodes: Sequence[Episode]) -> list[Episode]:
+    return [episode for episode in episodes if episode.source_index not in source.dataset_of(episode).keys]
 
 
 def refs_of(source: Source, episodes: Sequence[Episode], keys: Sequence[EpisodeKey]) -> list[EpisodeRef]:
@@ -114,7 +124,9 @@ def read_thorough_key(episode: Episode) -> EpisodeKey:
     return key._replace(cameras=tuple(CameraKey("", _preview(track, frames)) for track in tracks))
 
 
-def _work_out(dataset: Source, episodes: list[Episode], workers: Workers, *, keep: bool) -> None:
+def _work_out(
+    dataset: Source, episodes: list[Episode], workers: Workers, scans: Sequence[Scan], *, keep: bool
+) -> None:
     fetch_episodes(episodes, workers.progress, videos=False)
     is_cached = len(episodes) > MAX_UNCACHED
     table = read_table(dataset.root, "keys") if is_cached else {}
@@ -131,9 +143,11 @@ def _work_out(dataset: Source, episodes: list[Episode], workers: Workers, *, kee
         else:
             unknown.append((episode, state))
     new: StatTable = {}
-    keys = workers.map("Reading keys", read_key, [episode for episode, _ in unknown])
-    for (episode, state), key in zip(unknown, keys, strict=True):
-        dataset.keys[episode.index] = key
+    keys = {scan.episode.unedited: scan.key for scan in scans if scan.key and scan.is_up_to_date()}
+    unread = [episode for episode, _ in unknown if episode not in keys]
+    keys |= zip(unread, workers.map("Reading keys", read_key, unread), strict=True)
+    for episode, state in unknown:
+        key = dataset.keys[episode.index] = keys[episode]
         if key.digest:
             new[str(episode.index)] = state, key.to_text()
     if is_cached and keep:

@@ -3,7 +3,6 @@
 import os
 import posixpath
 from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations
@@ -12,6 +11,7 @@ from typing import NamedTuple
 
 from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import SettingsError
+from eva_pipeline.base.grouping import by_key
 from eva_pipeline.catalog.editing import EditedEpisode
 from eva_pipeline.catalog.mix_features import mixed_edits, mixed_info, require_known_names, robot_type
 from eva_pipeline.catalog.mix_units import conversions, unit_differences
@@ -84,9 +84,7 @@ class Mix(Source):
         """Where its sources seem not to fit together, though they have the same features."""
         if self.alike is None:
             return
-        episodes: dict[str, list[Episode]] = defaultdict(list)
-        for episode in self.episodes:
-            episodes[episode.origin or ""].append(episode)
+        episodes = by_key((episode.origin or "", episode) for episode in self.episodes)
         datasets = {name: self.dataset_of(own[0]) for name, own in episodes.items()}
         alike = {
             (first, second): {

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from eva_pipeline.base.fingerprint import file_sha256
+from eva_pipeline.base.grouping import by_key
 from eva_pipeline.catalog import non_finite
 from eva_pipeline.media.timing import TOLERANCE_SEC
 from eva_pipeline.model import forms, layout
@@ -218,10 +219,7 @@ def _totals(source: Source, scans: Sequence[Scan], absent: list[str]) -> Iterato
 
 
 def _files(source: Source) -> Iterator[Finding]:
-    users: dict[str, list[int]] = defaultdict(list)
-    for episode in source.episodes:
-        for file in episode.files:
-            users[file].append(episode.index)
+    users = by_key((file, episode.index) for episode in source.episodes for file in episode.files)
     yield from () if source.unread else unlisted_findings(source.root, users)
     # A delivered copy may have been reviewed since.
     has_log = any((source.root / file).exists() for file in (layout.DECISIONS, layout.OLD_HISTORY))

@@ -15,6 +15,7 @@ from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog import scan_cache
 from eva_pipeline.catalog.digests import known_fingerprint
 from eva_pipeline.catalog.fetching import fetch_episodes
+from eva_pipeline.catalog.keys import read_key
 from eva_pipeline.media.clip import Clip
 from eva_pipeline.media.pictures import exactly
 from eva_pipeline.media.timing import grid_error_sec
@@ -45,6 +46,8 @@ class Scanner:
     """Take a file whose size and times have not moved to have the digest that it had."""
     unfetched: frozenset[int] = frozenset()
     """The episodes whose files are to stay on the Hub."""
+    keyless: frozenset[int] = frozenset()
+    """The episodes whose keys will be needed."""
 
     def scan_all(
         self, episodes: Sequence[Episode], workers: Workers, earlier: Sequence[Scan] = ()
@@ -117,6 +120,8 @@ class Scanner:
         if not any(finding.is_error for finding in scan.findings):
             with _reading(scan, episode.file):
                 scan.findings += episode.findings(scan.videos)
+            if scan.was_read and episode.index in self.keyless:
+                scan.key = read_key(episode.unedited)
         scan.findings = [finding.of_episode(episode.index) for finding in scan.findings]
         return scan
 

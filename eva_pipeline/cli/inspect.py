@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from eva_pipeline.base import terminal, wording
+from eva_pipeline.base.grouping import by_key
 from eva_pipeline.cli import options
-from eva_pipeline.curation.grouping import by_key
 
 if TYPE_CHECKING:
     from eva_pipeline.curation.inspection.findings import Inspected

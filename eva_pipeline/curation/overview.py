@@ -8,8 +8,8 @@ import numpy as np
 
 from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import SettingsError
+from eva_pipeline.base.grouping import by_key
 from eva_pipeline.catalog.editing import kept_length
-from eva_pipeline.curation.grouping import by_key
 from eva_pipeline.curation.inspection.findings import Inspected
 from eva_pipeline.curation.inspection.motion import Motion
 from eva_pipeline.model.episode import Episode

@@ -1,14 +1,15 @@
 """What is done to a source so that it can be exported. No file of the source is changed."""
 
-from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from eva_pipeline.base import wording
+from eva_pipeline.base.grouping import by_key
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog import non_finite
 from eva_pipeline.catalog.editing import each_range, edited
 from eva_pipeline.catalog.fetching import fetch_episodes, is_unfetched
+from eva_pipeline.catalog.keys import keyless
 from eva_pipeline.catalog.scanning import MAX_REPAIRED_FRAMES, Scanner
 from eva_pipeline.catalog.table_editing import measured_time_column
 from eva_pipeline.catalog.validation import Validation, validate
@@ -42,6 +43,7 @@ def validated_for_export(
         suspected,
         trusts_times=not options.deep,
         unfetched=_fetch_accepted(source, rule, workers),
+        keyless=frozenset(each.index for each in keyless(source, source.episodes)),
     )
     validation = validate(source, workers, scanner, earlier)
     if options.rebuild_list:
@@ -153,10 +155,8 @@ def with_ranges(validation: Validation, workers: Workers, scanner: Scanner) -> V
     parts = [part for take in sound if take.edits.ranges for part in each_range(take)]
     if not parts:
         return validation
-    ranges: dict[int, list[Scan]] = defaultdict(list)
-    for scan in scanner.scan_all(parts, workers):
-        ranges[scan.episode.index].append(scan)
-    return replace(validation, ranges=dict(ranges), unrepaired=validation.unrepaired or validation)
+    ranges = by_key((scan.episode.index, scan) for scan in scanner.scan_all(parts, workers))
+    return replace(validation, ranges=ranges, unrepaired=validation.unrepaired or validation)
 
 
 def _shortest(scan: Scan) -> int | None:

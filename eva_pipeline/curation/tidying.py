@@ -9,6 +9,7 @@ import numpy as np
 from eva_pipeline.base import wording
 from eva_pipeline.base.documents import Row, whole_number
 from eva_pipeline.base.errors import DatasetError
+from eva_pipeline.base.grouping import by_key
 from eva_pipeline.base.tables import one_number_a_row, to_columns
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.editing import EditedEpisode, edited
@@ -16,7 +17,6 @@ from eva_pipeline.catalog.rules import cameras_without_files
 from eva_pipeline.catalog.scanning import Scanner
 from eva_pipeline.catalog.stated_statistics import StatedStatistics, usable_camera_statistics
 from eva_pipeline.catalog.validation import Validation
-from eva_pipeline.curation.grouping import by_key
 from eva_pipeline.model import forms
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.forms import Form

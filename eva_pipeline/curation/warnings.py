@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator
 import numpy as np
 
 from eva_pipeline.base import wording
+from eva_pipeline.base.grouping import by_key
 from eva_pipeline.catalog.validation import Validation
-from eva_pipeline.curation.grouping import by_key
 from eva_pipeline.curation.outdated import left_behind_warnings
 from eva_pipeline.curation.skipping import is_flagged_as_damaged
 from eva_pipeline.model.codes import Code

@@ -12,6 +12,7 @@ from eva_pipeline.base.fingerprint import Compare, file_digest
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog import cache, scan_cache
 from eva_pipeline.catalog.digests import forget_digests
+from eva_pipeline.catalog.keys import keys_of
 from eva_pipeline.catalog.snapshot import is_current, locked_snapshot, read_raw
 from eva_pipeline.catalog.validation import Validation
 from eva_pipeline.catalog.versions.log import VersionLog
@@ -199,6 +200,8 @@ class Exporter:
             meanwhile.submit(qa_template)
             record, report = stage(plan, pair, folder, earlier, self._trust, self.workers)
             page = qa_report(pair, folder, record, report, plan.source, self.workers, plan)
+            keyed = [each.scan for each in plan.episodes if each.scan.key]
+            keys_of(plan.source, [scan.episode for scan in keyed], scans=keyed)  # For the version.
             version = version_of(record, folder, plan.source, self.workers)
         remembering.result()
         export = Export(pair, record, report, uninspected=_uninspected(record, plan.source))

@@ -8,6 +8,7 @@ from eva_pipeline.model.edits import EditEffects
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.finding import Finding
 from eva_pipeline.model.forms import Form
+from eva_pipeline.model.key import EpisodeKey
 from eva_pipeline.model.non_finite import NonFinite
 from eva_pipeline.model.statistics import Summary
 
@@ -30,6 +31,8 @@ class Scan:
     non_finite: dict[str, NonFinite] = field(default_factory=dict)
     summaries: dict[str, Summary] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
+    key: EpisodeKey | None = None
+    """Of the episode as it is stored, if it was asked for and the files had to be read anyway."""
     was_read: bool = False
     """Whether a file had to be read, since nothing was known of it."""
     was_decoded: bool = False

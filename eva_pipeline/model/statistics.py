@@ -13,6 +13,7 @@ import numpy as np
 
 from eva_pipeline.base.arrays import Array
 from eva_pipeline.base.documents import Row, whole_number
+from eva_pipeline.base.grouping import by_key
 from eva_pipeline.base.tables import Column, to_numbers
 from eva_pipeline.model.depth import DEPTH_UNIT, camera_info
 from eva_pipeline.model.track import Track
@@ -172,10 +173,7 @@ def summarise(columns: Mapping[str, Column]) -> dict[str, Summary]:
 
 
 def pool_by_name(episodes: Iterable[dict[str, Summary]]) -> dict[str, Summary]:
-    parts: dict[str, list[Summary]] = defaultdict(list)
-    for summaries in episodes:
-        for name, summary in summaries.items():
-            parts[name].append(summary)
+    parts = by_key(named for summaries in episodes for named in summaries.items())
     return {name: Summary.pool(summaries) for name, summaries in parts.items()}
 
 

@@ -1,7 +1,6 @@
 """What assets and checks show in Dagster. Users' text goes into tables and plain text, never Markdown."""
 
 import time
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from statistics import median
@@ -9,6 +8,7 @@ from typing import Any
 
 import dagster as dg
 
+from eva_pipeline.base.grouping import by_key
 from eva_pipeline.catalog.validation import Validation
 from eva_pipeline.curation import tally
 from eva_pipeline.curation.inspection.dataset_facts import dataset_facts
@@ -44,9 +44,7 @@ def of_inspection(
     inspected: list[Inspected], timeline: Timeline, changes: list[RigChange], fps: float
 ) -> Metadata:
     """Dagster plots each number from run to run. The rig's are those of the latest takes."""
-    latest: dict[str, list[float]] = defaultdict(list)
-    for series in timeline.series:
-        latest[series.kind].append(float(median(series.values[-AGREEING:])))
+    latest = by_key((series.kind, float(median(series.values[-AGREEING:]))) for series in timeline.series)
     plotted = {f"latest_{kind}": max(values, key=abs) for kind, values in latest.items()}
     scores = {"median_score": float(median(each.score for each in inspected))} if inspected else {}
     latest_first = [(each.episode_index, each.detail) for each in reversed(changes)]

@@ -10,7 +10,7 @@ import pytest
 
 from eva_pipeline import EvaError, edit_episodes
 from eva_pipeline.base.workers import Workers
-from eva_pipeline.catalog import scan_cache
+from eva_pipeline.catalog import keys, scan_cache
 from eva_pipeline.catalog.editing import EditedVideo
 from eva_pipeline.catalog.scanning import Scanner
 from eva_pipeline.catalog.snapshot import read_raw
@@ -18,7 +18,15 @@ from eva_pipeline.catalog.validation import validate
 from eva_pipeline.media import remux
 from eva_pipeline.model.track import VideoTrack
 from tests.support.commands import done, refusal
-from tests.support.datasets import CAMERAS, export, flip_byte, overwrite_packet, table_of, video_of
+from tests.support.datasets import (
+    CAMERAS,
+    export,
+    flip_byte,
+    make_dataset,
+    overwrite_packet,
+    table_of,
+    video_of,
+)
 from tests.support.shown import shown_labels
 from tests.support.v3 import LOCATORS, SHARD, make_v3, set_columns
 
@@ -102,3 +110,12 @@ def test_a_shard_that_is_written_wrongly_is_not_taken_for_the_known_one(raw, mon
     monkeypatch.setattr(remux, "join", lambda clips, rate, target, **_: join(clips[::-1], rate, target))
     with pytest.raises(EvaError, match=r"packets of .* are not the source's"):
         export(raw)
+
+
+def test_a_first_export_takes_the_keys_with_its_scans_and_keeps_them(tmp_path, monkeypatch):
+    raw = make_dataset(tmp_path / "raw", [{}] * (keys.MAX_UNCACHED + 1), cameras=())
+    true_keys = list(map(keys.read_key, read_raw(raw).episodes))
+    monkeypatch.setattr(keys, "read_key", None)
+    export(raw)
+    dataset = read_raw(raw)
+    assert keys.keys_of(dataset, dataset.episodes) == true_keys

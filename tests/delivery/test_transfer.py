@@ -133,6 +133,7 @@ def test_after_the_last_attempt_staging_is_removed(raw, accepted, any_server):
     assert any_server.names() == [NAME]
 
 
+@pytest.mark.slow
 def test_a_stalled_server_times_out_and_the_next_upload_removes_only_its_leftovers(raw, accepted, any_server):
     with Relay(any_server.port, [300_000, 0], stall=True) as relay:
         fails_and_harms_nothing(

@@ -34,6 +34,7 @@ def findings(root):
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.slow
 def test_following_the_remedy_gives_every_frame_in_its_place(tmp_path, name):
     case, raw = CASES[name], made(name, tmp_path)
     before, found, flags = snapshot(raw), findings(raw), [case.flag] if case.flag else []

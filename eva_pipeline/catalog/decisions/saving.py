@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import NamedTuple
 
 from eva_pipeline.base import journal, wording
 from eva_pipeline.base.batch import batch
 from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import DatasetError
+from eva_pipeline.base.grouping import by_key
 from eva_pipeline.base.journal import Journal
 from eva_pipeline.catalog.decisions import row_files
 from eva_pipeline.catalog.decisions.adopting import note_rows_as_adopted, review_digest
@@ -56,9 +56,7 @@ def save(source: Source, updates: Sequence[Update], via: str | None = None) -> S
         return source
     for name in {update.by for update in updates if update.by}:
         checked_text("reviewer's name", name)
-    by_dataset: dict[Path, list[Update]] = defaultdict(list)
-    for update in updates:
-        by_dataset[source.dataset_of(update.episode).root].append(update)
+    by_dataset = by_key((source.dataset_of(update.episode).root, update) for update in updates)
     datasets = [dataset for dataset in source.stored_datasets if dataset.root in by_dataset]
     id, at = journal.new_id(), time_after(max(dataset.decisions.latest for dataset in datasets))
     try:

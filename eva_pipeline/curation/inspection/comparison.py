@@ -4,7 +4,7 @@ from statistics import median
 
 import numpy as np
 
-from eva_pipeline.curation.grouping import by_key
+from eva_pipeline.base.grouping import by_key
 from eva_pipeline.curation.inspection.course import Course
 from eva_pipeline.curation.inspection.findings import Inspected, NotChecked, found
 from eva_pipeline.curation.inspection.grasp_checks import Grasps

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from eva_pipeline.curation.grouping import by_key
+from eva_pipeline.base.grouping import by_key
 from eva_pipeline.curation.inspection.comparison import mark_unchecked
 from eva_pipeline.curation.inspection.execution import Executions
 from eva_pipeline.curation.inspection.findings import Inspected, found

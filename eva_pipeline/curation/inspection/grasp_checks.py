@@ -9,7 +9,7 @@ import numpy as np
 
 from eva_pipeline.base import wording
 from eva_pipeline.base.arrays import Array
-from eva_pipeline.curation.grouping import by_key
+from eva_pipeline.base.grouping import by_key
 from eva_pipeline.curation.inspection.course import Course
 from eva_pipeline.curation.inspection.findings import found
 from eva_pipeline.curation.inspection.grippers import MIN_GRIPPER_TRAVEL, turning_frames

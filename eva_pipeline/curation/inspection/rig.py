@@ -14,7 +14,7 @@ import numpy as np
 
 from eva_pipeline.base.arrays import Array
 from eva_pipeline.base.documents import Row
-from eva_pipeline.curation.grouping import by_key
+from eva_pipeline.base.grouping import by_key
 from eva_pipeline.curation.inspection import views
 from eva_pipeline.curation.inspection.look import Look
 from eva_pipeline.curation.inspection.steps import MIN_TAKES, WINDOW, scatter, steps

@@ -10,6 +10,7 @@ from typing import Self
 
 from eva_pipeline.base import wording
 from eva_pipeline.base.errors import DatasetError, FileError
+from eva_pipeline.base.grouping import by_key
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.formats.foreign.recording import Recording, Stream
 from eva_pipeline.formats.registry import LAYOUTS, layout_of, load_layout
@@ -27,9 +28,8 @@ class Survey:
 
     @classmethod
     def of(cls, path: Path, workers: Workers) -> Self:
-        root, files = path if path.is_dir() else path.parent, defaultdict(list)
-        for file in recording_files(path):
-            files[layout_of(file) or ""].append(file)
+        root = path if path.is_dir() else path.parent
+        files = by_key((layout_of(file) or "", file) for file in recording_files(path))
         if len(files) > 1:
             kinds = " and ".join(f"{LAYOUTS[name].title} ({own[0]})" for name, own in files.items())
             raise DatasetError(f"{path} holds both {kinds}. Give a folder with one kind.")
