@@ -143,7 +143,8 @@ def _work_out(
         else:
             unknown.append((episode, state))
     new: StatTable = {}
-    keys = {scan.episode.unedited: scan.key for scan in scans if scan.key and scan.is_up_to_date()}
+    own = (scan for scan in scans if scan.episode.unedited.root == dataset.root)
+    keys = {scan.episode.unedited: scan.key for scan in own if scan.key and scan.is_up_to_date()}
     unread = [episode for episode, _ in unknown if episode not in keys]
     keys |= zip(unread, workers.map("Reading keys", read_key, unread), strict=True)
     for episode, state in unknown:

@@ -11,13 +11,12 @@ from eva_pipeline.catalog.mix_units import channel_and_column_names
 from eva_pipeline.media.depth import FULL_RANGE, Quantizer
 from eva_pipeline.model import depth, forms, layout
 from eva_pipeline.model.edits import Conversion, Edits
-from eva_pipeline.model.info import FIELD_KINDS, TOTALS, Info
+from eva_pipeline.model.info import FIELD_KINDS, NUMBERING, TOTALS, Info
 from eva_pipeline.model.roles import channel_names
 from eva_pipeline.model.source import Source
 from eva_pipeline.settings.mix import MixDefinition
 
 CAMERA_DTYPES = ("video", "image")
-NUMBERING = ("timestamp", "frame_index", "episode_index", "index", "task_index")
 OF_ONE_LAYOUT = (
     "data_path",
     "video_path",

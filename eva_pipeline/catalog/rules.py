@@ -13,7 +13,7 @@ from eva_pipeline.model.codes import Code
 from eva_pipeline.model.decisions import TASK, VALID_WORDS
 from eva_pipeline.model.finding import Finding
 from eva_pipeline.model.forms import Form
-from eva_pipeline.model.info import INDEX_COLUMNS, Info
+from eva_pipeline.model.info import NUMBERING, Info
 from eva_pipeline.model.manifest import listed_files
 from eva_pipeline.model.roles import channel_names, names_fit
 from eva_pipeline.model.row import EpisodeRow, normal_word
@@ -125,7 +125,7 @@ def _is_as_declared(stored: dict[str, Form], info: Info) -> bool:
         for name, feature in info.features.items()
         if name not in info.video_keys
     }
-    return stored == declared and stored.keys() >= {*INDEX_COLUMNS, "timestamp", "frame_index"}
+    return stored == declared and stored.keys() >= set(NUMBERING)
 
 
 def _tables(source: Source, scans: Sequence[Scan]) -> Iterator[Finding]:

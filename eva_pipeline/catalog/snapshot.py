@@ -166,7 +166,7 @@ def _read(
     try:
         return replace(_assemble(root, mix, opened, workers or Workers(1), keep=keep), stamp=stamp)
     except NeedsAllEpisodes:
-        return _read(root, locks, keep=keep)
+        return _read(root, locks, keep=keep, workers=workers)
 
 
 def _wanted(

@@ -42,7 +42,7 @@ from eva_pipeline.media.encoding import LOSSLESS, Encoding
 from eva_pipeline.media.pictures import psnr_db, squared_error
 from eva_pipeline.model import layout, roles
 from eva_pipeline.model.format import Fidelity, Job
-from eva_pipeline.model.info import Info
+from eva_pipeline.model.info import NUMBERING, Info
 from eva_pipeline.model.options import Compression, ExportOptions
 from eva_pipeline.model.plan import Copying, PlannedDataset, PlannedEpisode
 from eva_pipeline.model.track import StreamTrack, Track
@@ -50,7 +50,6 @@ from eva_pipeline.model.track import StreamTrack, Track
 DATA_PATH = layout.EPISODE_STEM + ".mcap"
 CAMERAS, FRAME, JOINTS = "/cameras/", "/frame", "/joint_states"
 ROW = "episode"
-NUMBERING = ("timestamp", "frame_index", "episode_index", "index", "task_index")
 FORMAT_NAMES = {"h264": "h264", "hevc": "h265", "av1": "av1", "vp9": "vp9"}
 # Millimetres, and metres.
 DEPTH_ENCODINGS = {"uint16": "16UC1", "float32": "32FC1"}

@@ -94,10 +94,10 @@ class Clip:
 
     def packets(self) -> Iterator[Packets]:
         with read_stream(self.path, self.span_sec) as stream:
-            cut, start = self.cut or range(2**62), 0
+            cut, start = self.cut, 0
             for packets in stream.own_packets():
                 numbers = np.arange(start, start := start + len(packets))
-                yield packets.where((cut.start <= numbers) & (numbers < cut.stop)) if self.cut else packets
+                yield packets.where((cut.start <= numbers) & (numbers < cut.stop)) if cut else packets
 
     def frames(self) -> Iterator[Array]:
         """Every frame in order, one at a time."""

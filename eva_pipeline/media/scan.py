@@ -103,7 +103,6 @@ class PacketList:
     def scan(self, tick_sec: float, keep: slice) -> VideoScan:
         times, shown = self.times, np.sort(self.shown) if len(self.shown) else np.zeros(1, np.int64)
         seconds = shown * tick_sec
-        even = seconds[0] + np.arange(len(shown)) * ((seconds[-1] - seconds[0]) / max(1, len(shown) - 1))
         # For each packet, the earliest time of it and all that follow.
         earliest = np.minimum.accumulate(times[::-1])[::-1]
         before = int((times < shown[0]).sum())
@@ -120,7 +119,7 @@ class PacketList:
             tail=len(times) - max(self.keyframes, default=0),
             first_sec=float(seconds[0]),
             last_sec=float(seconds[-1]),
-            jitter_sec=float(np.abs(seconds - even).max()),
+            jitter_sec=float(np.abs(seconds - np.linspace(seconds[0], seconds[-1], len(seconds))).max()),
             is_open_gop=any(earliest[at] < times[at] for at in self.keyframes),
         )
         kept = shown[keep]

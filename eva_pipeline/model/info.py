@@ -18,6 +18,7 @@ from eva_pipeline.model.depth import quantizer_of
 
 MIN_FPS, MAX_FPS = 0.01, 10_000
 INDEX_COLUMNS = ("episode_index", "index", "task_index")
+NUMBERING = ("timestamp", "frame_index", "episode_index", "index", "task_index")
 TOTALS = ("total_episodes", "total_frames", "total_tasks", "total_videos", "total_chunks", "splits")
 
 

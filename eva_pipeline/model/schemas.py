@@ -12,7 +12,7 @@ from eva_pipeline.model import forms, layout
 from eva_pipeline.model.codes import Code
 from eva_pipeline.model.finding import Finding
 from eva_pipeline.model.forms import Form
-from eva_pipeline.model.info import Info
+from eva_pipeline.model.info import NUMBERING, Info
 from eva_pipeline.model.row import EpisodeRow, Quality, Verdict, normal_word
 from eva_pipeline.model.source import Source
 
@@ -22,7 +22,6 @@ with keeping_ctrl_c():
     from pandera.errors import SchemaErrorReason, SchemaErrors
 
 ESSENTIAL_COLUMNS = ("episode_index", "index")
-USUAL_COLUMNS = ("timestamp", "frame_index", "task_index")
 NUMBERS = [f"{kind}{bits}" for kind in ("Int", "UInt") for bits in (8, 16, 32, 64)]
 TYPES = {name.lower(): getattr(pl, name) for name in (*NUMBERS, "Float16", "Float32", "Float64")} | {
     "bool": pl.Boolean,
@@ -58,7 +57,7 @@ def row_schema(info: Info) -> pandera.DataFrameSchema:
 
 def table_schema(info: Info) -> pandera.DataFrameSchema:
     """A column for each declared feature that is no video, with its type and its shape."""
-    columns = {name: pandera.Column(nullable=True) for name in (*ESSENTIAL_COLUMNS, *USUAL_COLUMNS)}
+    columns = {name: pandera.Column(nullable=True) for name in (*ESSENTIAL_COLUMNS, *NUMBERING)}
     for name, feature in info.features.items():
         if forms.declared_dtype(feature) not in ("video", None):
             dtype = _polars_type(forms.declared_dtype(feature), forms.declared_shape(feature))

@@ -234,5 +234,9 @@ def test_every_file_and_folder_is_synced_before_the_pair_is_published(raw, monke
 
     monkeypatch.setattr(os, "fsync", lambda descriptor: synced.add(os.fstat(descriptor).st_ino))
     monkeypatch.setattr(Pair, "swap_in", noting_what_is_unsynced)
-    export(raw)
+    version = export(raw).version
     assert unsynced == [[]]
+    for tag, as_of in (("linked", None), ("rebuilt", version)):
+        synced.clear()
+        export(raw, tag=tag, as_of=as_of)
+    assert unsynced == [[], [], []]

@@ -71,6 +71,7 @@ def _export_tagged(exporter: Exporter, name: str, tag: str) -> Export:
         record = current.record.model_copy(update={"pair_dir": str(pair.resolved_path)})
         record.write(folder / RECORD)
         current.report.write(folder / REPORT)
+        sync_tree(folder)
         return record, current.report, read_raw(raw)
 
     kept = _keep(pair, current.version, link, exporter.workers, exporter.options)
@@ -117,7 +118,7 @@ def _keep(
     workers: Workers,
     options: ExportOptions,
 ) -> Export:
-    """The current pair is held too, since the tag gets links to its files."""
+    """`fill` leaves its folder synced. The current pair is held too, since the tag links to its files."""
     current = Pair(pair.raw, pair.format)
     with pair.disk_errors(), current.held(), tags.tags_lock(pair.raw).held():
         tags.require_free(pair.raw, pair.tag or "", version)
@@ -134,7 +135,6 @@ def _keep(
                 return Export(pair, record, report, was_current=True)
             record, report, source = fill(folder)
             page = qa_report(pair, folder, record, report, source, workers)
-            sync_tree(folder)
             pair.withdraw_qa_report()
             pair.swap_in(folder)
             replace_file(pair.qa_report, page)
