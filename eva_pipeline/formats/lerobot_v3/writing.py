@@ -52,7 +52,7 @@ def jobs(plan: PlannedDataset, options: ExportOptions) -> list[Job]:
         )
         for shard in table_shards
     ]
-    return videos + tables
+    return tables + videos  # A table takes far longer than its size suggests, so it must not come last.
 
 
 def finalize(root: Path, plan: PlannedDataset, summaries: EpisodeStatistics, info: Row) -> Row:
