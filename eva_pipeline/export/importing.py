@@ -38,7 +38,7 @@ from eva_pipeline.export.verify.subset import check_subset
 from eva_pipeline.formats.foreign.mapping import Mapping
 from eva_pipeline.formats.foreign.source import foreign_source
 from eva_pipeline.formats.foreign.survey import Survey, is_foreign
-from eva_pipeline.formats.registry import IMPORT_FORMAT, load_import_format
+from eva_pipeline.formats.registry import IMPORT_FORMAT, load_appender, load_format
 from eva_pipeline.model import layout
 from eva_pipeline.model.format import STORED_AS
 from eva_pipeline.model.info import TOTALS, Info
@@ -87,7 +87,7 @@ def import_dataset(source: Path, target: Path, workers: Workers, **chosen: Any) 
     found = _found(source, target, options, workers)
     with _staging(target) as work, workers.sharing(work):
         if raw := _existing(target, options):
-            load_import_format().finish_appending(target)
+            load_appender().finish_appending(target)
         if isinstance(found, Source):
             return _import(found, raw, target, work, options, workers)
         recordings = found.survey.recordings
@@ -187,7 +187,7 @@ def _import(
     done.repairs.extend([*validation.repairs, *encodings(plan.episodes)])
     done.warnings.extend([*warnings(validation, [plan]), *(each.rstrip(".") for each in report.warnings)])
     if raw:
-        load_import_format().append_dataset(read_any(folder), target)
+        load_appender().append_dataset(read_any(folder), target)
         tables = (file for file in tidy.side_files.whole if side_file(tidy, file).episode_column)
         if lost := [file for file in [*tidy.side_files.per_episode, *tables] if file != layout.REVIEWS]:
             done.warnings.append(f"--append leaves out the episodes' rows of {', '.join(lost)}")
@@ -230,7 +230,7 @@ def _plan(validation: Validation, scans: list[Scan]) -> PlannedDataset:
     plan = replace(plan, episodes=[replace(episode, row=_row(episode)) for episode in plan.episodes])
     plan = replace(plan, relative_actions=relative_actions(validation.source)[0])
     return plan.for_format(
-        load_import_format().fidelity(plan.info, ExportOptions()).copying, reads_language=False
+        load_format(IMPORT_FORMAT).fidelity(plan.info, ExportOptions()).copying, reads_language=False
     )
 
 

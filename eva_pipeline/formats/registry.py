@@ -10,7 +10,7 @@ from eva_pipeline.base.errors import SettingsError
 
 if TYPE_CHECKING:
     from eva_pipeline.formats.foreign.recording import Layout
-    from eva_pipeline.model.format import Format, GrowingFormat
+    from eva_pipeline.model.format import Appender, Format
 
 
 @dataclass(frozen=True)
@@ -80,8 +80,8 @@ def load_format(name: str) -> "Format":
     return cast("Format", _load(entry.module, entry.extra, f"The format {name}"))
 
 
-def load_import_format() -> "GrowingFormat":
-    return cast("GrowingFormat", load_format(IMPORT_FORMAT))
+def load_appender() -> "Appender":
+    return cast("Appender", import_module(f"{FORMATS[IMPORT_FORMAT].module}.appending", __package__))
 
 
 def layout_of(file: str) -> str | None:

@@ -79,7 +79,7 @@ class RawFormat(Format, Protocol):
         """With `only`, it may leave other episodes unread, so that one verdict costs the same at any size."""
 
 
-class GrowingFormat(Format, Protocol):
+class Appender(Protocol):
     def append_dataset(self, staged: Source, root: Path) -> None:
         """Move a dataset's episodes to the end of another, each in one step that a kill cannot tear."""
 

@@ -11,7 +11,7 @@ from eva_pipeline import EvaError, edit_episodes, list_episodes, open_export, se
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.checking import check_dataset
 from eva_pipeline.catalog.snapshot import read_any
-from eva_pipeline.formats.registry import load_import_format
+from eva_pipeline.formats.registry import load_appender
 from tests.support.datasets import edit_row, export, label, make_dataset, snapshot
 from tests.support.processes import dies_at_step
 from tests.support.recordings import (
@@ -114,7 +114,7 @@ def test_episodes_that_do_not_fit_are_refused_and_an_old_broken_file_stops_nothi
 
 
 def move_in(staged, target):
-    load_import_format().append_dataset(read_any(staged), target)
+    load_appender().append_dataset(read_any(staged), target)
 
 
 @pytest.mark.slow
