@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pyarrow.types import is_boolean, is_floating, is_integer, is_timestamp
 
 from eva_pipeline.base.arrays import Array, pack
 from eva_pipeline.base.batch import remembered
@@ -22,7 +23,6 @@ Column = Array | list[Any]
 
 LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 TEXTS = (pa.string(), pa.large_string())
-ARRAY_KINDS = (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_timestamp)
 
 
 @contextmanager
@@ -75,7 +75,8 @@ def to_column(values: pa.ChunkedArray) -> Column:
 
 
 def to_columns(table: pa.Table, *, without: list[str]) -> dict[str, Column]:
-    return {name: to_column(table[name]) for name in table.column_names if name not in without}
+    named = zip(table.schema.names, table.columns, strict=True)
+    return {name: to_column(values) for name, values in named if name not in without}
 
 
 def to_numbers(column: Column) -> Array | None:
@@ -121,7 +122,7 @@ def with_values(table: pa.Table, name: str, values: Array) -> pa.Table:
         if isinstance(field.type, LISTS):
             column = pa.array(values.reshape(-1, 1).tolist(), field.type)
         elif (column := pa.array(values)).type != field.type:  # Casting loads a large library.
-            column = column.cast(field.type, safe=not pa.types.is_floating(field.type))
+            column = column.cast(field.type, safe=not is_floating(field.type))
     except pa.ArrowInvalid as error:
         raise DatasetError(f"the column {name} is stored as {field.type}, which is too narrow") from error
     return table.set_column(position, field, column)
@@ -168,10 +169,10 @@ def _row_groups(path: Path, footer: pq.FileMetaData, groups: range) -> pa.Table:
 
 
 def _to_array(values: pa.ChunkedArray) -> Array | None:
-    element = values.type.storage_type if isinstance(values.type, pa.BaseExtensionType) else values.type
-    while isinstance(element, LISTS):
-        element = element.value_type
-    if not any(is_kind(element) for is_kind in ARRAY_KINDS):
+    kind = values.type.storage_type if isinstance(values.type, pa.BaseExtensionType) else values.type
+    while isinstance(kind, LISTS):
+        kind = kind.value_type
+    if not (is_floating(kind) or is_integer(kind) or is_boolean(kind) or is_timestamp(kind)):
         return None
     flat = values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
     if isinstance(flat, pa.ExtensionArray):

@@ -79,6 +79,7 @@ def main() -> None:
     """Starting and ending are half of a small export's time, so both are trimmed."""
     memory.collect_seldom()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Nothing here multiplies matrices.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # It would search every installed package.
     # If it is installed, pandera spends half a second importing it, for a feature that we do not use.
     sys.modules["hypothesis"] = None  # type: ignore[assignment]
     try:

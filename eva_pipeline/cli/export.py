@@ -70,6 +70,7 @@ def export(
 
     What is not given is as in the export that this one replaces.
     """
+    from eva_pipeline.catalog.cache import code_digest
     from eva_pipeline.curation.preparing import prepare_export
     from eva_pipeline.export.exporting import Exporter
     from eva_pipeline.export.reverifying import restate_others
@@ -97,6 +98,7 @@ def export(
     with suppress(EvaError):  # A format that lacks its extra fails in its turn.
         for name in formats:
             load_format(name)
+    code_digest()  # Once, and not in each worker.
     with terminal.workers(workers, scheduler) as pool:
         exporter = Exporter(find_raw(raw, config), pool)
         prepare_export(exporter.raw, settings, pool, fetch_rejected=fetch_rejected)

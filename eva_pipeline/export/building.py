@@ -9,6 +9,8 @@ from itertools import starmap
 from pathlib import Path
 from typing import TypeVar, cast
 
+import numpy.ma  # noqa: F401  # Arrow needs it to write, and forked workers get it from here.
+
 from eva_pipeline.base import wording
 from eva_pipeline.base.documents import Row, to_document, to_lines
 from eva_pipeline.base.errors import ExportError
