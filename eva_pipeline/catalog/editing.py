@@ -192,8 +192,8 @@ def kept_frames(edits: Edits) -> slice:
 
 
 def kept_length(episode: Episode) -> int:
-    """Its number of frames once it is edited, going by the length that its row states."""
-    length = episode.unedited.row.length or 0
+    """Its number of frames once it is edited."""
+    length = episode.source_length
     if not episode.edits.moves_frames:
         return length
     return sum(FrameMap(edits, length).length for edits in episode.edits.of_each_range)

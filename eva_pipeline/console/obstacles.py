@@ -34,7 +34,7 @@ def obstacles_of(episodes: Sequence[Episode]) -> list[Obstacle | None]:
 
 
 def has_overlong_trim(episode: Episode) -> bool:
-    return bool(episode.edits.trim and (episode.edits.trim[1] or 0) > (episode.row.length or 0))
+    return bool(episode.edits.trim and (episode.edits.trim[1] or 0) > episode.source_length)
 
 
 def still_broken(raw: Path, indices: list[int]) -> list[int]:

@@ -41,9 +41,9 @@ def has_subtasks(source: Source) -> bool:
     return any(SUBTASKS in row.edit or as_we_write_them <= row.fields.keys() for row in source.rows)
 
 
-def subtasks_in(source: Source, episode: Episode) -> list[Subtask]:
+def subtasks_in(source: Source, episode: Episode, length: int | None = None) -> list[Subtask]:
     """With the texts of the dataset that stores the episode."""
-    return subtasks_of(episode, source.dataset_of(episode).side_files.subtasks)
+    return subtasks_of(episode, source.dataset_of(episode).side_files.subtasks, length)
 
 
 def with_labels(plan: PlannedDataset, source: Source, labelling: Labelling) -> PlannedDataset:
@@ -88,14 +88,11 @@ def missing_labels(episodes: list[PlannedEpisode]) -> list[str]:
 
 
 def _labelled(episode: PlannedEpisode, source: Source, labelling: Labelling) -> PlannedEpisode:
-    decided = episode.source.row
     row, subtasks, losses = episode.row, None, list(episode.losses)
     if labelling.subtasks:
         frames, subtasks = FrameMap(episode.source.edits, episode.scan.stored_length), []
-        stated = subtasks_in(source, episode.source)
-        for position, (start, end, text) in enumerate(stated, start=1):
-            is_open = SUBTASKS in decided.edit and position == len(stated)
-            if own := frames.span(start, episode.scan.stored_length if is_open else end):
+        for start, end, text in subtasks_in(source, episode.source, frames.source_length):
+            if own := frames.span(start, end):
                 subtasks.append(Subtask(own.start, own.stop, text))
             elif start in frames.trimmed:
                 losses.append(f"no frame is left of the subtask {text!r}")

@@ -40,7 +40,7 @@ def known_takes(scans: Sequence[Scan], raw: Source, workers: Workers) -> dict[in
     """For each take that the dataset surely has, its ranges' indices there. A doubtful one is added."""
     matcher, ours = Matcher.of(raw), {episode.index: episode.unedited for episode in raw.episodes}
     lengths = {key.length for key in keys_of(raw, raw.episodes)}
-    possible = [each for each in _possible_forms(scans, raw) if _length(each) in lengths]
+    possible = [each for each in _possible_forms(scans, raw) if kept_length(each) in lengths]
     pairs = [
         (episode, key, ours[index], raw.keys[index])
         for episode, key in zip(possible, workers.map("Comparing signals", read_key, possible), strict=True)
@@ -69,10 +69,6 @@ def carry_verdicts(source: Source, known: dict[int, list[int]], raw: Source) -> 
             (theirs, Found(placed[ids[index]].index)) for theirs, index in decided if ids[index] in placed
         ]
         return carry(now, matches, with_edits=False)
-
-
-def _length(episode: Episode) -> int:
-    return kept_length(episode) if episode.unedited.row.length else len(episode.table())
 
 
 def _is_same_take(pair: tuple[Episode, EpisodeKey, Episode, EpisodeKey]) -> bool:

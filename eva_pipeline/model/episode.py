@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -69,6 +70,13 @@ class Episode(ABC):
     def source_index(self) -> int:
         """Its index in the dataset that stores it."""
         return self.unedited.index
+
+    @property
+    def source_length(self) -> int:
+        """Its frames before any edit. The table is read only if the row does not say."""
+        with suppress(DatasetError):  # Its scan says what is wrong.
+            return self.unedited.row.length or len(self.unedited.table())
+        return 0
 
     @property
     def label(self) -> str:

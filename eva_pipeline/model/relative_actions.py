@@ -34,7 +34,7 @@ class RelativeActions:
             mean, std = (np.array(stated[ACTION][kind], np.float64) for kind in ("mean", "std"))
             if count == frames:
                 return None
-            lengths = np.array([episode.unedited.row.length or 0 for episode in dataset.episodes])
+            lengths = np.array([episode.source_length for episode in dataset.episodes])
             sizes = range(2, lengths.max() + 1)
             fitting = (size for size in sizes if np.maximum(lengths - size + 1, 0).sum() * size == count)
             return next(filter(None, (cls._with_mean(dataset, size, mean, std) for size in fitting)), None)

@@ -27,12 +27,12 @@ class Subtask(NamedTuple):
     text: str
 
 
-def subtasks_of(episode: Episode, numbered: dict[int, str]) -> list[Subtask]:
-    """In source frames. `numbered` has the texts of its dataset's `subtask_index`."""
+def subtasks_of(episode: Episode, numbered: dict[int, str], length: int | None = None) -> list[Subtask]:
+    """In source frames. `numbered` has the texts of `subtask_index`. `length` is the table's, if known."""
     stored = episode.unedited
     if decided := stored.row.edit.get(SUBTASKS):
         starts = [start for start, _ in decided]
-        ends = [*starts[1:], max(stored.row.length or 0, starts[-1] + 1)]
+        ends = [*starts[1:], max(length or stored.source_length, starts[-1] + 1)]
         return [Subtask(start, end, text) for (start, text), end in zip(decided, ends, strict=True)]
     stated = sorted(next(filter(None, _stated(stored, numbered)), []))
     # Where two overlap, the later takes over.

@@ -46,7 +46,7 @@ class EpisodeView:
 
     @property
     def subtasks(self) -> list[Subtask]:
-        own = subtasks_of(self._episode, _subtask_texts(self._episode))
+        own = subtasks_of(self._episode, _subtask_texts(self._episode), self._source_frames.source_length)
         spans = ((self._source_frames.span(start, end), text) for start, end, text in own)
         return [Subtask(span.start, span.stop, text) for span, text in spans if span]
 

@@ -13,6 +13,7 @@ from eva_pipeline import (
     edit_episodes,
     list_episodes,
     merge_datasets,
+    open_dataset,
     set_verdict,
     upload_accepted,
 )
@@ -219,3 +220,21 @@ def test_a_sheet_whose_tasks_cannot_be_told_apart_is_refused(tmp_path):
     done("edit", raw := tables(tmp_path / "raw"), 0, "--trim", "0:9,20:30", "--task", "a / b", "--task", "c")
     (sheet := tmp_path / "sheet.csv").write_text("episode_index,task\n0,a / b / d\n")
     assert "another number of parts" in refusal("qc", raw, "--from", sheet)
+
+
+@pytest.mark.parametrize("stated", [None, "30", 12, 50])
+def test_the_last_subtask_lasts_to_the_end_whatever_length_the_row_states(tmp_path, stated):
+    raw = tables(tmp_path / "raw")
+    edit_row(raw, 0, length=stated)
+    edit_episodes(raw, 0, subtasks={0: "reach", 10: "lift"})
+    assert open_dataset(raw).episodes[0].subtasks == [(0, 10, "reach"), (10, 30, "lift")]
+    [exported, *_] = read_rows(export(raw).accepted / "meta/episodes.jsonl")
+    assert exported["dense_subtask_end_frames"] == [9, 29]
+
+
+@pytest.mark.parametrize("stated", [None, "30"])
+def test_a_row_without_a_length_is_listed_with_its_tables(tmp_path, stated):
+    raw = tables(tmp_path / "raw")
+    edit_row(raw, 0, length=stated)
+    assert [row["seconds"] for row in list_episodes(raw)] == [1, 1, 1]
+    assert list_episodes(raw, where="seconds < 0.5") == []
