@@ -193,7 +193,9 @@ def mixed_row(stored: EpisodeRow, edits: Edits, origin: str, index: int, split: 
     if isinstance(listed := fields.get("video_keys"), list):
         kept = (key for key in map(str, listed) if key not in edits.dropped)
         fields["video_keys"] = [edits.renamed.get(key, key) for key in kept]
-    return replace(stored, index=index, fields=fields, split=split, non_finite="")
+    return replace(
+        stored, index=index, fields=fields, split=split, non_finite="", renamed_tasks=edits.renamed_tasks
+    )
 
 
 def _side_files(root: Path, members: dict[str, Source]) -> SideFiles:

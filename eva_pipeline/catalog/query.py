@@ -34,7 +34,7 @@ COLUMNS: dict[str, Callable[[Episode], object]] = {
     "seconds": lambda episode: round(kept_length(episode) / episode.info.fps, 2),
     "verdict": lambda episode: normal_word(episode.row.fields.get("qc_verdict")),
     "qc_verdict": lambda episode: normal_word(episode.row.fields.get("qc_verdict")),
-    "qc_note": lambda episode: episode.row.note,
+    "qc_note": lambda episode: episode.row.note or None,
     "outcome": outcome_of,
     "split": lambda episode: episode.row.split,
     "subtask_confidence": lambda episode: episode.row.subtask_confidence,

@@ -10,7 +10,7 @@ from eva_pipeline.catalog import non_finite
 from eva_pipeline.media.timing import TOLERANCE_SEC
 from eva_pipeline.model import forms, layout
 from eva_pipeline.model.codes import Code
-from eva_pipeline.model.decisions import TASK, VALID_WORDS
+from eva_pipeline.model.decisions import RANGE_TASKS, TASK, VALID_WORDS
 from eva_pipeline.model.finding import Finding
 from eva_pipeline.model.forms import Form
 from eva_pipeline.model.info import NUMBERING, Info
@@ -153,13 +153,13 @@ def _tasks(source: Source, scans: Sequence[Scan]) -> Iterator[Finding]:
         yield Finding(Code.EMPTY_FILE if is_there else Code.MISSING_FILE, source.tasks_file, detail)
         return
     for scan in scans:
-        tasks, stated = source.dataset_of(scan.episode).tasks, scan.episode.unedited.row
+        tasks, row = source.dataset_of(scan.episode).tasks, scan.episode.unedited.row
         if unknown := [index for index in scan.task_indices if index not in tasks]:
             detail = f"the table uses task_index {unknown[0]}, which {source.tasks_file} lacks"
             yield Finding(Code.UNKNOWN_TASK, scan.episode.file, detail, (scan.episode.index,))
-        elif stated.tasks and stated.tasks == stated.stated_tasks and TASK not in stated.edit:
-            for text in (tasks[index] for index in scan.task_indices if tasks[index] not in stated.tasks):
-                detail = f"the row says {stated.tasks[0]!r}, but the frames' task is {text!r}"
+        elif (stated := row.stated_tasks) and not row.edit.keys() & {TASK, RANGE_TASKS}:
+            for text in (tasks[index] for index in scan.task_indices if tasks[index] not in stated):
+                detail = f"the row says {stated[0]!r}, but the frames' task is {text!r}"
                 yield Finding(Code.TASK_MISMATCH, source.list_file, detail, (scan.episode.index,))
 
 

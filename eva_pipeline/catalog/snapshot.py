@@ -19,7 +19,7 @@ from eva_pipeline.catalog.decisions.log import read_journal
 from eva_pipeline.catalog.mix import Mix, mix_of
 from eva_pipeline.catalog.non_finite import with_known_non_finite
 from eva_pipeline.catalog.query import filtered
-from eva_pipeline.catalog.stated_outcomes import with_stated_outcomes
+from eva_pipeline.catalog.table_facts import with_table_facts
 from eva_pipeline.catalog.validation_share import with_duplicates_held_out, with_validation_share
 from eva_pipeline.formats.opening import open_dataset
 from eva_pipeline.formats.registry import FORMATS, RAW_VERSIONS, is_lerobot
@@ -201,7 +201,7 @@ def _assemble(
 ) -> Source:
     if mix is None:
         dataset, log, at = opened.pop(root.resolve())
-        dataset = with_decisions(with_stated_outcomes(dataset, keep=keep), log, at, workers, keep=keep)
+        dataset = with_decisions(with_table_facts(dataset, keep=keep), log, at, workers, keep=keep)
         dataset = with_known_non_finite(dataset)
         return with_duplicates_held_out(dataset, keep=keep)
     sources = [

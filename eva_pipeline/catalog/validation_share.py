@@ -75,10 +75,14 @@ def with_validation_share(source: Source, mix: MixDefinition, *, keep: bool) -> 
     return _with_splits(source, splits)
 
 
+def exported_splits(source: Source) -> dict[int, str]:
+    """Of the episodes that have been exported with a validation split."""
+    return _by_present_index(Finder.of(source), VersionLog(source.root).exported_splits())
+
+
 def share_of(source: Source, episodes: list[Episode], share: float) -> dict[int, str]:
     """The splits that give those episodes the share. Only an earlier share's unexported choice may change."""
-    fixed = _by_present_index(Finder.of(source), VersionLog(source.root).exported_splits())
-    before = {}
+    fixed, before = exported_splits(source), {}
     for each in source.episodes:
         event = next(reversed(source.decided(each).about(SPLIT)), None)
         if event and event.via == VIA_SHARE and SPLIT in each.row.edit:
@@ -120,7 +124,7 @@ def _splits(
         Candidate(
             each.index,
             key,
-            tuple(each.edits.renamed_tasks.get(text, text) for text in each.row.tasks),
+            tuple(each.row.tasks),
             _is_accepted(each) and (counted is None or each.index in counted),
             sides[each.index] != TRAIN if each.index in sides else None,
             each.index in fixed,

@@ -46,6 +46,7 @@ def qc(
     """Give episodes a verdict or a note, and show where they will land."""
     from eva_pipeline.catalog.decisions.changes import Change
     from eva_pipeline.curation.judging import Judging
+    from eva_pipeline.curation.next_export import split_rule
     from eva_pipeline.settings import find_raw, load_settings
 
     if where is not None and decision is None and (episode or "").lower() in list(Decision):
@@ -61,7 +62,7 @@ def qc(
         raise typer.BadParameter("Give EPISODES with a verdict, a note or --confirm; or give --from alone.")
     options.require_selection(episode)
     root, settings = find_raw(raw, config), load_settings(config)
-    reviewer, rule = reviewer or login_name(), SplitRule(settings.export_options)
+    reviewer, rule = reviewer or login_name(), split_rule(root, settings.export_options)
     if origin is not None:
         _show_carried(_carry(root, origin, reviewer, settings, config), as_json)
         return

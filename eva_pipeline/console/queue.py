@@ -44,7 +44,7 @@ class Queue:
             if before and before.episode is episode and has_same_findings:
                 self._listed[episode.index] = before
             else:
-                self._listed[episode.index] = self._list(source, episode, before)
+                self._listed[episode.index] = self._list(episode, before)
         if _keys(earlier) - _keys(self._listed):
             self._whole_before = self._revision
 
@@ -58,12 +58,12 @@ class Queue:
         rows = [each.row for each in self._listed.values() if is_whole or each.row["revision"] > revision]
         return {"revision": self._revision, "whole": is_whole, "episodes": rows}
 
-    def _list(self, source: Source, episode: Episode, before: Listed | None) -> Listed:
+    def _list(self, episode: Episode, before: Listed | None) -> Listed:
         key = summary_key(episode)
         findings = self._summaries.get(key), self._obstacles.get(key)
         if before and before.episode is episode and before.findings == findings:
             return before
-        row = queue_row(source, episode, *findings, self._rule)
+        row = queue_row(episode, *findings, self._rule)
         row["key"] = episode.row.id
         row["revision"] = before.row["revision"] if before else None
         if before is None or row != before.row:

@@ -5,17 +5,13 @@ from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.catalog.decisions.changes import as_typed
 from eva_pipeline.catalog.editing import kept_length
 from eva_pipeline.console.obstacles import Obstacle
-from eva_pipeline.curation.listing import tasks_of
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.properties import as_text
 from eva_pipeline.model.row import INSPECTION, PROPERTY, normal_word
-from eva_pipeline.model.source import Source
 from eva_pipeline.model.split import SplitRule
 
 
-def queue_row(
-    source: Source, episode: Episode, summary: Row | None, obstacle: Obstacle | None, rule: SplitRule
-) -> Row:
+def queue_row(episode: Episode, summary: Row | None, obstacle: Obstacle | None, rule: SplitRule) -> Row:
     row, decisions = episode.row, as_typed(episode.row)
     try:
         subset, why = rule.subset(row).value, ", ".join(rule.reasons(row))
@@ -27,7 +23,7 @@ def queue_row(
         "index": row.index,
         "origin": episode.origin and f"{episode.source_index} of {episode.origin}",
         "seconds": round(kept_length(episode) / episode.info.fps, 2),
-        "task": " / ".join(tasks_of(source, episode)),
+        "task": " / ".join(row.tasks),
         "operator": as_text(row.edit.get(f"{PROPERTY}operator", row.fields.get("operator"))),
         "day": as_text(row.fields.get("started_at"))[:10],
         "split": row.split,

@@ -61,5 +61,5 @@ def review_routes(datasets: Datasets, reviewer: str | None) -> list[Route]:
 
 def _with_values(change: KeyedChange) -> KeyedChange:
     """The page sends properties as they were typed."""
-    typed = (change.properties or {}).items()
-    return replace(change, properties={name: parse_value(as_text(text)) for name, text in typed})
+    typed = ((name, as_text(value)) for name, value in (change.properties or {}).items())
+    return replace(change, properties={name: parse_value(text) if text else None for name, text in typed})

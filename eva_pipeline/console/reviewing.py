@@ -19,10 +19,10 @@ from eva_pipeline.console.queue import Listed, Queue
 from eva_pipeline.console.recording import recording
 from eva_pipeline.curation.derived_edits import stored_trim
 from eva_pipeline.curation.listing import history_of, listed_subtasks
+from eva_pipeline.curation.next_export import split_rule
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.properties import properties_of
 from eva_pipeline.model.source import Source
-from eva_pipeline.model.split import SplitRule
 from eva_pipeline.settings import Settings
 
 # So many episodes' findings are recalled before the queue is shown. With more, the last summary stands in.
@@ -41,7 +41,7 @@ class ReviewSession:
     def __init__(self, raw: Path, settings: Settings) -> None:
         self.dataset, self.settings = LiveDataset(raw), settings
         self.inspecting = BackgroundInspection(self.dataset, settings)
-        self._queue = Queue(self.dataset.current().name, SplitRule(settings.export_options))
+        self._queue = Queue(self.dataset.current().name, split_rule(raw, settings.export_options))
         self._listing = threading.RLock()
 
     def queue(self, since: int) -> Row:

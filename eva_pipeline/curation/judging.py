@@ -6,19 +6,21 @@ from pathlib import Path
 from typing import NamedTuple
 
 from eva_pipeline.base import wording
+from eva_pipeline.base.batch import batch
 from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import ConflictError, DatasetError, SettingsError
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.decisions.changes import Change
-from eva_pipeline.catalog.decisions.saving import Update, save, save_changes
+from eva_pipeline.catalog.decisions.saving import Update, save
 from eva_pipeline.catalog.editing import each_range
 from eva_pipeline.catalog.keys import MAX_UNCACHED, keys_with_previews
 from eva_pipeline.catalog.matching import find_ids, with_ids
 from eva_pipeline.catalog.snapshot import locked_snapshot, read_raw
 from eva_pipeline.catalog.summaries import read_summaries
-from eva_pipeline.catalog.validation_share import share_of
+from eva_pipeline.catalog.validation_share import exported_splits, share_of
 from eva_pipeline.curation.derived_edits import DerivedEdits, derived_fields
 from eva_pipeline.curation.labelling import subtasks_in
+from eva_pipeline.curation.next_export import split_rule
 from eva_pipeline.curation.selection import Selection, numbers_of, select
 from eva_pipeline.model import layout
 from eva_pipeline.model.decisions import SPLIT, VIA_INSPECTION, VIA_SHARE, is_edit
@@ -26,7 +28,6 @@ from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.meanings.ending import CUT_SHORT
 from eva_pipeline.model.row import CONFIDENCE, SUBTASKS, SUCCESS, TRAIN, Decision
 from eva_pipeline.model.source import Source
-from eva_pipeline.model.split import SplitRule
 from eva_pipeline.settings import Settings
 
 
@@ -47,7 +48,7 @@ class Judging:
         where: str | None = None,
     ) -> None:
         self._root, self._reviewer, self._where = layout.raw_root(raw), reviewer, where
-        self._settings, self._rule = settings, SplitRule(settings.export_options)
+        self._settings, self._rule = settings, split_rule(self._root, settings.export_options)
         numbers = numbers_of(selection)
         self._selection = selection if numbers is None else numbers
         self._few = set(numbers) if numbers and len(numbers) <= MAX_UNCACHED and where is None else None
@@ -58,8 +59,9 @@ class Judging:
             return Judged(source := read_raw(self._root), self._select(source))
 
         def save_all(source: Source, episodes: list[Episode]) -> Source:
-            changes = [replace(change, index=each.index) for each in episodes]
-            return save_changes(source, changes, self._reviewer)
+            with batch():
+                fields = [replace(change, index=each.index).fields(each) for each in episodes]
+            return save(source, self._updates(source, episodes, fields, may_move=change.split is not None))
 
         # A person's verdict settles where an episode lands, whatever the others hold.
         return self._save(save_all, self._few if change.decision in (Decision.PASS, Decision.FAIL) else None)
@@ -116,10 +118,9 @@ class Judging:
                 raise ConflictError(
                     f"Someone has edited {wording.name_episodes(edited)} meanwhile. Nothing was saved."
                 )
-            updates = [
-                Update(each, by_id[id][1], self._reviewer) for id, each in placed.items() if by_id[id][1]
-            ]
-            return _judged(save(now, updates), list(placed.values()))
+            episodes, found = list(placed.values()), [by_id[id][1] for id in placed]
+            updates = self._updates(now, episodes, found, may_move=change.split is not None)
+            return _judged(save(now, updates), episodes)
 
     def _select(self, source: Source) -> list[Episode]:
         episodes = select(source, self._selection, self._rule)
@@ -133,14 +134,22 @@ class Judging:
 
     def _save_fields(self, fields_of: Callable[[Source, Episode], Row], needed: str) -> Judged:
         def save_all(source: Source, episodes: list[Episode]) -> Source:
-            updates = [
-                Update(each, own, self._reviewer) for each in episodes if (own := fields_of(source, each))
-            ]
-            if not updates:
+            fields = [fields_of(source, each) for each in episodes]
+            if not (updates := self._updates(source, episodes, fields, may_move=False)):
                 raise DatasetError(f"None of those episodes {needed}.")
             return save(source, updates)
 
         return self._save(save_all)
+
+    def _updates(
+        self, source: Source, episodes: list[Episode], fields: list[Row], *, may_move: bool
+    ) -> list[Update]:
+        """Unless it `may_move`, an episode that was exported with a validation split stays on its side."""
+        sides = {} if may_move or not any(SPLIT in own for own in fields) else exported_splits(source)
+        for each, own in zip(episodes, fields, strict=True):
+            if each.index in sides and (own.get(SPLIT) or TRAIN) != sides[each.index]:
+                own.pop(SPLIT, None)
+        return [Update(each, own, self._reviewer) for each, own in zip(episodes, fields, strict=True) if own]
 
     def _save(
         self, save_all: Callable[[Source, list[Episode]], Source], only: set[int] | None = None

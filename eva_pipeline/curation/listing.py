@@ -5,13 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 
-import numpy as np
-
 from eva_pipeline.base import wording
 from eva_pipeline.base.batch import batch
 from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import DatasetError
-from eva_pipeline.base.tables import to_column
 from eva_pipeline.catalog.decisions.changes import as_typed
 from eva_pipeline.catalog.decisions.frames import ranges_text
 from eva_pipeline.catalog.editing import kept_length, outcome_of
@@ -19,6 +16,7 @@ from eva_pipeline.catalog.query import Scored, matching
 from eva_pipeline.curation.inspection.findings import Inspected
 from eva_pipeline.curation.inspection.run import known_inspections
 from eva_pipeline.curation.labelling import subtasks_in
+from eva_pipeline.curation.next_export import split_rule
 from eva_pipeline.model.decisions import ISSUES, QUALITY
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.properties import properties_of
@@ -36,7 +34,7 @@ def episode_table(
     """With the scores and findings that are known already. Nothing is decoded."""
     known = known_inspections(source, settings.inspection) if known is None else known
     episodes = source.episodes if where is None else chosen(source, source.episodes, where, settings, known)
-    rule = SplitRule(settings.export_options)
+    rule = split_rule(source.root, settings.export_options)
     with batch():
         return [described(source, episode, rule, known.get(episode.index)) for episode in episodes]
 
@@ -49,7 +47,7 @@ def chosen(
     known: dict[int, Inspected] | None = None,
 ) -> list[Episode]:
     """Those of the episodes that a query is true of."""
-    rule = SplitRule(settings.export_options)
+    rule = split_rule(source.root, settings.export_options)
 
     def inspections() -> list[Scored]:
         found = known_inspections(source, settings.inspection) if known is None else known
@@ -74,16 +72,6 @@ def _codes(episode: Episode, rule: SplitRule, inspected: Inspected | None) -> li
     return list(dict.fromkeys([*flagged, *(inspected.problems if inspected else ())]))
 
 
-def tasks_of(source: Source, episode: Episode) -> list[str]:
-    """Some writers leave them out of the rows."""
-    if not episode.row.tasks:
-        with suppress(DatasetError, KeyError):  # `check` says what is wrong with its table.
-            texts = source.dataset_of(episode).tasks
-            indices = np.ravel(to_column(episode.table()["task_index"]))
-            return [texts[index] for index in dict.fromkeys(indices.tolist())]
-    return episode.row.tasks
-
-
 def listed_subtasks(source: Source, episode: Episode) -> list[Row]:
     with suppress(DatasetError):  # `check` says what is wrong with its table.
         return [subtask._asdict() for subtask in subtasks_in(source, episode)]
@@ -95,7 +83,7 @@ def described(source: Source, episode: Episode, rule: SplitRule, inspected: Insp
     origin = {"source_dataset": episode.origin, "source_episode_index": episode.source_index}
     return {
         "episode_index": episode.index,
-        "task": " / ".join(tasks_of(source, episode)),
+        "task": " / ".join(row.tasks),
         "seconds": round(kept_length(episode) / episode.info.fps, 2),
         "score": inspected.score if inspected else None,
         "findings": _codes(episode, rule, inspected),
@@ -116,8 +104,9 @@ def described(source: Source, episode: Episode, rule: SplitRule, inspected: Insp
 
 def rows_of(source: Source, episodes: list[Episode], settings: Settings) -> list[Row]:
     """Of some episodes that have just been changed. Their scores are not looked up."""
+    rule = split_rule(source.root, settings.export_options)
     with batch():
-        return [described(source, episode, SplitRule(settings.export_options)) for episode in episodes]
+        return [described(source, episode, rule) for episode in episodes]
 
 
 def history_of(source: Source, episode: Episode) -> list[Row]:

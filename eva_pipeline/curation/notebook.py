@@ -23,7 +23,6 @@ with keeping_ctrl_c():
 class JudgedEpisode(EpisodeView):
     def __init__(self, episode: Episode, listed: Row, findings: list[Row] | None) -> None:
         super().__init__(episode)
-        self.task = episode.edits.task or listed["task"]
         self.verdict, self.subset, self.split = listed["qc_verdict"], listed["subset"], listed["split"]
         self.score, self.findings = listed["score"], findings
 

@@ -26,7 +26,16 @@ from eva_pipeline.model.meanings.unknown import Moves, outdated_fields
 from eva_pipeline.model.options import ExportOptions
 from eva_pipeline.model.plan import Plan, PlannedDataset, PlannedEpisode
 from eva_pipeline.model.relative_actions import ACTION, STATE, RelativeActions
-from eva_pipeline.model.row import OUTCOME, PROVENANCE_FIELDS, TRAIN, EpisodeRow, Part, Subset, Verdict
+from eva_pipeline.model.row import (
+    OUTCOME,
+    PROVENANCE_FIELDS,
+    TRAIN,
+    EpisodeRow,
+    Part,
+    Subset,
+    Verdict,
+    changed,
+)
 from eva_pipeline.model.scan import Scan
 from eva_pipeline.model.source import Source
 from eva_pipeline.model.split import SplitRule, subset_of
@@ -183,7 +192,7 @@ def _carried(row: Row, scan: Scan, info: Info, moves: Moves) -> tuple[Row, list[
     episode, effects = scan.episode, scan.edit_effects
     stale = outdated_fields(row, info, Moves.of(episode.edits) | moves & Moves.EPISODES)
     row = {name: value for name, value in row.items() if name not in stale}
-    row |= episode.row.decided_properties
+    row = changed(row, episode.row.decided_properties)
     row |= {name: row["episode_index"] for name in info.declared_as(FieldKind.EPISODE) if name in row}
     if episode.edits == NO_EDITS:
         return row, [], stale

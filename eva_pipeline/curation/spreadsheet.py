@@ -23,6 +23,7 @@ from eva_pipeline.catalog.snapshot import locked_snapshot, read_raw
 from eva_pipeline.curation.carrying import Carried
 from eva_pipeline.curation.judging import Judged, inspected_again
 from eva_pipeline.curation.listing import described
+from eva_pipeline.curation.next_export import split_rule
 from eva_pipeline.model import layout
 from eva_pipeline.model.decisions import TRIM
 from eva_pipeline.model.episode import Episode
@@ -109,7 +110,7 @@ def apply_csv(raw: Path, path: Path, reviewer: str | None, settings: Settings, w
     properties = {name for row in known.rows for name in properties_of(row)}
     rows = [_parsed(path, *each) for each in _rows(path, properties)]
     done, updates, seen = Carried(), [], set[int]()
-    rule = SplitRule(settings.export_options)
+    rule = split_rule(known.root, settings.export_options)
     with locked_snapshot(layout.raw_root(raw), changing=True, known=known) as source, batch():
         episodes, finder = {episode.index: episode for episode in source.episodes}, Finder.of(source)
         places = [_find(row, source.name, episodes, finder) for row in rows]
@@ -221,6 +222,10 @@ def _change(source: Source, episode: Episode, row: SheetRow) -> Change:
                 f"{now[name]!r} since it was listed. Nothing was saved. "
                 f"To overrule that, empty the row's {AS_LISTED}."
             )
+        if not cell and name in ("task", *LABELS) and not as_typed(episode.row).get(name):
+            if name in row.checksums:
+                raise row.error(f"its {name} is the source's, which can be replaced but not emptied.")
+            continue
         typed[name] = cell
     verdict = typed.get("qc_verdict")
     if verdict not in (None, "", "pass", "fail"):

@@ -8,6 +8,7 @@ from pathlib import Path
 from eva_pipeline.base.documents import Row
 from eva_pipeline.catalog import cache
 from eva_pipeline.catalog.snapshot import read_raw
+from eva_pipeline.curation.next_export import split_rule
 from eva_pipeline.delivery.status import delivery_statuses
 from eva_pipeline.export.pair import Pair, tags_root
 from eva_pipeline.export.reverifying import restated_status
@@ -19,8 +20,8 @@ from eva_pipeline.model.split import SplitRule
 
 
 def dataset_status(raw: Path, required: ExportOptions) -> Row:
-    dataset, rule = read_raw(raw, keep=False), SplitRule(required)
-    subsets = Counter(map(rule.subset, dataset.rows))
+    dataset = read_raw(raw, keep=False)
+    subsets = Counter(map(split_rule(dataset.root, required).subset, dataset.rows))
     exports = [restated_status(dataset, name, required) for name in FORMATS]
     return {
         "name": dataset.name,
@@ -39,7 +40,7 @@ def dataset_status(raw: Path, required: ExportOptions) -> Row:
         },
         "disk_bytes": _disk_bytes(dataset.root),
         "doubtful": [row.index for row in dataset.rows if row.is_doubtful],
-        "deliveries": [standing.to_json() for standing in delivery_statuses(dataset, rule)],
+        "deliveries": [standing.to_json() for standing in delivery_statuses(dataset, SplitRule(required))],
     }
 
 

@@ -17,12 +17,12 @@ from eva_pipeline.curation import overview
 from eva_pipeline.curation.inspection.dataset_facts import dataset_facts
 from eva_pipeline.curation.inspection.rig import RigChange, Series
 from eva_pipeline.curation.inspection.run import inspect_dataset, rig_timeline
+from eva_pipeline.curation.next_export import split_rule
 from eva_pipeline.export.qa_report import TEMPLATES
 from eva_pipeline.media.pictures import overview_camera, to_jpeg
 from eva_pipeline.model import layout
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.source import Source
-from eva_pipeline.model.split import SplitRule
 from eva_pipeline.settings import Settings
 
 TITLE = b": overview</title>"
@@ -33,7 +33,7 @@ MAX_POINTS, MAX_CHANGES, MAX_PLOTS, MAX_TASKS = 1000, 50, 4, 12
 
 def write_overview(source: Source, by: str, settings: Settings, workers: Workers) -> Row:
     """Returns its figures. It inspects what has not been inspected, and flags nothing."""
-    group_of, rule = overview.grouping(source, by), SplitRule(settings.export_options)
+    group_of, rule = overview.grouping(source, by), split_rule(source.root, settings.export_options)
     path = layout.export_root(source.root) / "reports" / "overview.html"
     _require_ours(path)
     inspected = inspect_dataset(source, settings.inspection, workers)

@@ -74,8 +74,9 @@ class Episode(ABC):
     @property
     def source_length(self) -> int:
         """Its frames before any edit. The table is read only if the row does not say."""
+        stored = self.unedited
         with suppress(DatasetError):  # Its scan says what is wrong.
-            return self.unedited.row.length or len(self.unedited.table())
+            return stored.row.table_length or stored.row.length or len(stored.table())
         return 0
 
     @property

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import SettingsError
-from eva_pipeline.model.row import EpisodeRow
+from eva_pipeline.model.row import EpisodeRow, changed
 
 Value = str | int | float | bool
 MAX_NAME, MAX_TEXT = 64, 10_000
@@ -36,7 +36,7 @@ def properties_of(row: EpisodeRow) -> Row:
     stated = {
         name: value for name, value in row.fields.items() if is_property(name) and isinstance(value, Value)
     }
-    return stated | row.decided_properties if row.edit else stated
+    return changed(stated, row.decided_properties) if row.edit else stated
 
 
 @lru_cache(4096)
@@ -89,7 +89,8 @@ def parse_assignments(texts: list[str]) -> dict[str, Value | None]:
         name, equals, value = text.partition("=")
         if not equals or name.strip() in found:
             raise SettingsError(f"{text!r} is not NAME=VALUE, as in operator=ana, with each name once.")
-        found[name.strip()] = checked_property(name.strip(), parse_value(value))
+        found[name.strip()] = parse_value(value)
+        checked_property(name.strip(), found[name.strip()])
     return found
 
 

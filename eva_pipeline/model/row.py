@@ -105,6 +105,11 @@ class EpisodeRow:
     split: str = TRAIN
     column_outcome: str | None = None
     """As a column of its table has it, where its row has none."""
+    table_length: int | None = None
+    table_tasks: tuple[str, ...] = ()
+    """As its table has them, where its row is in doubt."""
+    renamed_tasks: dict[str, str] = field(default_factory=dict)
+    """By a mix, which has reworded those in `fields` already."""
     non_finite: str = ""
     """Where its state or action holds NaN or infinity, as far as its table has been read."""
     id: str = ""
@@ -140,14 +145,18 @@ class EpisodeRow:
 
     @property
     def tasks(self) -> list[str]:
-        if own := self.edit.get("range_tasks"):
-            return list(own)
-        return [self.edit["task"]] if self.edit.get("task") else self.stated_tasks
+        """As an export has them."""
+        own = self.edit.get("range_tasks") or (
+            [self.edit["task"]] if "task" in self.edit else self.table_tasks
+        )
+        return [self.renamed_tasks.get(text, text) for text in own] or self.stated_tasks
 
     @property
     def decided_properties(self) -> Row:
+        """None for one of its source's that has been removed, which the log has as empty text."""
+        own = (name for name in self.edit if name.startswith(PROPERTY))
         return {
-            name.removeprefix(PROPERTY): own for name, own in self.edit.items() if name.startswith(PROPERTY)
+            name.removeprefix(PROPERTY): None if self.edit[name] == "" else self.edit[name] for name in own
         }
 
     @property

@@ -15,7 +15,7 @@ from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.frame_map import FrameMap
 from eva_pipeline.model.meanings.subtask_index import read_subtasks
 from eva_pipeline.model.properties import properties_of
-from eva_pipeline.model.row import SUBTASKS
+from eva_pipeline.model.row import SUBTASKS, SUCCESS
 from eva_pipeline.model.subtasks import Subtask, subtasks_of
 from eva_pipeline.model.track import Track
 
@@ -26,8 +26,8 @@ class EpisodeView:
     def __init__(self, episode: Episode) -> None:
         self._episode = episode
         self.index, self.fps = episode.index, episode.info.fps
-        self.task = episode.edits.task or " / ".join(episode.row.tasks)
-        self.outcome: str | None = episode.row.outcome
+        task = episode.edits.task  # That of its own range.
+        self.task = episode.edits.renamed_tasks.get(task, task) if task else " / ".join(episode.row.tasks)
         self.properties: Row = properties_of(episode.row)
 
     def __repr__(self) -> str:
@@ -35,6 +35,12 @@ class EpisodeView:
 
     def __len__(self) -> int:
         return len(self._source_frames.kept)
+
+    @cached_property
+    def outcome(self) -> str | None:
+        """A trim that cuts the task short leaves no success."""
+        stated = self._episode.row.outcome
+        return None if stated == SUCCESS and self._episode.edit_effects().is_cut_short else stated
 
     @property
     def columns(self) -> list[str]:
@@ -85,7 +91,7 @@ def labels_seen(episode: Episode) -> list[object]:
     """All that a view shows which its files and its edits do not decide. A plugin's results depend on it."""
     view, row = EpisodeView(episode), episode.unedited.row
     stated = {name: value for name, value in row.fields.items() if re.search("sub_?task|action_config", name)}
-    described = [view.index, view.fps, view.task, view.outcome, view.properties, list(episode.info.features)]
+    described = [view.index, view.fps, view.task, row.outcome, view.properties, list(episode.info.features)]
     return [*described, row.edit.get(SUBTASKS), stated, _subtask_texts(episode)]
 
 

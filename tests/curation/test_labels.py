@@ -201,7 +201,8 @@ def test_properties_keep_their_types_and_reach_every_export(takes):
     for name in ("v21", "v3", "hdf5"):
         assert expected.items() <= rows_of(export(takes, name).accepted)[0].items()
     done("edit", takes, 0, "--set", "rig=", "--set", "light=1")
-    assert list_episodes(takes)[0]["properties"] == expected | {"rig": "left", "light": 1}
+    left = {name: value for name, value in expected.items() if name != "rig"}
+    assert list_episodes(takes)[0]["properties"] == left | {"light": 1}
     done("edit", takes, 0, "--undo")
     assert list_episodes(takes)[0]["properties"] == expected
     copy = make_dataset(takes.parent / "copy", [{"length": 12}] * 3, cameras=CAMERAS[:1])

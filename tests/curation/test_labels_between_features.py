@@ -230,11 +230,3 @@ def test_the_last_subtask_lasts_to_the_end_whatever_length_the_row_states(tmp_pa
     assert open_dataset(raw).episodes[0].subtasks == [(0, 10, "reach"), (10, 30, "lift")]
     [exported, *_] = read_rows(export(raw).accepted / "meta/episodes.jsonl")
     assert exported["dense_subtask_end_frames"] == [9, 29]
-
-
-@pytest.mark.parametrize("stated", [None, "30"])
-def test_a_row_without_a_length_is_listed_with_its_tables(tmp_path, stated):
-    raw = tables(tmp_path / "raw")
-    edit_row(raw, 0, length=stated)
-    assert [row["seconds"] for row in list_episodes(raw)] == [1, 1, 1]
-    assert list_episodes(raw, where="seconds < 0.5") == []

@@ -52,6 +52,7 @@ from eva_pipeline.model.row import (
     APPENDED_SPLIT,
     CONFIDENCE,
     OUTCOME,
+    PROPERTY,
     TRAIN,
     EpisodeRow,
     Verdict,
@@ -106,7 +107,8 @@ def with_decided(stored: Episode, decided: Decided, splits: dict[str, range]) ->
     row, fields = stored.row, decided.fields
     if changes := _row_changes(row, fields):
         row = row.with_fields(changes)
-    edit = {name: value for name, value in fields.items() if is_edit(name) and value not in (None, "", [])}
+    edit = {name: value for name, value in fields.items() if is_edit(name) and value not in (None, [])}
+    edit = {name: value for name, value in edit.items() if value != "" or name.startswith(PROPERTY)}
     split = edit.get("split") or _stated_split(stored, splits)
     is_doubtful = bool(decided.doubtful and decided.unconfirmed.keys() - {NOTE})
     if edit.get("trim") != row.edit.get("trim") and row.non_finite:

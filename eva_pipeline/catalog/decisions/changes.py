@@ -52,6 +52,7 @@ class Change:
     subtasks: list[str] | None = None
     """Each as `START=TEXT`. They take the place of all that it has."""
     properties: dict[str, Value | None] | None = None
+    """Empty text removes one, even its source's. None takes back what was decided of it."""
     clear: bool = False
     """First take all of its edits and labels away."""
     pauses: str | None = None
@@ -88,7 +89,8 @@ class Change:
         if self.pauses is not None:
             fields[PAUSES] = parse_trim(self.pauses, episode) if self.pauses else None
         for name, value in (self.properties or {}).items():
-            fields[PROPERTY + name] = checked_property(name, value)
+            checked = checked_property(name, value)
+            fields[PROPERTY + name] = "" if value == "" and name in episode.row.fields else checked
         trim = (episode.row.edit | fields).get(TRIM) or []
         if self.outcome is not None:
             fields[OUTCOME] = self._one_of((SUCCESS, FAILURE), "outcome", self.outcome)
@@ -157,7 +159,8 @@ def _labels_as_typed(row: EpisodeRow) -> dict[str, str]:
         CONFIDENCE: as_text(row.edit.get(CONFIDENCE)),
     }
     for name, value in row.decided_properties.items():
-        labels[PROPERTY + name] = as_text(value) if parse_value(as_text(value)) == value else f'"{value}"'
+        text = as_text(value)
+        labels[PROPERTY + name] = text if parse_value(text) == value else f'"{text}"'
     return {name: text for name, text in labels.items() if text}
 
 

@@ -107,7 +107,7 @@ class RowComparison:
         stored, edits, kept = self.original.episode, self.original.edits, self.original.kept()
         row = {name: value for name, value in stored.row.fields.items() if name not in PROVENANCE_FIELDS}
         row |= {"episode_index": self.copy.index, "length": len(kept), "source_episode_index": stored.index}
-        row |= stored.row.decided_properties
+        row = changed(row, stored.row.decided_properties)
         own = {"file_stem": f"episode_{self.copy.index:06d}", "global_index_start": self.first_frame}
         own |= dict.fromkeys(self.copy.info.declared_as(FieldKind.EPISODE), self.copy.index)
         row |= {name: value for name, value in own.items() if name in row}

@@ -1,7 +1,6 @@
 """What a model would see in one version and not in another, and who decided so."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from eva_pipeline.base.documents import Row
 from eva_pipeline.catalog.decisions.frames import ranges_text
@@ -11,11 +10,20 @@ from eva_pipeline.catalog.matching import Finder
 from eva_pipeline.catalog.versions.version import Version, VersionEpisode, dataset_state, episode_state
 from eva_pipeline.export.versions.recording import complete_log
 from eva_pipeline.export.versions.tags import resolve
-from eva_pipeline.model.decisions import EDIT_FIELDS, NOTE, PAUSES, QUALITY, RANGE_TASKS, TRIM, VERDICT
+from eva_pipeline.model.decisions import EDIT_FIELDS, NOTE, OUTCOME_ENDS, PAUSES, QUALITY, TRIM, VERDICT
 from eva_pipeline.model.key import EpisodeKey
 from eva_pipeline.model.options import ExportOptions, ExportRequest
 from eva_pipeline.model.properties import as_text
-from eva_pipeline.model.row import CONFIDENCE, OUTCOME, PROPERTY, SUBTASKS, EpisodeRow, Subset, normal_word
+from eva_pipeline.model.row import (
+    CONFIDENCE,
+    OUTCOME,
+    PROPERTY,
+    SUBTASKS,
+    SUCCESS,
+    EpisodeRow,
+    Subset,
+    normal_word,
+)
 from eva_pipeline.model.source import Source
 from eva_pipeline.model.split import SplitRule, reasons, subset_of
 
@@ -38,10 +46,6 @@ def _version_now(source: Source, options: ExportOptions) -> Version:
     rule, episodes = SplitRule(options), []
     for each, key in zip(source.episodes, keys_of(source, source.episodes), strict=True):
         row = rule.planned_row(each.row)
-        tasks = [
-            each.edits.renamed_tasks.get(own.task, own.task) for own in each.edits.of_each_range if own.task
-        ]
-        row = replace(row, edit=row.edit | {RANGE_TASKS: tasks}) if tasks else row
         state = episode_state(key, row, each.edits, rule.subset(row), kept_length(each), each.origin)
         episodes.append(VersionEpisode(each.index, each.source_index, state))
     return Version(NOW, dataset_state(source, options), episodes)
@@ -107,6 +111,7 @@ def _differences(old: Row, new: Row) -> dict[str, list[object]]:
 
 def _values(episode: VersionEpisode) -> Row:
     state, decided = episode.state, episode.decided
+    outcome, ends = decided.get(OUTCOME), ", ".join(map(str, decided.get(OUTCOME_ENDS, ())))
     return {
         VERDICT: normal_word(state["row"].get(VERDICT)),
         NOTE: state["row"].get(NOTE) or None,
@@ -115,10 +120,10 @@ def _values(episode: VersionEpisode) -> Row:
         PAUSES: ranges_text(decided.get(PAUSES, [])) or None,
         "task": " / ".join(dict.fromkeys(state["tasks"])),
         "split": state["split"],
-        OUTCOME: decided.get(OUTCOME),
+        OUTCOME: f"{outcome} by frame {ends}" if outcome == SUCCESS and ends else outcome,
         SUBTASKS: "; ".join(f"{start}={text}" for start, text in decided.get(SUBTASKS, [])) or None,
         CONFIDENCE: decided.get(CONFIDENCE),
-    } | {name: value for name, value in decided.items() if name.startswith(PROPERTY)}
+    } | {name: "removed" if own == "" else own for name, own in decided.items() if name.startswith(PROPERTY)}
 
 
 def _why(
