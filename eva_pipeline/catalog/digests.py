@@ -60,11 +60,6 @@ def known_fingerprint(episode: Episode, file: str) -> Fingerprint | None:
     return Fingerprint(size_bytes, modified_ns, changed_ns, digest)
 
 
-def forget_digests(episodes: Iterable[Episode]) -> None:
-    for root in {episode.unedited.root for episode in episodes}:
-        _path(root, "digests").unlink(missing_ok=True)
-
-
 def hash_files(episodes: Sequence[Episode], workers: Workers | None = None) -> None:
     """Those of their files that `content_key` does not know."""
     stored = (episode.unedited for episode in episodes if content_key(episode) is None)

@@ -10,6 +10,7 @@ import numpy as np
 from eva_pipeline.base.batch import batch
 from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.base.fingerprint import Fingerprint, value_sha256
+from eva_pipeline.base.grouping import by_key
 from eva_pipeline.base.tables import Column, one_number_a_row
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog import scan_cache
@@ -31,6 +32,8 @@ from eva_pipeline.model.track import VideoTrack
 
 MAX_REPAIRED_FRAMES = 2
 NOT_FETCHED = "it is rejected, and was not fetched from the Hub"
+ROT = "its content has changed though its times have not, as on a failing disk"
+RESTORE = "Restore the file. If it is right as it is, touch it."
 REPAIR = "--repair keeps as many rows and frames as all of the episode's files have."
 
 
@@ -43,7 +46,7 @@ class Scanner:
     for_writing: bool = True
     """Take the fingerprints that a writer needs. Otherwise take the statistics that a writer would renew."""
     trusts_times: bool = True
-    """Take a file whose size and times have not moved to have the digest that it had."""
+    """Take a video whose size and times have not moved to have the digest that it had."""
     unfetched: frozenset[int] = frozenset()
     """The episodes whose files are to stay on the Hub."""
     keyless: frozenset[int] = frozenset()
@@ -60,6 +63,7 @@ class Scanner:
         fetch_episodes((each for each in new if each.index not in self.unfetched), workers.progress)
         with batch():
             begun = [Scan(episode, self._known_fingerprints(episode)) for episode in new]
+        self._find_rot(begun, workers)
         self._hash_shards(begun, workers)
         done = iter(self._complete_all(begun, workers))
         return [scan or next(done) for scan in scans]
@@ -81,10 +85,25 @@ class Scanner:
         return done
 
     def _known_fingerprints(self, episode: Episode) -> dict[str, Fingerprint]:
-        if not (self.for_writing and self.trusts_times):
+        if not self.for_writing:
             return {}
         known = [known_fingerprint(episode, file) for file in scan_cache.stored_files(episode)]
         return dict(zip(episode.files, filter(None, known), strict=True)) if all(known) else {}
+
+    def _find_rot(self, scans: Sequence[Scan], workers: Workers) -> None:
+        """A failing disk moves no times. Tables are always checked, since an export reads them anyway."""
+        users = by_key(
+            ((scan.episode.root / file, known), (scan, file))
+            for scan in scans
+            for file, known in scan.fingerprints.items()
+            if file == scan.episode.file or not self.trusts_times
+        )
+        found = workers.map("Hashing", Fingerprint.of_readable, [path for path, _ in users])
+        for ((_, known), own), now in zip(users.items(), found, strict=True):
+            for scan, file in own if now and now[:3] == known[:3] and now != known else ():
+                scan.findings.append(
+                    Finding(Code.CHECKSUM_MISMATCH, file, ROT, (scan.episode.index,), advice=RESTORE)
+                )
 
     def _hash_shards(self, scans: Sequence[Scan], workers: Workers) -> None:
         """A shard is hashed once, not once for each of its episodes."""

@@ -1,5 +1,6 @@
 """Verdicts and edits for many episodes at once, each call one change that is made whole or not at all."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -29,6 +30,8 @@ from eva_pipeline.model.meanings.ending import CUT_SHORT
 from eva_pipeline.model.row import CONFIDENCE, SUBTASKS, SUCCESS, TRAIN, Decision
 from eva_pipeline.model.source import Source
 from eva_pipeline.settings import Settings
+
+log = logging.getLogger(__name__)
 
 
 class Judged(NamedTuple):
@@ -146,9 +149,15 @@ class Judging:
     ) -> list[Update]:
         """Unless it `may_move`, an episode that was exported with a validation split stays on its side."""
         sides = {} if may_move or not any(SPLIT in own for own in fields) else exported_splits(source)
+        staying = []
         for each, own in zip(episodes, fields, strict=True):
-            if each.index in sides and (own.get(SPLIT) or TRAIN) != sides[each.index]:
-                own.pop(SPLIT, None)
+            if SPLIT in own and each.index in sides and (own[SPLIT] or TRAIN) != sides[each.index]:
+                del own[SPLIT]
+                staying.append(each.index)
+        if staying:
+            log.warning(
+                "Only --split moves %s, exported with a validation split.", wording.name_episodes(staying)
+            )
         return [Update(each, own, self._reviewer) for each, own in zip(episodes, fields, strict=True) if own]
 
     def _save(

@@ -33,6 +33,7 @@ def validated_for_export(
     *,
     for_lerobot: bool = True,
     suspects: Collection[int] = (),
+    trusts_times: bool = True,
 ) -> Validation:
     """With the repairs that the options ask for, and those that lose nothing and that LeRobot needs."""
     # Episodes are numbered before they are converted, so those to skip must all be found first.
@@ -41,7 +42,7 @@ def validated_for_export(
     scanner = Scanner(
         options.skip_broken,
         suspected,
-        trusts_times=not options.deep,
+        trusts_times=trusts_times and not options.deep,
         unfetched=_fetch_accepted(source, rule, workers),
         keyless=frozenset(each.index for each in keyless(source, source.episodes)),
     )

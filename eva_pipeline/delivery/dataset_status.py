@@ -10,7 +10,7 @@ from eva_pipeline.catalog import cache
 from eva_pipeline.catalog.snapshot import read_raw
 from eva_pipeline.curation.next_export import split_rule
 from eva_pipeline.delivery.status import delivery_statuses
-from eva_pipeline.export.pair import Pair, tags_root
+from eva_pipeline.export.pair import tags_root
 from eva_pipeline.export.reverifying import restated_status
 from eva_pipeline.formats.registry import FORMATS
 from eva_pipeline.model import layout
@@ -45,9 +45,9 @@ def dataset_status(raw: Path, required: ExportOptions) -> Row:
 
 
 def _disk_bytes(raw: Path) -> dict[str, int]:
-    """A file that a tag shares with an export counts for the export."""
+    """A file that a tag shares with an export counts for the export, as does what a killed one has left."""
     places = {
-        "exports": [Pair(raw, name).path for name in FORMATS],
+        "exports": [path for name in FORMATS for path in layout.export_root(raw).glob(f"*{name}*")],
         "tags": [tags_root(raw)],
         "cache": [layout.export_root(raw) / cache.FOLDER],
     }

@@ -126,7 +126,9 @@ def _record(pair: Pair) -> Record:
 
 def _require_marker(pair: Pair, root: Path, record: Record) -> None:
     try:
-        faults = list(marker_faults(root, pair.raw, Part.TRAINING, record))
+        # A tag belongs to its dataset wherever that has moved, which its version shows.
+        here = record if pair.tag else record.model_copy(update={"source_dir": str(pair.raw.resolve())})
+        faults = list(marker_faults(root, Part.TRAINING, here))
     except EvaError as error:
         raise _refusal(pair, f"{layout.MARKER} is unreadable: {error}") from error
     if faults:

@@ -8,10 +8,9 @@ from pathlib import Path
 
 from eva_pipeline.base.durable import replace_file
 from eva_pipeline.base.errors import DatasetError, ExportError
-from eva_pipeline.base.fingerprint import Compare, file_digest
+from eva_pipeline.base.fingerprint import Compare
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog import cache, scan_cache
-from eva_pipeline.catalog.digests import forget_digests
 from eva_pipeline.catalog.keys import keys_of
 from eva_pipeline.catalog.snapshot import is_current, locked_snapshot, read_raw
 from eva_pipeline.catalog.validation import Validation
@@ -27,6 +26,7 @@ from eva_pipeline.export.pair import Pair
 from eva_pipeline.export.qa_report import qa_report, qa_template, restate_qa_report
 from eva_pipeline.export.record import Record
 from eva_pipeline.export.reuse import EarlierWork
+from eva_pipeline.export.reverifying import saved_report
 from eva_pipeline.export.skipped import skipped_before
 from eva_pipeline.export.staging import stage
 from eva_pipeline.export.trust import Trust
@@ -91,6 +91,7 @@ class Exporter:
     _scans: list[Scan] = field(default_factory=list)
     _plan: Plan | None = None
     _suspects: set[int] = field(default_factory=set)
+    _trusts_times: bool = True
     _trust: Trust = field(default_factory=Trust)
 
     def validation(self, dataset: Source | None = None, *, for_lerobot: bool = True) -> Validation:
@@ -98,7 +99,13 @@ class Exporter:
         dataset = dataset if dataset and is_current(dataset) else read_raw(self.raw, workers=self.workers)
         options = replace(self.options, skip_episodes=(*self.options.skip_episodes, *skipped_before(dataset)))
         validation = validated_for_export(
-            dataset, options, self.workers, self._scans, for_lerobot=for_lerobot, suspects=self._suspects
+            dataset,
+            options,
+            self.workers,
+            self._scans,
+            for_lerobot=for_lerobot,
+            suspects=self._suspects,
+            trusts_times=self._trusts_times,
         )
         self._scans = (validation.unrepaired or validation).scans
         return validation
@@ -112,36 +119,26 @@ class Exporter:
     def export(self, name: str, plan: Plan | None = None) -> Export:
         """Write, verify and publish a pair."""
         pair, self._plan = Pair(self.raw, name), plan or self._plan
+        if (last := saved_report(pair)) and not last.is_intact:
+            # The fault may lie in the source, so this export looks as closely as what found it.
+            self.options = replace(self.options, deep=self.options.deep or last.deep or bool(last.last_deep))
+            self._distrust_source()
         try:
             return self._export(pair)
-        except (DatasetError, VerificationError) as error:
-            has_rotted = isinstance(error, VerificationError) and self._finds_rot_in_source()
-            if not (has_rotted or self._finds_damage_in_unwanted()):
+        except (DatasetError, VerificationError):
+            if not self._finds_more_to_skip():
                 raise
         return self._export(pair)
 
-    def _finds_rot_in_source(self) -> bool:
-        """A source file is known by its times, which a failing disk does not move."""
-        files = {
-            self.raw / file: own.digest for scan in self._scans for file, own in scan.fingerprints.items()
-        }
-        if all(file_digest(path) == digest for path, digest in files.items()):
-            return False
-        forget_digests(scan.episode for scan in self._scans)
-        self._scans, self._plan = [], None
-        return True
+    def _distrust_source(self) -> None:
+        self._trusts_times, self._scans, self._plan = False, [], None
 
-    def _finds_damage_in_unwanted(self) -> bool:
-        """Some damage shows only in decoding, which is worth its time once an export has failed."""
-        before = self._plan
-        unwanted = (
-            {each.source.index for each in before.episodes if is_unwanted(each.source.row)}
-            if before
-            else set()
-        )
-        if before is None or unwanted <= self._suspects:
+    def _finds_more_to_skip(self) -> bool:
+        """Some damage shows only in hashing or decoding, worth its time once an export has failed."""
+        if (before := self._plan) is None:
             return False
-        self._suspects, self._plan = self._suspects | unwanted, None
+        self._suspects |= {each.source.index for each in before.episodes if is_unwanted(each.source.row)}
+        self._distrust_source()
         return len(self.plan().skipped) > len(before.skipped)
 
     def _export(self, pair: Pair) -> Export:

@@ -15,29 +15,27 @@ FIRST_RULE = (
 )
 
 
-def write_marker(root: Path, raw: Path, part: Part, record: Record) -> None:
+def write_marker(root: Path, part: Part, record: Record) -> None:
     marker = {
         "format_version": FORMAT_VERSION,
-        **_identity(raw, part, record),
+        **_identity(part, record),
         "source_episode_indices": [episode.index for episode in record.parts[part]],
     }
     (root / layout.MARKER).write_bytes(to_document(marker | _account(record)))
 
 
-def marker_faults(
-    root: Path, raw: Path, part: Part, record: Record, *, every_field: bool = False
-) -> Iterator[str]:
+def marker_faults(root: Path, part: Part, record: Record, *, every_field: bool = False) -> Iterator[str]:
     marker = read_json(root / layout.MARKER)
     account = {"format_version": FORMAT_VERSION, **_account(record)} if every_field else {}
-    for field, value in (_identity(raw, part, record) | account).items():
+    for field, value in (_identity(part, record) | account).items():
         if marker.get(field) != value:
             yield f"{field} is {marker.get(field)!r}, not {value!r}"
     if marker.get("source_episode_indices") != [episode.index for episode in record.parts[part]]:
         yield "source_episode_indices are not the episodes that were exported"
 
 
-def _identity(raw: Path, part: Part, record: Record) -> Row:
-    source = {"source_dir": str(raw.resolve()), "subset": part.subset.value}
+def _identity(part: Part, record: Record) -> Row:
+    source = {"source_dir": record.source_dir, "subset": part.subset.value}
     split = {"split": VAL} if part is Part.HELD_OUT else {}
     return source | split | {"dataset_format": record.format, "version": record.version}
 

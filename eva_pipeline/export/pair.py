@@ -42,7 +42,7 @@ class Pair:
 
     @property
     def unpublished(self) -> Path:
-        """Holds the episodes that an export has converted so far, in case it is killed."""
+        """Holds the files that an export has made so far, in case it is killed."""
         return self._sibling("spare")
 
     @property

@@ -48,7 +48,7 @@ class NewFile:
     job: Job
     root: Path
     unpublished: Path | None
-    """Where to keep a link to it, so that its pictures survive a kill."""
+    """Where to keep a link to it, so that it survives a kill."""
     earlier: EarlierFile | None
     """One with the same pictures."""
 
@@ -64,7 +64,7 @@ class NewFile:
             return Finding.of_error(self.root, error, self.job.path)
         start_sync(target)
         checksums = Checksums.of(target)
-        if self.job.pictures and self.unpublished:
+        if self.unpublished:
             name = f"{code_digest()}.{self.job.recipe}.{self.job.pictures}.{'.'.join(checksums)}"
             with suppress(OSError):
                 self.unpublished.mkdir(exist_ok=True)

@@ -82,7 +82,7 @@ def _write_pair(plan: Plan, pair: Pair, folder: Path, earlier: EarlierWork, work
     said = [*plan.warnings, *fidelity.remarks(plan.parts[Part.TRAINING]), *remarks[folder / Part.TRAINING]]
     record = make_record(replace(plan, warnings=said), name)
     for part in plan.parts:
-        write_marker(folder / part, source.root, part, record)
+        write_marker(folder / part, part, record)
     if Part.HELD_OUT in plan.parts:
         _with_manifest(record.subsets[Subset.ACCEPTED], folder / Part.HELD_OUT, written)
     subsets = {

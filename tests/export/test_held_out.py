@@ -93,16 +93,19 @@ def test_a_task_that_is_all_held_out_is_named(tmp_path):
     assert any("'pour'" in warning for warning in export(raw).record.warnings)
 
 
-def test_a_share_without_a_mix_is_taken_task_by_task_and_can_be_undone(tmp_path):
+def test_a_share_without_a_mix_is_taken_task_by_task_and_can_be_undone_until_exported(tmp_path, caplog):
     tasks = ["stack"] * 10 + ["pour"] * 5 + ["rare"]
     raw = make_dataset(tmp_path / "raw", [{"task": task} for task in tasks], cameras=())
     assert "3 of the 16 accepted are held out" in done("edit", raw, "all", "--validation", 0.2)
     chosen = held_out(raw)
     assert sorted(tasks[index] for index in chosen) == ["pour", "stack", "stack"]
     done("edit", raw, "all", "--validation", 0.2)
-    assert answer("export", raw)["exports"]["lerobot_v3"]["held_out"]["source_episode_indices"] == chosen
     done("edit", raw, "all", "--undo")
-    assert held_out(raw) == []
+    assert {row["split"] for row in list_episodes(raw)} == {"train"}
+    done("edit", raw, "all", "--undo")
+    assert answer("export", raw)["exports"]["lerobot_v3"]["held_out"]["source_episode_indices"] == chosen
+    refusal("edit", raw, "all", "--undo")
+    assert "Only --split moves" in caplog.text and held_out(raw) == chosen
 
 
 def test_a_share_can_change_until_it_is_exported_and_then_only_new_takes_count(tmp_path):

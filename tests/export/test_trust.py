@@ -1,16 +1,28 @@
 """A re-export reads only what changed, and still finds what anyone else has touched."""
 
 import os
+import shutil
 import time
+from unittest.mock import Mock
 
 import pytest
 
-from eva_pipeline import EvaError, get_status, set_verdict, upload_accepted, verify_export
+from eva_pipeline import EvaError, edit_episodes, get_status, set_verdict, upload_accepted, verify_export
 from eva_pipeline.base import fingerprint
-from eva_pipeline.catalog import cache
-from eva_pipeline.export import record, trust
+from eva_pipeline.catalog import cache, digests
+from eva_pipeline.export import record, reuse, staging, trust
 from eva_pipeline.formats.lerobot_v3 import writing
-from tests.support.datasets import export, flip_byte, snapshot, video_of
+from tests.support.datasets import (
+    export,
+    flip_byte,
+    make_dataset,
+    overwrite_packet,
+    snapshot,
+    sources,
+    table_of,
+    video_of,
+)
+from tests.support.v3 import set_columns
 
 
 @pytest.fixture
@@ -70,6 +82,69 @@ def test_rot_that_moves_no_time_is_mended_once_a_full_reading_has_found_it(raw, 
         with pytest.raises(EvaError, match="not the ones that were verified"):
             upload_accepted(raw, "v21", config=server.config())
     assert snapshot(export(raw, "v21").accepted / "videos") == before
+
+
+def as_if_by_a_failing_disk(raw, path, damage):
+    """No program can keep a ctime, so the digest that was known gets the file's new times."""
+    digest = fingerprint.file_digest(path)
+    damage(path)
+    known = fingerprint.Fingerprint.of(path)._replace(digest=digest)
+    digests.remember_digests([(raw, path.relative_to(raw).as_posix(), known)])
+
+
+@pytest.mark.parametrize("name", ["v21", "v3", "hdf5"])
+def test_a_table_that_rots_in_the_source_does_not_replace_its_export(raw, name):
+    done = export(raw, name)
+    before, table = snapshot(done.accepted), table_of(raw, 4)
+    as_if_by_a_failing_disk(raw, table, lambda path: set_columns(path, action=[[0.0] * 3] * 3))
+    set_verdict(raw, 0, "fail")
+    with pytest.raises(EvaError, match=r"episode 4: data/\S+: its content has changed though its times"):
+        export(raw, name)
+    assert snapshot(done.accepted) == before
+    table.touch()
+    assert 4 in sources(export(raw, name).accepted)
+
+
+@pytest.mark.parametrize("finder", ["deep", "a file that must be made again"])
+def test_a_video_that_rots_in_the_source_is_named(raw, finder):
+    done = export(raw, "v21")
+    as_if_by_a_failing_disk(raw, video_of(raw, 0), lambda path: overwrite_packet(path, 2, keep=6))
+    if finder != "deep":
+        video_of(done.accepted, 0).unlink()
+    with pytest.raises(EvaError, match=r"episode 0: videos/\S+: its content has changed though its times"):
+        export(raw, "v21", deep=finder == "deep")
+
+
+def test_damage_that_a_deep_verification_has_found_is_not_published_again(tmp_path):
+    raw = make_dataset(tmp_path / "raw", [{"length": 40, "video": {"g": "100"}}] * 2)
+    overwrite_packet(video_of(raw, 1), 30, keep=5)
+    export(raw)
+    assert not verify_export(raw, "v3", deep=True, workers=1).passed
+    with pytest.raises(EvaError, match="episode 1"):
+        export(raw)
+    assert get_status(raw)["exports"]["lerobot_v3"]["state"] == "stale"
+    set_verdict(raw, 1, "fail")
+    assert sources(export(raw).accepted) == [0]
+
+
+def test_a_tag_verifies_and_is_sent_after_its_dataset_has_moved(raw, server):
+    export(raw, tag="paper")
+    moved = shutil.copytree(raw.parent, raw.parent.with_name(f"{raw.parent.name}-moved")) / "raw"
+    assert verify_export(moved, "v3", tag="paper", workers=1).passed
+    upload_accepted(moved, "v3", tag="paper", config=server.config())
+    assert verify_export(moved, "v3", workers=1).stale
+    with pytest.raises(EvaError, match="source_dir"):
+        upload_accepted(moved, "v3", config=server.config())
+
+
+def test_the_files_of_an_interrupted_export_are_counted_and_not_made_again(raw, monkeypatch):
+    edit_episodes(raw, 0, trim="1:")
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        patched.setattr(staging, "write_metadata", Mock(side_effect=KeyboardInterrupt))
+        export(raw, "v21")
+    assert get_status(raw)["disk_bytes"]["exports"] > video_of(raw, 4).stat().st_size
+    monkeypatch.setattr(reuse.NewFile, "make", Mock(side_effect=AssertionError))
+    assert export(raw, "v21").report.passed
 
 
 def test_an_episode_that_is_pointed_to_anothers_pictures_in_a_trusted_file_is_caught(raw, monkeypatch):

@@ -108,7 +108,9 @@ def test_an_episode_in_no_subset_fails(raw, monkeypatch):
 def test_a_wrong_marker_fails(raw, monkeypatch):
     original = staging.write_marker
     monkeypatch.setattr(
-        staging, "write_marker", lambda root, source, *rest: original(root, source.parent, *rest)
+        staging,
+        "write_marker",
+        lambda root, part, own: original(root, part, own.model_copy(update={"source_dir": "/"})),
     )
     assert failed_points(raw, "hdf5") == {"markers"}
 

@@ -129,7 +129,7 @@ def _check_pair(
             found = found.within(root.name)
             if not found.faults() and found.listed != listed_files(root):
                 checklist.fail(Point.CHECKSUMS, f"{part}/{layout.MANIFEST}", ["it does not list its files"])
-        marker = marker_faults(root, dataset.root, part, record, every_field=True)
+        marker = marker_faults(root, part, record, every_field=True)
         checklist.fail(Point.MARKERS, f"{part}/{layout.MARKER}", marker)
         checklist.checked[Point.MARKERS] += 1
         numbers = [each.index for each in episodes]
