@@ -90,10 +90,6 @@ def each_optional_line(path: Path) -> Iterator[Line]:
     return each_line(path) if path.exists() else iter(())
 
 
-def read_lines(path: Path) -> list[Line]:
-    return list(each_line(path))
-
-
 def read_optional_lines(path: Path) -> list[Line]:
     return list(each_optional_line(path))
 

@@ -82,11 +82,8 @@ class _SameSiteOnly:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = Headers(scope=scope)
         host = headers.get("host", "")
-        is_followed_link = (scope["method"], scope["path"], headers.get("sec-fetch-dest")) == (
-            "GET",
-            "/",
-            "document",
-        )
+        is_document = headers.get("sec-fetch-dest") == "document"
+        is_followed_link = is_document and (scope["method"], scope["path"]) == ("GET", "/")
         is_ours = (
             host.split(":")[0] in LOCAL_NAMES
             and headers.get("origin") in (None, f"http://{host}")

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 from itertools import groupby
 
+from eva_pipeline.base.grouping import consecutive
+
 MAX_NAMED = 20
 
 
@@ -13,13 +15,7 @@ def count(number: int, noun: str) -> str:
 def name_episodes(indices: Iterable[int]) -> str:
     """`episode 3`, or `episodes 3, 5-9`."""
     ordered = sorted(set(indices))
-    runs: list[list[int]] = []
-    for index in ordered:
-        if runs and index == runs[-1][-1] + 1:
-            runs[-1].append(index)
-        else:
-            runs.append([index])
-    spans = ", ".join(str(run[0]) if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs)
+    spans = ", ".join(f"{at}-{end - 1}" if end - at > 1 else str(at) for at, end in consecutive(ordered))
     return f"episode {spans}" if len(ordered) == 1 else f"episodes {spans}"
 
 

@@ -32,11 +32,8 @@ def check_dataset(
     except SettingsError as error:
         return [Finding(Code.INVALID_METADATA, layout.MIX, str(error))]
     except DatasetError as error:
-        return [
-            Finding.of_error(
-                root, error, layout.MIX if layout.is_mix(root) else "meta", Code.INVALID_METADATA
-            )
-        ]
+        place = layout.MIX if layout.is_mix(root) else "meta"
+        return [Finding.of_error(root, error, place, Code.INVALID_METADATA)]
     return merged(validate(source, workers, Scanner(for_writing=False)).findings)
 
 

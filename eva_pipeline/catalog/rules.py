@@ -96,12 +96,8 @@ def _rows(source: Source) -> Iterator[Finding]:
     yield from duplicate_findings(source)
     for row in source.rows:
         for suspected_typo in filter(None, map(row.suspected_typo, ("qc_verdict", "quality"))):
-            yield Finding(
-                Code.INVALID_METADATA,
-                layout.REVIEWS if row.review else source.list_file,
-                suspected_typo,
-                (row.index,),
-            )
+            file = layout.REVIEWS if row.review else source.list_file
+            yield Finding(Code.INVALID_METADATA, file, suspected_typo, (row.index,))
     advice = "Restore it. Otherwise import --repair, or export --repair, rebuilds it from the tables."
     if source.has_lost_list and not (source.root / source.list_file).is_file():
         yield Finding(Code.MISSING_FILE, source.list_file, "the file is missing", advice=advice)
@@ -136,14 +132,14 @@ def _tables(source: Source, scans: Sequence[Scan]) -> Iterator[Finding]:
             alike[tuple(scan.forms.items())].append(scan)
             if scan.episode.row.length != scan.stored_length:
                 detail = "the length in the row is not the table's, which exports use"
-                yield Finding(Code.LENGTH_MISMATCH, scan.episode.file, detail, (scan.episode.index,))
+                yield scan.finding(Code.LENGTH_MISMATCH, detail)
     for stored, own in alike.items():
         if _is_as_declared(dict(stored), source.info):
             continue
         from eva_pipeline.model.schemas import table_faults
 
         for code, detail in table_faults(source.info, dict(stored)):
-            yield from (Finding(code, scan.episode.file, detail, (scan.episode.index,)) for scan in own)
+            yield from (scan.finding(code, detail) for scan in own)
 
 
 def _tasks(source: Source, scans: Sequence[Scan]) -> Iterator[Finding]:
@@ -156,11 +152,11 @@ def _tasks(source: Source, scans: Sequence[Scan]) -> Iterator[Finding]:
         tasks, row = source.dataset_of(scan.episode).tasks, scan.episode.unedited.row
         if unknown := [index for index in scan.task_indices if index not in tasks]:
             detail = f"the table uses task_index {unknown[0]}, which {source.tasks_file} lacks"
-            yield Finding(Code.UNKNOWN_TASK, scan.episode.file, detail, (scan.episode.index,))
+            yield scan.finding(Code.UNKNOWN_TASK, detail)
         elif (stated := row.stated_tasks) and not row.edit.keys() & {TASK, RANGE_TASKS}:
             for text in (tasks[index] for index in scan.task_indices if tasks[index] not in stated):
                 detail = f"the row says {stated[0]!r}, but the frames' task is {text!r}"
-                yield Finding(Code.TASK_MISMATCH, source.list_file, detail, (scan.episode.index,))
+                yield scan.finding(Code.TASK_MISMATCH, detail, source.list_file)
 
 
 def _picture_sizes(source: Source, scans: Sequence[Scan]) -> Iterator[Finding]:
@@ -170,9 +166,7 @@ def _picture_sizes(source: Source, scans: Sequence[Scan]) -> Iterator[Finding]:
             shape, size = shapes.get(camera), video.size
             if shape and not forms.picture_fits(shape, size):
                 detail = f"{camera} is declared {list(shape)} but its pictures are {size[0]} x {size[1]}"
-                yield Finding(
-                    Code.WIDTH_MISMATCH, scan.episode.videos[camera].file, detail, (scan.episode.index,)
-                )
+                yield scan.finding(Code.WIDTH_MISMATCH, detail, scan.episode.videos[camera].file)
 
 
 def _times(scans: Sequence[Scan]) -> Iterator[Finding]:
@@ -196,12 +190,7 @@ def _seeking(scans: Sequence[Scan]) -> Iterator[Finding]:
         for camera, video in scan.videos.items():
             if video.is_open_gop:
                 file = scan.episode.videos[camera].file
-                yield Finding(
-                    Code.NOT_SEEKABLE,
-                    file,
-                    f"{camera} has open groups of pictures",
-                    (scan.episode.index,),
-                )
+                yield scan.finding(Code.NOT_SEEKABLE, f"{camera} has open groups of pictures", file)
 
 
 def _totals(source: Source, scans: Sequence[Scan], absent: list[str]) -> Iterator[Finding]:
@@ -226,12 +215,8 @@ def _files(source: Source) -> Iterator[Finding]:
     reviewed = (layout.EPISODES, layout.REVIEWS) if has_log else ()
     for file, sha256 in listed_files(source.root).items():
         path = source.root / file
-        changed = Finding(
-            Code.CHECKSUM_MISMATCH,
-            file,
-            f"it is not as {layout.MANIFEST} lists it",
-            tuple(users.get(file, ())),
-        )
+        detail = f"it is not as {layout.MANIFEST} lists it"
+        changed = Finding(Code.CHECKSUM_MISMATCH, file, detail, tuple(users.get(file, ())))
         if not path.is_file():
             if not file.startswith(("data/", "videos/")):
                 yield replace(changed, detail=f"it is missing, though {layout.MANIFEST} lists it")

@@ -101,9 +101,7 @@ class Scanner:
         found = workers.map("Hashing", Fingerprint.of_readable, [path for path, _ in users])
         for ((_, known), own), now in zip(users.items(), found, strict=True):
             for scan, file in own if now and now[:3] == known[:3] and now != known else ():
-                scan.findings.append(
-                    Finding(Code.CHECKSUM_MISMATCH, file, ROT, (scan.episode.index,), advice=RESTORE)
-                )
+                scan.findings.append(replace(scan.finding(Code.CHECKSUM_MISMATCH, ROT, file), advice=RESTORE))
 
     def _hash_shards(self, scans: Sequence[Scan], workers: Workers) -> None:
         """A shard is hashed once, not once for each of its episodes."""
@@ -118,7 +116,7 @@ class Scanner:
     def _complete(self, scan: Scan) -> Scan:
         episode, scan.was_decoded = scan.episode, self._decodes(scan.episode)
         if episode.index in self.unfetched:
-            scan.findings.append(Finding(Code.NOT_FETCHED, episode.file, NOT_FETCHED, (episode.index,)))
+            scan.findings.append(scan.finding(Code.NOT_FETCHED, NOT_FETCHED))
         # The fingerprints come before the reading, so that a change during it is noticed later.
         for file in episode.files if self.for_writing else ():
             if file not in scan.fingerprints and (
@@ -182,15 +180,11 @@ def _scan_numbering(scan: Scan, columns: dict[str, Column]) -> None:
     for name in (name for name in INDEX_COLUMNS if name in columns):
         numbers = one_number_a_row(columns[name])
         if numbers is None or not np.isfinite(numbers).all() or (numbers % 1).any():
-            scan.findings.append(
-                Finding(Code.WRONG_TYPE, episode.file, f"{name} is not a whole number in every row")
-            )
+            scan.findings.append(scan.finding(Code.WRONG_TYPE, f"{name} is not a whole number in every row"))
         elif name == "task_index":
             scan.task_indices = sorted(map(int, set(numbers.tolist())))
         elif name == "episode_index" and (numbers != episode.source_index).any():
-            scan.findings.append(
-                Finding(Code.INDEX_MISMATCH, episode.file, "the table has another episode_index")
-            )
+            scan.findings.append(scan.finding(Code.INDEX_MISMATCH, "the table has another episode_index"))
     if "timestamp" in columns and (times := one_number_a_row(columns["timestamp"])) is not None:
         scan.grid_error_sec = grid_error_sec(times, episode.info.fps)
 

@@ -1,6 +1,6 @@
 """What is done to a source so that it can be exported. No file of the source is changed."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from eva_pipeline.base import wording
@@ -30,19 +30,18 @@ def validated_for_export(
     options: ExportOptions,
     workers: Workers,
     earlier: Sequence[Scan] = (),
+    scanner: Scanner = Scanner(),  # noqa: B008
     *,
     for_lerobot: bool = True,
-    suspects: Collection[int] = (),
-    trusts_times: bool = True,
 ) -> Validation:
     """With the repairs that the options ask for, and those that lose nothing and that LeRobot needs."""
     # Episodes are numbered before they are converted, so those to skip must all be found first.
     flagged = (row.index for row in source.rows if is_flagged_as_damaged(row))
-    rule, suspected = SplitRule(options), frozenset([*options.skip_episodes, *suspects, *flagged])
+    rule, suspected = SplitRule(options), frozenset([*options.skip_episodes, *scanner.suspects, *flagged])
     scanner = Scanner(
         options.skip_broken,
         suspected,
-        trusts_times=trusts_times and not options.deep,
+        trusts_times=scanner.trusts_times and not options.deep,
         unfetched=_fetch_accepted(source, rule, workers),
         keyless=frozenset(each.index for each in keyless(source, source.episodes)),
     )

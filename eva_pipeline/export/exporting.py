@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,6 +13,7 @@ from eva_pipeline.base.fingerprint import Compare
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog import cache, scan_cache
 from eva_pipeline.catalog.keys import keys_of
+from eva_pipeline.catalog.scanning import Scanner
 from eva_pipeline.catalog.snapshot import is_current, locked_snapshot, read_raw
 from eva_pipeline.catalog.validation import Validation
 from eva_pipeline.catalog.versions.log import VersionLog
@@ -90,8 +92,8 @@ class Exporter:
     options: ExportOptions = field(default_factory=ExportOptions)
     _scans: list[Scan] = field(default_factory=list)
     _plan: Plan | None = None
-    _suspects: set[int] = field(default_factory=set)
-    _trusts_times: bool = True
+    _scanner: Scanner = field(default_factory=Scanner)
+    """It looks more closely once something has failed."""
     _trust: Trust = field(default_factory=Trust)
 
     def validation(self, dataset: Source | None = None, *, for_lerobot: bool = True) -> Validation:
@@ -99,13 +101,7 @@ class Exporter:
         dataset = dataset if dataset and is_current(dataset) else read_raw(self.raw, workers=self.workers)
         options = replace(self.options, skip_episodes=(*self.options.skip_episodes, *skipped_before(dataset)))
         validation = validated_for_export(
-            dataset,
-            options,
-            self.workers,
-            self._scans,
-            for_lerobot=for_lerobot,
-            suspects=self._suspects,
-            trusts_times=self._trusts_times,
+            dataset, options, self.workers, self._scans, self._scanner, for_lerobot=for_lerobot
         )
         self._scans = (validation.unrepaired or validation).scans
         return validation
@@ -130,15 +126,15 @@ class Exporter:
                 raise
         return self._export(pair)
 
-    def _distrust_source(self) -> None:
-        self._trusts_times, self._scans, self._plan = False, [], None
+    def _distrust_source(self, suspects: Iterable[int] = ()) -> None:
+        self._scanner = Scanner(suspects=self._scanner.suspects.union(suspects), trusts_times=False)
+        self._scans, self._plan = [], None
 
     def _finds_more_to_skip(self) -> bool:
         """Some damage shows only in hashing or decoding, worth its time once an export has failed."""
         if (before := self._plan) is None:
             return False
-        self._suspects |= {each.source.index for each in before.episodes if is_unwanted(each.source.row)}
-        self._distrust_source()
+        self._distrust_source(each.source.index for each in before.episodes if is_unwanted(each.source.row))
         return len(self.plan().skipped) > len(before.skipped)
 
     def _export(self, pair: Pair) -> Export:

@@ -1,7 +1,6 @@
 """`report`: one self-contained page on a dataset as it stands, for whoever decides what to record next."""
 
 from base64 import b64encode
-from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from eva_pipeline.base.arrays import Array
 from eva_pipeline.base.documents import Row
 from eva_pipeline.base.durable import replace_file
 from eva_pipeline.base.errors import DatasetError, ExportError
+from eva_pipeline.base.grouping import by_key
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.curation import overview
 from eva_pipeline.curation.inspection.dataset_facts import dataset_facts
@@ -108,9 +108,7 @@ def _plot(series: Series, index: int) -> Row:
 
 def _maps(coverage: Row | None) -> list[Row]:
     """For each of the largest tasks, its starts and grasps on one scale."""
-    by_task = defaultdict(list)
-    for episode in coverage["episodes"] if coverage else ():
-        by_task[episode["task"]].append(episode)
+    by_task = by_key((each["task"], each) for each in coverage["episodes"]) if coverage else {}
     maps = []
     for task, own in sorted(by_task.items(), key=lambda item: -len(item[1]))[:MAX_TASKS]:
         marks = [

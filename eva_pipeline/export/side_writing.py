@@ -1,10 +1,10 @@
 """Writes a dataset's side files: as they are, with the rows of its own episodes, or computed again."""
 
 import shutil
-from collections import defaultdict
 from pathlib import Path
 
 from eva_pipeline.base.documents import Row, read_json, to_document, to_lines
+from eva_pipeline.base.grouping import by_key
 from eva_pipeline.export.card import CARD, true_card
 from eva_pipeline.model import layout
 from eva_pipeline.model.meanings.sarm import PROPORTION_FILES, temporal_proportions
@@ -47,10 +47,8 @@ def _write_whole(
     if card_info is not None:
         target.write_bytes(true_card((source.root / file).read_bytes(), card_info))
     elif (table := side_file(source, file)).episode_column:
-        dataset = source.dataset_with(file)
-        numbers = defaultdict(list)
-        for each in (each for each in plan.episodes if each.source.unedited.root == dataset.root):
-            numbers[each.source.source_index].append(each.index)
-        table.write_part(target, numbers)
+        root = source.dataset_with(file).root
+        own = (each for each in plan.episodes if each.source.unedited.root == root)
+        table.write_part(target, by_key((each.source.source_index, each.index) for each in own))
     else:
         shutil.copyfile(source.root / file, target)

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 
 from eva_pipeline.base import wording
 from eva_pipeline.base.errors import DatasetError, FileError
+from eva_pipeline.base.grouping import by_key
 from eva_pipeline.model.codes import Code, Severity
 from eva_pipeline.model.row import Subset
 
@@ -99,10 +100,7 @@ class FindingError(DatasetError):
 
 def merged(findings: Iterable[Finding]) -> list[Finding]:
     """Errors first. The same finding in several episodes is given once, with all of them."""
-    alike: dict[tuple[Code, str, str], list[Finding]] = {}
-    for finding in findings:
-        key = (finding.code, finding.detail, "" if finding.episodes else finding.place)
-        alike.setdefault(key, []).append(finding)
+    alike = by_key(((each.code, each.detail, "" if each.episodes else each.place), each) for each in findings)
     once = [
         replace(same[0], episodes=tuple(dict.fromkeys(index for each in same for index in each.episodes)))
         for same in alike.values()
@@ -112,11 +110,8 @@ def merged(findings: Iterable[Finding]) -> list[Finding]:
 
 def summarized(findings: Iterable[Finding]) -> list[Finding]:
     """In the order of the episodes. What many of them have is the dataset's fault, and is given once."""
-    by_code: dict[Code, list[Finding]] = {}
-    for finding in findings:
-        by_code.setdefault(finding.code, []).append(finding)
     found = []
-    for own in by_code.values():
+    for own in by_key((finding.code, finding) for finding in findings).values():
         few = merged(own) if len(own) > MAX_ALIKE else own
         if len(few) > wording.MAX_NAMED and all(each.episodes for each in few):
             episodes = tuple(index for each in few for index in each.episodes)

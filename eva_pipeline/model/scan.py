@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from eva_pipeline.base.fingerprint import Compare, Fingerprint, value_sha256
 from eva_pipeline.media.scan import VideoScan
+from eva_pipeline.model.codes import Code
 from eva_pipeline.model.edits import EditEffects
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.finding import Finding
@@ -36,6 +37,10 @@ class Scan:
     was_read: bool = False
     """Whether a file had to be read, since nothing was known of it."""
     was_decoded: bool = False
+
+    def finding(self, code: Code, detail: str, file: str = "") -> Finding:
+        """About its episode's table, or another file."""
+        return Finding(code, file or self.episode.file, detail, (self.episode.index,))
 
     def is_up_to_date(self) -> bool:
         """Whether the episode's files have not been touched since."""

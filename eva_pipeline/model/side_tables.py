@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from eva_pipeline.base.documents import Row, read_lines, read_text, to_lines, whole_number
+from eva_pipeline.base.documents import Row, each_line, read_text, to_lines, whole_number
 from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.base.tables import read_table, with_values, write_table
 from eva_pipeline.model import layout
@@ -123,7 +123,7 @@ def read_rows(path: Path) -> object:
         if any(None in row for row in rows):
             raise csv.Error("a row has more cells than the header")
         return rows
-    return [line.row for line in read_lines(path)] if suffix == ".jsonl" else json.loads(read_text(path))
+    return [line.row for line in each_line(path)] if suffix == ".jsonl" else json.loads(read_text(path))
 
 
 def episode_number(cell: object) -> int | None:

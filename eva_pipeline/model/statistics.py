@@ -48,10 +48,6 @@ class Summary:
         return np.frombuffer(self._numbers).reshape(-1, math.prod(self.shape))[1:]
 
     @classmethod
-    def of(cls, numbers: Array) -> Self:
-        return next(cls.of_each([numbers]))
-
-    @classmethod
     def of_each(cls, features: Sequence[Array]) -> Iterator[Self]:
         """Features with equally many values a channel. Together they take little longer than one."""
         parts = [channels_of(numbers) for numbers in features]

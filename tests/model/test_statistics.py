@@ -3,7 +3,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from eva_pipeline.model.histogram import PRECISION, Histogram
-from eva_pipeline.model.statistics import LEVELS, Summary
+from eva_pipeline.model.statistics import LEVELS, Summary, summarise
 from tests.support.commands import done
 from tests.support.datasets import CAMERAS, export, make_dataset, read_json, read_rows, write_rows
 
@@ -79,7 +79,9 @@ def test_quantiles_hold_while_the_range_grows_and_however_the_frames_are_shared_
             for part in share:
                 own.add(part)
             whole.merge(own)
-        results.append(whole.completed(Summary.pool([Summary.of(part.T) for part in parts])).values[4:])
+        results.append(
+            whole.completed(Summary.pool([summarise({"x": part.T})["x"] for part in parts])).values[4:]
+        )
     error = abs(results[0] - np.quantile(everything, LEVELS, axis=1))
     assert (error <= PRECISION * np.ptp(everything, axis=1)).all()
     assert results[0] == pytest.approx(results[1], rel=1e-12, abs=0)

@@ -1,11 +1,11 @@
 """The new content of `episodes.jsonl` and `qc.jsonl` when fields of a v2.1 dataset's episodes change."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
 from eva_pipeline.base.documents import Line, Row, episode_lines, read_text, to_line, with_rows
+from eva_pipeline.base.grouping import by_key
 from eva_pipeline.model import layout
 from eva_pipeline.model.decisions import NOTE, VERDICT
 from eva_pipeline.model.row import UNREVIEWED, EpisodeRow, changed, latest_review, review_time
@@ -23,14 +23,11 @@ def with_changes(
     }
     if not judged or not (root / layout.REVIEWS).exists():
         return _with_fields(root, in_rows), {}
-    earlier: dict[int, list[Line]] = defaultdict(list)
-    for index, line in _lines_about(root / layout.REVIEWS, judged):
-        earlier[index].append(line)
-    reviews = {}
+    earlier, reviews = by_key(_lines_about(root / layout.REVIEWS, judged)), {}
     for index, fields in judged.items():
         row = changes[index][0]
         # A row of qc.jsonl always has a verdict and a note, which hide those in the episode's own row.
-        reviews[index] = _review(index, earlier[index], row, fields)
+        reviews[index] = _review(index, earlier.get(index, []), row, fields)
         # `unreviewed` lets a verdict in the row show through, so clearing removes that too.
         others = {name: value for name, value in in_rows[index].items() if name not in fields}
         in_rows[index] = others | {VERDICT: None} if fields.get(VERDICT, "") is None else others

@@ -17,6 +17,7 @@ from xxhash import xxh3_128_intdigest
 from eva_pipeline.base import journal, wording
 from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import ExportError
+from eva_pipeline.base.grouping import consecutive
 from eva_pipeline.base.journal import Journal
 from eva_pipeline.catalog.versions.version import Version, VersionEpisode
 from eva_pipeline.model import history
@@ -110,12 +111,12 @@ class VersionLog:
                 new.append(episode.state)
             places.append(place)
         return {
-            "indices": _packed(episode.episode_index for episode in episodes),
-            "source_indices": _packed(episode.source_index for episode in episodes),
+            "indices": consecutive(episode.episode_index for episode in episodes),
+            "source_indices": consecutive(episode.source_index for episode in episodes),
             "runs": [
                 [table, *run]
                 for table, own in groupby(places, lambda place: place[0])
-                for run in _packed(position for _, position in own)
+                for run in consecutive(position for _, position in own)
             ],
             "new": new,
         }
@@ -147,17 +148,6 @@ def _totals(version: Version) -> Row:
         "accepted_hours": hours,
         "has_validation": bool(held_out or (version.state["mix"] or {}).get("validation")),
     }
-
-
-def _packed(numbers: Iterable[int]) -> list[list[int]]:
-    """As runs, each with its first number and the one after its last."""
-    runs: list[list[int]] = []
-    for number in numbers:
-        if runs and runs[-1][1] == number:
-            runs[-1][1] += 1
-        else:
-            runs.append([number, number + 1])
-    return runs
 
 
 def _unpacked(runs: list[list[int]]) -> Iterable[int]:

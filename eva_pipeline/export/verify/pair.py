@@ -7,7 +7,7 @@ from itertools import groupby, pairwise
 from pathlib import Path
 
 from eva_pipeline.base import wording
-from eva_pipeline.base.documents import read_lines
+from eva_pipeline.base.documents import each_line
 from eva_pipeline.base.errors import ExportError
 from eva_pipeline.base.fingerprint import file_sha256
 from eva_pipeline.base.workers import Workers
@@ -197,7 +197,7 @@ def _coverage_faults(folder: Path, record: Record, dataset: Source, checklist: C
             [Point.COVERAGE], f"{wording.name_episodes(index for index, _ in placed)}, left out as broken"
         )
     for part, episodes in record.parts.items():
-        rows = [line.row for line in read_lines(folder / part / layout.EPISODES)]
+        rows = [line.row for line in each_line(folder / part / layout.EPISODES)]
         stored = [each.origin[1] if each.origin else each.index for each in episodes]
         if [row.get("source_episode_index") for row in rows] != stored:
             yield f"{part}/{layout.EPISODES} does not list the episodes that were exported"

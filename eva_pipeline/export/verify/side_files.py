@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from eva_pipeline.base.documents import read_json, read_lines
+from eva_pipeline.base.documents import each_line, read_json
 from eva_pipeline.base.fingerprint import file_sha256, value_sha256
 from eva_pipeline.export.card import CARD, true_card
 from eva_pipeline.export.verify.expectation import Original, moves_of
@@ -55,7 +55,7 @@ def _line_faults(path: Path, file: str, originals: Sequence[Original]) -> Iterat
         for index, original in enumerate(originals)
         for row in original.episode.row.side_rows.get(file, [])
     ]
-    if value_sha256([line.row for line in read_lines(path)]) != value_sha256(expected):
+    if value_sha256([line.row for line in each_line(path)]) != value_sha256(expected):
         yield f"{file} does not have the source's rows of these episodes"
 
 

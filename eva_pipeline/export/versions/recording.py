@@ -90,11 +90,8 @@ def _changed(record: Record, source: Source) -> set[int]:
     matches = cache(lambda fingerprint, file: fingerprint.matches(source.root / file))
     for then in record.episodes:
         now = episodes.get(then.index)
-        is_there = now and now.spans == then.spans and len(now.files) == len(then.files)
-        if not (
-            now
-            and is_there
-            and all(any(matches(each, file) for each in then.files.values()) for file in now.files)
-        ):
+        files = now.files if now and now.spans == then.spans else []
+        kept = [file for file in files if any(matches(each, file) for each in then.files.values())]
+        if not 0 < len(kept) == len(files) == len(then.files):
             changed.add(then.index)
     return changed
