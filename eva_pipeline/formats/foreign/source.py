@@ -31,11 +31,7 @@ class ForeignSource(Source):
     has_metadata = False
     stated_totals = ()
 
-    given_name: str = ""
-
-    @property
-    def name(self) -> str:
-        return self.given_name
+    name: str = ""
 
 
 def foreign_source(
@@ -71,7 +67,7 @@ def foreign_source(
         {index: text for text, index in tasks.items()},
         _credits(survey.path),
         list(_findings(mapping, info, recordings, episodes)),
-        given_name=survey.path.name,
+        name=survey.path.name,
     )
 
 

@@ -97,16 +97,10 @@ class V3Episode(Episode):
 class V3Source(Source):
     # Nobody agrees on what `total_videos` counts here, and LeRobot's own writer leaves it out.
     stated_totals = ("total_episodes", "total_frames", "total_tasks")
+    list_file = layout.V3_EPISODES
+    tasks_file = layout.V3_TASKS
 
     locators: dict[int, Locator] = field(default_factory=dict)
-
-    @property
-    def list_file(self) -> str:
-        return layout.V3_EPISODES
-
-    @property
-    def tasks_file(self) -> str:
-        return layout.V3_TASKS
 
     @property
     def statistics_files(self) -> list[str]:
