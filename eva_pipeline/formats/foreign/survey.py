@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -47,11 +47,8 @@ class Survey:
     @cached_property
     def streams(self) -> dict[str, Stream]:
         """Each that any recording has, in the form that most give it."""
-        forms: dict[str, Counter[Stream]] = defaultdict(Counter)
-        for recording in self.sound:
-            for name, stream in recording.streams.items():
-                forms[name][stream] += 1
-        return {name: counts.most_common(1)[0][0] for name, counts in forms.items()}
+        forms = by_key(named for recording in self.sound for named in recording.streams.items())
+        return {name: Counter(own).most_common(1)[0][0] for name, own in forms.items()}
 
     @property
     def usual_streams(self) -> dict[str, Stream]:

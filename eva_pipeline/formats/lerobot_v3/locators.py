@@ -1,6 +1,6 @@
 """Where in its shards each episode of a v3.0 dataset lies. It relies on no more than LeRobot does."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice, pairwise
@@ -9,8 +9,9 @@ from typing import NamedTuple, TypeGuard
 
 from eva_pipeline.base.documents import Row, whole_number
 from eva_pipeline.base.errors import DatasetError
+from eva_pipeline.base.grouping import by_key
 from eva_pipeline.base.tables import open_parquet
-from eva_pipeline.formats.lerobot_v3.survey import survey, video_shard_places
+from eva_pipeline.formats.lerobot_v3.survey import survey, video_files
 from eva_pipeline.model import layout
 from eva_pipeline.model.codes import Code
 from eva_pipeline.model.finding import Finding
@@ -55,12 +56,11 @@ def locate(root: Path, info: Info, rows: list[Row]) -> list[Locator]:
 
 def overlaps(locators: dict[int, Locator], fps: float) -> Iterator[Finding]:
     """Episodes that would be given the same pictures."""
-    claims: dict[str, list[tuple[float, float, int]]] = defaultdict(list)
-    for index, locator in locators.items():
-        for span in locator.videos.values():
-            claims[span.file].append(
-                (span.start_sec, span.start_sec + (len(locator.rows) - 0.5) / fps, index)
-            )
+    claims = by_key(
+        (span.file, (span.start_sec, span.start_sec + (len(locator.rows) - 0.5) / fps, index))
+        for index, locator in locators.items()
+        for span in locator.videos.values()
+    )
     for place, own in claims.items():
         for (_, end, first), (start, _, second) in pairwise(sorted(own)):
             if start < end:
@@ -72,9 +72,8 @@ def _stated(root: Path, info: Info, rows: list[Row]) -> list[Locator]:
     ranges = [
         range(_number(row, "dataset_from_index") or 0, _number(row, "dataset_to_index") or 0) for row in rows
     ]
-    first_index: dict[str, int] = {}
-    for file, indices in zip(files, ranges, strict=True):
-        first_index[file] = min(indices.start, first_index.get(file, indices.start))
+    by_file = by_key(zip(files, ranges, strict=True))
+    first_index = {file: min(indices.start for indices in own) for file, own in by_file.items()}
     return [
         Locator(
             file,
@@ -131,10 +130,8 @@ def _spans(root: Path, info: Info, row: Row) -> dict[str, Span]:
 
 
 def _only_shard(root: Path, info: Info, camera: str) -> str | None:
-    places = list(islice(video_shard_places(root, info, camera), 2))
-    return (
-        layout.fill(info.template("video_path"), video_key=camera, **places[0]) if len(places) == 1 else None
-    )
+    files = [file for _, file in islice(video_files(root, info, camera), 2)]
+    return files[0] if len(files) == 1 else None
 
 
 def _shard(info: Info, row: Row, template: str, prefix: str, camera: str = "") -> str | None:

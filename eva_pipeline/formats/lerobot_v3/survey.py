@@ -5,6 +5,7 @@ LeRobot reads all table shards as one and never looks at their numbers, so wrong
 
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -54,19 +55,19 @@ def rebuilt_rows(root: Path, info: Info) -> list[Row]:
     return rows
 
 
-def video_shard_places(root: Path, info: Info, camera: str) -> Iterator[dict[str, int]]:
-    """Those of a camera's shards, up to the first gap."""
+def video_files(root: Path, info: Info, camera: str) -> Iterator[tuple[dict[str, int], str]]:
+    """The place and the file of each of a camera's shards, up to the first gap."""
     for number in range(10**6):
         place = dict(zip(("chunk_index", "file_index"), divmod(number, info.chunks_size), strict=True))
-        if not (root / layout.fill(info.template("video_path"), video_key=camera, **place)).exists():
+        file = layout.fill(info.template("video_path"), video_key=camera, **place)
+        if not (root / file).exists():
             return
-        yield place
+        yield place, file
 
 
 def _video_shards(root: Path, info: Info, camera: str) -> Iterator[tuple[dict[str, int], int]]:
-    for place in video_shard_places(root, info, camera):
-        path = root / layout.fill(info.template("video_path"), video_key=camera, **place)
-        yield place, Clip(path).scan(framing=False).frames
+    for place, file in video_files(root, info, camera):
+        yield place, Clip(root / file).scan(framing=False).frames
 
 
 def _runs(path: Path, name: str) -> Iterator[tuple[int, Stored]]:
@@ -78,9 +79,7 @@ def _runs(path: Path, name: str) -> Iterator[tuple[int, Stored]]:
     owners, times = numbers.get("episode_index"), numbers.get("timestamp")
     if owners is None or not len(owners) or not np.isfinite(owners).all():
         return
-    starts = [0, *(np.flatnonzero(np.diff(owners)) + 1).tolist()]
-    for start, stop in zip(starts, [*starts[1:], len(owners)], strict=True):
-        yield (
-            int(owners[start]),
-            Stored(name, range(start, stop), 0 if times is None else float(times[start])),
-        )
+    changes = np.flatnonzero(np.diff(owners)) + 1
+    for start, stop in pairwise([0, *changes.tolist(), len(owners)]):
+        first_sec = 0 if times is None else float(times[start])
+        yield int(owners[start]), Stored(name, range(start, stop), first_sec)
