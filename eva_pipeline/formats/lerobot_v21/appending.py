@@ -187,12 +187,10 @@ def _add(root: Path, info: Info, ledger: Ledger, episode: NewEpisode, draft: Pat
     for name in info.task_columns(table.column_names):
         numbering[name] = np.array([renumbered.get(old, old) for old in table[name].to_pylist()])
     for name, values in numbering.items():
-        is_there = name in table.column_names
-        table = (
-            with_values(table, name, values)
-            if is_there
-            else table.append_column(name, pa.array(values, pa.int64()))
-        )
+        if name in table.column_names:
+            table = with_values(table, name, values)
+        else:
+            table = table.append_column(name, pa.array(values, pa.int64()))
     write_table(draft / "table.parquet", table)
     targets = _files(info, index)
     moves = {targets[key]: path for key, path in {"": draft / "table.parquet", **episode.videos}.items()}

@@ -11,7 +11,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, Field
 
-from eva_pipeline.base.documents import Line, Row, each_line, read_optional_lines, to_line, whole_number
+from eva_pipeline.base.documents import Row, each_line, each_optional_line, whole_number
 from eva_pipeline.base.durable import replace_file
 from eva_pipeline.base.fingerprint import stamps, value_sha256
 from eva_pipeline.formats.lerobot_v21.growing import grow, spare_of
@@ -35,11 +35,10 @@ class Totals(BaseModel):
     indices_crc: int = 0
     """Tells a new verdict, which leaves the pooled statistics true, from a row added or removed."""
 
-    def add(self, line: Line, info: Info) -> None:
-        index = line.whole_number("episode_index")
+    def add(self, index: int, row: Row, info: Info) -> None:
         self.episodes += 1
-        self.frames += whole_number(line.row.get("length")) or 0
-        self.videos += len(EpisodeRow(index, line.row).video_keys(info.video_keys))
+        self.frames += whole_number(row.get("length")) or 0
+        self.videos += len(EpisodeRow(index, row).video_keys(info.video_keys))
         self.next_index = max(self.next_index, index + 1)
         self.indices_crc = zlib.crc32(b"%d," % index, self.indices_crc)
 
@@ -86,7 +85,7 @@ class Ledger(BaseModel):
         """Add an episode's two rows to their files. Hold the lock, and refresh first."""
         self._grow(root, layout.EPISODE_STATS, {"episode_index": row["episode_index"], "stats": stats})
         self._grow(root, layout.EPISODES, row)
-        self.totals.add(Line(root / layout.EPISODES, self.totals.episodes + 1, to_line(row), row), info)
+        self.totals.add(row["episode_index"], row, info)
         self.totals.stamp = _totals_stamp(root, info)
         self.pool = Pool(
             stamp=self._pool_stamp(root),
@@ -110,16 +109,16 @@ def _totals_stamp(root: Path, info: Info) -> str:
 def _count_totals(root: Path, info: Info, stamp: str) -> Totals:
     totals = Totals(stamp=stamp)
     for line in each_line(root / layout.EPISODES):
-        totals.add(line, info)
-    for line in read_optional_lines(root / layout.REVIEWS):
+        totals.add(line.whole_number("episode_index"), line.row, info)
+    for line in each_optional_line(root / layout.REVIEWS):
         totals.next_index = max(totals.next_index, line.whole_number("episode_index") + 1)
     return totals
 
 
 def _count_pool(root: Path, stamp: str) -> Pool:
-    pool, path = Pool(stamp=stamp), root / layout.EPISODE_STATS
+    pool = Pool(stamp=stamp)
     texts: dict[int, str] = {}  # Parsed, they would take several times the memory.
-    for line in each_line(path) if path.exists() else ():
+    for line in each_optional_line(root / layout.EPISODE_STATS):
         index = line.whole_number("episode_index")
         pool.next_index = max(pool.next_index, index + 1)
         if isinstance(line.row.get("stats"), dict):
