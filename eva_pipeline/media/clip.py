@@ -1,7 +1,6 @@
 """Reads one episode's video, from a file of its own or from its span of a shard."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice, takewhile
@@ -17,7 +16,6 @@ from eva_pipeline.base.arrays import Array
 from eva_pipeline.base.batch import remembered
 from eva_pipeline.base.errors import FileError
 from eva_pipeline.media.decoding import (
-    Opened,
     decode,
     demux,
     open_shard,
@@ -130,7 +128,8 @@ class Clip:
         If `among` has no keyframe, its first frame stands in.
         """
         shown = shown_frames(self.path, self.span_sec)
-        with self._opened() as (container, stream):
+        opening = open_shard(self.path, decoding=True) if self.span_sec else open_video(self.path)
+        with opening as (container, stream):
             frames = among or range(len(shown))
             chosen = set(frames)
             keys = [index for index, (_, is_key) in enumerate(shown) if is_key and index in chosen] or [
@@ -156,9 +155,6 @@ class Clip:
         """For a codec whose size only its bitstream states."""
         with open_video(self.path, probe=True) as (_, stream):
             return stream.height, stream.width
-
-    def _opened(self) -> AbstractContextManager[Opened]:
-        return open_shard(self.path, decoding=True) if self.span_sec else open_video(self.path)
 
     def _frames_up_to(
         self, container: InputContainer, stream: av.VideoStream, time: int, first: int, *, is_key: bool

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -153,10 +153,9 @@ def read_delay(path: Path) -> int:
     if index := plain_index(path):
         return index.delay
     with open_video(path) as (container, stream):
-        for packet in demux(container, stream):
+        for packet in islice(demux(container, stream), 1):
             if packet.pts is not None and packet.dts is not None and packet.duration:
                 return round((packet.pts - packet.dts) / packet.duration)
-            break
     return 0
 
 
