@@ -93,17 +93,9 @@ def _table_path(scan: Scan) -> Path | None:
 
 def _video_path(scan: Scan, camera: str) -> Path | None:
     episode, track = scan.episode, scan.episode.videos[camera]
-    fingerprint = scan.fingerprints.get(track.file)
-    edits = episode.edits
-    stored = edits.stored_name(camera)
-    return _path(
-        episode.root,
-        fingerprint,
-        track.video.span_sec,
-        edits.of_camera(stored),
-        stored in edits.encode_again,
-        bool(track.video.quantizer),
-    )
+    edits, stored = episode.edits, episode.edits.stored_name(camera)
+    read_as = edits.of_camera(stored), stored in edits.encode_again, bool(track.video.quantizer)
+    return _path(episode.root, scan.fingerprints.get(track.file), track.video.span_sec, *read_as)
 
 
 def _path(root: Path, fingerprint: Fingerprint | None, *part: object) -> Path | None:

@@ -204,14 +204,10 @@ def _assemble(
         dataset = with_decisions(with_table_facts(dataset, keep=keep), log, at, workers, keep=keep)
         dataset = with_known_non_finite(dataset)
         return with_duplicates_held_out(dataset, keep=keep)
-    sources = [
-        _raw(
-            _assemble(
-                each, MixDefinition.read(each) if layout.is_mix(each) else None, opened, workers, keep=keep
-            )
-        )
-        for each in _member_roots(root, mix)
-    ]
+    sources = []
+    for member in _member_roots(root, mix):
+        inner = MixDefinition.read(member) if layout.is_mix(member) else None
+        sources.append(_raw(_assemble(member, inner, opened, workers, keep=keep)))
     try:
         mixed = mix_of(root, mix, sources)
         mixed = filtered(mixed, mix.where) if mix.where else mixed

@@ -102,12 +102,8 @@ class StatedStatistics:
         stale = {index: _stale(stated, real.get(index, {})) for index, stated in source.stated_statistics()}
         if names := dict.fromkeys(name for own in stale.values() for name in own):
             episodes = tuple(index for index, own in stale.items() if own)
-            yield Finding(
-                Code.STALE_STATS,
-                source.statistics_files[0],
-                f"they do not describe {', '.join(names)}",
-                episodes,
-            )
+            detail = f"they do not describe {', '.join(names)}"
+            yield Finding(Code.STALE_STATS, source.statistics_files[0], detail, episodes)
         wrong = _stale(self.whole or {}, pool_by_name(real.values())) if all(real.values()) else []
         if wrong := [name for name in wrong if name != ACTION or not RelativeActions.of(source)]:
             yield Finding(Code.STALE_STATS, layout.STATS, f"they do not describe {', '.join(wrong)}")

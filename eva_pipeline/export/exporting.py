@@ -165,11 +165,8 @@ class Exporter:
         """The published pair, or the changes to the dataset that have made it wrong."""
         if not pair.path.exists():
             return self._stage_and_publish(self.plan(), pair, folder)
-        dataset = (
-            self._plan.source
-            if self._plan and is_up_to_date(self._plan)
-            else read_raw(self.raw, workers=self.workers)
-        )
+        planned = self._plan.source if self._plan and is_up_to_date(self._plan) else None
+        dataset = planned or read_raw(self.raw, workers=self.workers)
         return self._current(pair, dataset) or self._stage_and_publish(self.plan(dataset), pair, folder)
 
     def _current(self, pair: Pair, dataset: Source) -> Export | None:

@@ -69,9 +69,7 @@ def _lost_from_the_list(record: Record, source: Source) -> list[SourceEpisode]:
     for then in record.episodes:
         name, index = then.origin or (None, then.index)
         if (dataset := datasets.get(name)) and (name, index) not in listed:
-            is_counted = (whole_number(dataset.info.fields.get("total_episodes")) or 0) > len(
-                dataset.episodes
-            )
-            if is_counted and all((source.root / file).exists() for file in then.files):
+            counted = whole_number(dataset.info.fields.get("total_episodes")) or 0
+            if counted > len(dataset.episodes) and all((source.root / file).exists() for file in then.files):
                 lost.append(then)
     return lost

@@ -120,12 +120,8 @@ def _published(pair: Pair) -> Iterator[tuple[tuple[str, str], EarlierFile]]:
         for subset, own in record.subsets.items():
             listed = read_manifest(pair.path / subset, own.manifest_sha256)
             for file, recipes in own.recipes.items():
-                yield (
-                    recipes,
-                    EarlierFile(
-                        pair.path / subset / file, Checksums(listed[file], own.digests[listed[file]])
-                    ),
-                )
+                checksums = Checksums(listed[file], own.digests[listed[file]])
+                yield recipes, EarlierFile(pair.path / subset / file, checksums)
 
 
 def _unpublished(pair: Pair) -> Iterator[tuple[tuple[str, str], EarlierFile]]:

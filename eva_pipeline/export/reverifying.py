@@ -16,6 +16,7 @@ from eva_pipeline.export.record import RECORD, Record
 from eva_pipeline.export.status import ExportStatus, export_status, staleness
 from eva_pipeline.export.verify.pair import verify_pair
 from eva_pipeline.export.verify.report import REPORT, Report
+from eva_pipeline.export.verify.rules import Expectations
 from eva_pipeline.export.versions.past_source import past_source
 from eva_pipeline.formats.registry import FORMATS
 from eva_pipeline.model.options import ExportOptions
@@ -29,7 +30,7 @@ def verify_published(pair: Pair, required: ExportOptions, workers: Workers, *, d
         dataset, record = _source_of(pair), pair.record()
         exported = {each.index for each in record.episodes} if record else set()
         fetch_episodes((each for each in dataset.episodes if each.index in exported), workers.progress)
-        report = verify_pair(pair.path, dataset, pair.format, workers, deep=deep, staged=False)
+        report = verify_pair(pair.path, dataset, Expectations(pair.format, deep), workers)
         report = _with_staleness(pair, report, dataset, required)
         if earlier := saved_report(pair):
             report = report.following(earlier)

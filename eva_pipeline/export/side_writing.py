@@ -27,11 +27,8 @@ def write_side_files(source: Source, plan: PlannedDataset, root: Path, info: Row
             for row in episode.source.row.side_rows.get(file, [])
         )
         (root / file).write_bytes(to_lines(rows))
-    if (
-        SUBTASK_INDEX in plan.info.features
-        and source.side_files.subtasks
-        and not (root / layout.SUBTASKS).exists()
-    ):
+    has_subtask_texts = SUBTASK_INDEX in plan.info.features and source.side_files.subtasks
+    if has_subtask_texts and not (root / layout.SUBTASKS).exists():
         write_texts(root / layout.SUBTASKS, "subtask", source.side_files.subtasks)
     for file, prefix in PROPORTION_FILES.items():
         stated = (read_json(source.root / own) for own in source.side_files.whole if own.endswith(file))

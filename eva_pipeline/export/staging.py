@@ -20,6 +20,7 @@ from eva_pipeline.export.reuse import EarlierWork
 from eva_pipeline.export.trust import Trust
 from eva_pipeline.export.verify.pair import verify_pair
 from eva_pipeline.export.verify.report import REPORT, Report, VerificationError
+from eva_pipeline.export.verify.rules import Expectations
 from eva_pipeline.formats.registry import load_format
 from eva_pipeline.model import layout
 from eva_pipeline.model.manifest import read_manifest, write_manifest
@@ -36,16 +37,8 @@ def stage(
     _write_pair(plan, pair, folder, earlier, workers)
     with ThreadPoolExecutor(1) as meanwhile:
         syncing = meanwhile.submit(sync_tree, folder)
-        report = verify_pair(
-            folder,
-            plan.source,
-            pair.format,
-            workers,
-            deep=options.deep,
-            staged=True,
-            stated=plan.camera_statistics,
-            trust=trust,
-        )
+        expected = Expectations(pair.format, options.deep, is_staged=True)
+        report = verify_pair(folder, plan.source, expected, workers, plan.camera_statistics, trust)
     syncing.result()
     if report.is_intact and report.training_obstacles and options.strict is not False:
         raise ExportError(

@@ -97,17 +97,15 @@ def outdated_plugins(record: Record, required: ExportOptions) -> list[str]:
 
 def outdated_meanings(record: Record, dataset: Source) -> list[str]:
     is_wrong = record.format_version == 1 and _has_outdated_meaning(record, dataset)
-    return [
-        "it has frame or episode numbers, or units, that an earlier release copied as they were"
-    ] * is_wrong
+    cause = "it has frame or episode numbers, or units, that an earlier release copied as they were"
+    return [cause] if is_wrong else []
 
 
 def _has_outdated_meaning(record: Record, dataset: Source) -> bool:
     """It goes by names, which is all that the metadata shows."""
     info, moves = dataset.info, Moves.NOTHING
-    if record.subsets[Subset.ACCEPTED].source_indices != list(range(len(record.episodes))) or isinstance(
-        dataset, Mix
-    ):
+    is_renumbered = record.subsets[Subset.ACCEPTED].source_indices != list(range(len(record.episodes)))
+    if is_renumbered or isinstance(dataset, Mix):
         moves |= Moves.EPISODES
     has_known_columns = bool(known_columns(info.features, info))
     for episode in dataset.episodes:

@@ -92,12 +92,8 @@ class Decided(NamedTuple):
         if not self.doubtful:
             return fields
         unconfirmed = self.unconfirmed
-        held = (
-            NOTE,
-            QUALITY,
-            ISSUES,
-            *(name for name in REJECTIONS if unconfirmed.get(name) == REJECTIONS[name]),
-        )
+        rejections = (name for name in REJECTIONS if unconfirmed.get(name) == REJECTIONS[name])
+        held = (NOTE, QUALITY, ISSUES, *rejections)
         return fields | {name: unconfirmed[name] for name in held if name in unconfirmed}
 
     @property

@@ -63,12 +63,13 @@ def stated(dataset: Source) -> dict[str, dict[str, Row]] | None:
     return found or None
 
 
+def edited_datasets(source: Source) -> list[tuple[Source, Edits]]:
+    return [*{each.unedited.root: (source.dataset_of(each), each.edits) for each in source.episodes}.values()]
+
+
 def for_export(source: Source) -> Row | None:
     """What an export must write. None if the source's own file is true as it is, or nothing can be told."""
-    datasets = {
-        episode.unedited.root: (source.dataset_of(episode), episode.edits) for episode in source.episodes
-    }
-    own = [(stated(dataset), edits) for dataset, edits in datasets.values()]
+    own = [(stated(dataset), edits) for dataset, edits in edited_datasets(source)]
     followed = [_followed(each, edits, source.info) for each, edits in own if each]
     if MODALITY in source.side_files.whole:
         return followed[0] if followed and followed[0] != own[0][0] else None

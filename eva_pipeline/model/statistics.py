@@ -106,11 +106,8 @@ class Summary:
         if is_depth:
             summary = summary.scaled(unit_mm)
             return summary if summary.shape == (1, 1, 1) and summary.values.max() > 1 else None
-        return (
-            summary
-            if summary.shape == (3, 1, 1) and 0 <= summary.values.min() <= summary.values.max() <= 1
-            else None
-        )
+        is_on_scale = 0 <= summary.values.min() <= summary.values.max() <= 1
+        return summary if summary.shape == (3, 1, 1) and is_on_scale else None
 
     @property
     def is_collapsed(self) -> bool:

@@ -58,6 +58,7 @@ def episode_state(
 ) -> Row:
     # A rebuild finds the repairs and the added columns again, by the version's options.
     edits = replace(edits.of_whole_take.in_any_format, shortest=None, zeroed={}, columns={})
+    labels = {name: value for name, value in row.edit.items() if _is_label(name)}
     return {
         "key": key.to_text(),
         "source": origin,
@@ -68,11 +69,7 @@ def episode_state(
         "is_split_decided": "split" in row.edit,
         "edits": {} if edits == NO_EDITS else EDITS.dump_python(edits, mode="json", exclude_defaults=True),
         "row": {name: row.fields[name] for name in (*ROW_FIELDS, OUTCOME, "success") if name in row.fields},
-    } | (
-        {"labels": labels}
-        if (labels := {name: row.edit[name] for name in row.edit if _is_label(name)})
-        else {}
-    )
+    } | ({"labels": labels} if labels else {})
 
 
 def _is_label(name: str) -> bool:

@@ -40,9 +40,8 @@ def info_faults(
     }
     if rules.carries_meaning:
         moves = moves_of(source, originals)
-        outdated = outdated_fields(stated, written.info, moves, of_dataset=True) + outdated_columns(
-            written.info, moves
-        )
+        outdated = outdated_fields(stated, written.info, moves, of_dataset=True)
+        outdated += outdated_columns(written.info, moves)
         yield from (f"{name} may be about frames or episodes that have moved" for name in outdated)
     if fidelity.places:
         expected[STORED_AS] = fidelity.places
@@ -57,9 +56,7 @@ def info_faults(
         if name in rules.label_columns and name not in features:
             is_true = feature == scalar_feature(rules.label_columns[name])
         elif rules.is_retimed and name in RETIMED and feature and feature != features.get(name):
-            is_true = feature == {"dtype": feature["dtype"], "shape": [1], "names": None} and feature[
-                "dtype"
-            ].startswith("float")
+            is_true = feature["dtype"].startswith("float") and feature == scalar_feature(feature["dtype"])
         else:
             is_true = name in features and _same(feature, _feature(name, features[name], written, originals))
         if not is_true:
@@ -89,11 +86,10 @@ def split_faults(written: Source, splits: Sequence[str]) -> Iterator[str]:
 
 def task_faults(written: Source, source: Source, originals: Sequence[Original]) -> Iterator[str]:
     """What each frame's task says is held with its values. This finds a task that no frame has."""
-    known = set(source.tasks.values())
-    known |= {
-        each.edits.renamed_tasks.get(each.edits.task, each.edits.task)
-        for each in originals
-        if each.edits.task
+    edited = (each.edits for each in originals)
+    known = {
+        *source.tasks.values(),
+        *(own.renamed_tasks.get(own.task, own.task) for own in edited if own.task),
     }
     yield from (
         f"the task {text!r} is not the source's" for text in written.tasks.values() if text not in known

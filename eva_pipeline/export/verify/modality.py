@@ -19,12 +19,9 @@ def modality_faults(written: Source, source: Source) -> Iterator[str]:
             yield "the file is missing"
         return
     found = read_json(written.root / MODALITY)
-    datasets = {
-        episode.unedited.root: (source.dataset_of(episode), episode.edits) for episode in source.episodes
-    }
     promised = {
         _meaning(stated, edits)
-        for dataset, edits in datasets.values() or [(source, NO_EDITS)]
+        for dataset, edits in modality.edited_datasets(source) or [(source, NO_EDITS)]
         if (stated := modality.stated(dataset))
     }
     if len(promised) != 1:

@@ -33,18 +33,12 @@ from eva_pipeline.model.statistics import CameraStatistics
 def verify_pair(
     folder: Path,
     dataset: Source,
-    name: str,
+    expected: Expectations,
     workers: Workers,
-    *,
-    deep: bool,
-    staged: bool,
     stated: CameraStatistics | None = None,
     trust: Trust | None = None,
 ) -> Report:
-    """A staged pair must match the dataset. A published one may have been overtaken, and says so.
-
-    `stated` spares it reading the dataset's statistics again. `trust` is brought up to date.
-    """
+    """`stated` spares it reading the dataset's statistics again. `trust` is brought up to date."""
     checklist, export_id, trust = Checklist(), "", trust or Trust()
     if (folder / REPORT).exists():
         with checklist.guard(Point.CHECKSUMS, REPORT):
@@ -56,23 +50,13 @@ def verify_pair(
         checklist.skip(Point, f"anything else, without {RECORD}")
     else:
         export_id = record.export_id
-        _check_pair(
-            folder,
-            record,
-            dataset,
-            Expectations(name, deep),
-            checklist,
-            workers,
-            staged=staged,
-            stated=stated,
-            trust=trust,
-        )
+        _check_pair(folder, record, dataset, expected, checklist, workers, stated, trust)
     _name_gaps(checklist)
     trust.comparisons = set() if checklist.obstacles else checklist.comparisons
     trusted = sorted(path.relative_to(folder).as_posix() for path in trust.used)
     if trusted:
         checklist.skip([Point.CHECKSUMS], f"{wording.count(len(trusted), 'file')} {ON_TRUST}")
-    return checklist.report(export_id, deep=deep).model_copy(update={"trusted": trusted})
+    return checklist.report(export_id, deep=expected.deep).model_copy(update={"trusted": trusted})
 
 
 def _check_pair(
@@ -82,15 +66,13 @@ def _check_pair(
     expected: Expectations,
     checklist: Checklist,
     workers: Workers,
-    *,
-    staged: bool,
     stated: CameraStatistics | None,
     trust: Trust,
 ) -> None:
     changes = Changes.since(record, dataset)
     if record.format != expected.format:
         checklist.fail(Point.MARKERS, RECORD, [f"its format is {record.format!r}, not {expected.format!r}"])
-    originals = _unchanged_originals(record, dataset, changes, checklist, staged, stated)
+    originals = _unchanged_originals(record, dataset, changes, checklist, expected.is_staged, stated)
     if gone := changes.without_files(dataset):
         checklist.uncompared = f"the source lacks files of {wording.name_episodes(gone)}"
     elif record.episodes and not originals:
@@ -100,7 +82,6 @@ def _check_pair(
         expected,
         is_retimed=any(each.edits and each.edits.retime_table for each in record.episodes),
         is_of_first_release=record.writers_version in (1, 2),
-        widens_quantiles=record.format_version > 1,
         carries_meaning=record.format_version > 1,
         left_behind=frozenset(record.left_behind),
         added_columns=frozenset(
@@ -112,7 +93,7 @@ def _check_pair(
         options=record.made_with,
     )
     sha256s = {
-        subset: trust.hasher(own.quick_sha256()) if staged else file_sha256
+        subset: trust.hasher(own.quick_sha256()) if expected.is_staged else file_sha256
         for subset, own in record.subsets.items()
     }
     audits = {

@@ -50,29 +50,23 @@ class RowComparison:
         for name in sorted(
             (expected.keys() | row.keys()) - {*relabelled, *meanings, *self._unchecked(expected)}
         ):
-            if (
-                name not in row
-                or name not in expected
-                or value_sha256(row[name]) != value_sha256(expected[name])
-            ):
+            is_in_both = name in row and name in expected
+            if not is_in_both or value_sha256(row[name]) != value_sha256(expected[name]):
                 yield f"the field {name} of its row was changed, lost or added"
 
     def _with_judgements(self, expected: Row) -> Row:
         """With what an export finds out by itself: the frames' tasks, NaN, and a failure that it keeps."""
         written, columns = self.copy.row, self.values.columns
-        of_frames, listed = (
-            set(self.values.texts(columns.get("task_index", []))),
-            set(EpisodeRow(0, expected).tasks),
-        )
+        of_frames = set(self.values.texts(columns.get("task_index", [])))
+        listed = set(EpisodeRow(0, expected).tasks)
         if not of_frames <= listed and (not self.rules.is_of_first_release or not listed):
             is_listed = set(written.tasks) == of_frames
             expected["tasks"] = written.fields.get("tasks") if is_listed else sorted(map(str, of_frames))
         stated = self.original.episode.row.stated_tasks
         if stated and stated != EpisodeRow(0, expected).tasks:
             expected["source_tasks"] = stated
-        if written.fields.get("quality_issues") != expected.get("quality_issues") and _has_non_finite(
-            columns
-        ):
+        has_other_issues = written.fields.get("quality_issues") != expected.get("quality_issues")
+        if has_other_issues and _has_non_finite(columns):
             *earlier, added = written.issues or [{}]
             if earlier == EpisodeRow(0, expected).issues and added.get("code") == Code.non_finite_value.name:
                 expected |= {"quality": Quality.RED, "quality_issues": [*earlier, added]}

@@ -15,13 +15,14 @@ class Expectations:
 
     format: str
     deep: bool = False
+    is_staged: bool = False
+    """Then it must match the dataset. A published pair may have been overtaken, and says so."""
     is_import: bool = False
     is_retimed: bool = False
     is_of_first_release: bool = False
     """Then its metadata was written to other rules, and only part of it is held to these."""
-    widens_quantiles: bool = True
     carries_meaning: bool = True
-    """Otherwise whatever names a frame or an episode was copied as it was."""
+    """Otherwise whatever names a frame or an episode was copied as it was, and no quantile was widened."""
     left_behind: frozenset[str] = frozenset()
     """The columns, fields and side files that the user was told it lacks."""
     relative_actions: RelativeActions | None = None

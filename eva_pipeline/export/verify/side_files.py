@@ -26,9 +26,8 @@ def side_file_faults(
         copy = source.side_files.whole.get(file, file)
         theirs, ours = source.root / file, written.root / copy
         if file in rules.left_behind:
-            yield from (
-                [f"{copy} was not left behind"] if ours.exists() and copy not in PROPORTION_FILES else ()
-            )
+            if ours.exists() and copy not in PROPORTION_FILES:
+                yield f"{copy} was not left behind"
         elif not ours.is_file():
             yield f"{copy} is missing"
         elif file in source.side_files.per_episode:

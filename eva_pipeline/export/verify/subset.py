@@ -210,7 +210,7 @@ def _check_statistics(
         checklist.skip([Point.STATISTICS], "the quantiles and the cameras' statistics of an earlier release")
     else:
         faults = statistics.statistics_faults(
-            written, measured, fidelity, checklist, widens=expected.widens_quantiles
+            written, measured, fidelity, checklist, widens=expected.carries_meaning
         )
     checklist.fail(Point.STATISTICS, f"{written.root.name}/{layout.STATS}", faults)
 

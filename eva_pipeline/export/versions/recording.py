@@ -51,14 +51,8 @@ def version_of(
             )
             row = replace(rows[-1], fields=fields, split=then.split, edit=edit)
             origin, source_index = then.origin or (None, index)
-            state = episode_state(
-                keys.get(index, EpisodeKey(then.length)),
-                row,
-                then.edits or NO_EDITS,
-                part.subset,
-                frames,
-                origin,
-            )
+            key = keys.get(index, EpisodeKey(then.length))
+            state = episode_state(key, row, then.edits or NO_EDITS, part.subset, frames, origin)
             episodes.append(VersionEpisode(index, source_index, state))
     episodes.sort(key=lambda episode: episode.episode_index)
     return Version(record.version_id, dataset_state(source, record.made_with), episodes)

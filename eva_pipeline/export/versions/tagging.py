@@ -124,14 +124,8 @@ def _keep(
         tags.require_free(pair.raw, pair.tag or "", version)
         with trust_kept(current), pair.staging() as folder:
             record, report = pair.record(), saved_report(pair)
-            is_alike = record and record.compression == options.compression
-            if (
-                record
-                and report
-                and is_alike
-                and report.is_intact
-                and is_whole(pair, record, workers.progress, Trust())
-            ):
+            is_sound = record and report and report.is_intact and record.compression == options.compression
+            if record and report and is_sound and is_whole(pair, record, workers.progress, Trust()):
                 return Export(pair, record, report, was_current=True)
             record, report, source = fill(folder)
             page = qa_report(pair, folder, record, report, source, workers)
