@@ -44,6 +44,9 @@ class Fingerprint(NamedTuple):
         except OSError:
             return None
 
+    def has_rotted_since(self, then: Self) -> bool:
+        return self[:3] == then[:3] and self.digest != then.digest and not is_sha256(then.digest)
+
     def matches(self, path: Path, compare: Compare = Compare.CONTENT) -> bool:
         if compare is Compare.NOTHING:
             return True

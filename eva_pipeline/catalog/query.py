@@ -26,6 +26,8 @@ from eva_pipeline.model.split import SplitRule
 MAX_CHARACTERS = 2000
 QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
 SUBQUERY = re.compile(r"\b(select|table|with)\b|\bread_\w+\s*\(|--|/\*", re.IGNORECASE)
+# No note is empty text, so that NOT LIKE keeps the episode. It is NULL too.
+NOTE_IS_NULL = re.compile(r"\bqc_note(?=\s+IS\s+(NOT\s+)?NULL)", re.IGNORECASE)
 NUMBERS = ("episode_index", "seconds", "score", "subtask_confidence")
 OF_INSPECTION = ("score", "findings")
 COLUMNS: dict[str, Callable[[Episode], object]] = {
@@ -34,7 +36,7 @@ COLUMNS: dict[str, Callable[[Episode], object]] = {
     "seconds": lambda episode: round(kept_length(episode) / episode.info.fps, 2),
     "verdict": lambda episode: normal_word(episode.row.fields.get("qc_verdict")),
     "qc_verdict": lambda episode: normal_word(episode.row.fields.get("qc_verdict")),
-    "qc_note": lambda episode: episode.row.note or None,
+    "qc_note": lambda episode: episode.row.note,
     "outcome": outcome_of,
     "split": lambda episode: episode.row.split,
     "subtask_confidence": lambda episode: episode.row.subtask_confidence,
@@ -78,7 +80,7 @@ def matching(
         raise refusal(f"may have no SELECT or comment, and up to {MAX_CHARACTERS:,} characters")
     try:
         # In brackets, since a stray word at the end would be taken for a name of the result.
-        expression = pl.sql_expr(f"({where})")
+        expression = pl.sql_expr("(" + NOTE_IS_NULL.sub("NULLIF(qc_note, '')", where) + ")")
         used = dict.fromkeys(["episode_index", *expression.meta.root_names()])
         if unknown := [name for name in used if name not in names]:
             raise refusal(f"names {unknown[0]!r}, which no episode has")

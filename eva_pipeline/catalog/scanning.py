@@ -10,7 +10,6 @@ import numpy as np
 from eva_pipeline.base.batch import batch
 from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.base.fingerprint import Fingerprint, value_sha256
-from eva_pipeline.base.grouping import by_key
 from eva_pipeline.base.tables import Column, one_number_a_row
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog import scan_cache
@@ -32,8 +31,6 @@ from eva_pipeline.model.track import VideoTrack
 
 MAX_REPAIRED_FRAMES = 2
 NOT_FETCHED = "it is rejected, and was not fetched from the Hub"
-ROT = "its content has changed though its times have not, as on a failing disk"
-RESTORE = "Restore the file. If it is right as it is, touch it."
 REPAIR = "--repair keeps as many rows and frames as all of the episode's files have."
 
 
@@ -46,7 +43,7 @@ class Scanner:
     for_writing: bool = True
     """Take the fingerprints that a writer needs. Otherwise take the statistics that a writer would renew."""
     trusts_times: bool = True
-    """Take a video whose size and times have not moved to have the digest that it had."""
+    """Take a video that need not be read, and whose size and times have not moved, to be what it was."""
     unfetched: frozenset[int] = frozenset()
     """The episodes whose files are to stay on the Hub."""
     keyless: frozenset[int] = frozenset()
@@ -62,8 +59,7 @@ class Scanner:
         new = [episode for episode, scan in zip(episodes, scans, strict=True) if scan is None]
         fetch_episodes((each for each in new if each.index not in self.unfetched), workers.progress)
         with batch():
-            begun = [Scan(episode, self._known_fingerprints(episode)) for episode in new]
-        self._find_rot(begun, workers)
+            begun = list(map(self._begun, new))
         self._hash_shards(begun, workers)
         done = iter(self._complete_all(begun, workers))
         return [scan or next(done) for scan in scans]
@@ -84,33 +80,19 @@ class Scanner:
         workers.for_each("Validating", self._complete, begun, take)
         return done
 
-    def _known_fingerprints(self, episode: Episode) -> dict[str, Fingerprint]:
-        if not self.for_writing:
-            return {}
-        known = [known_fingerprint(episode, file) for file in scan_cache.stored_files(episode)]
-        return dict(zip(episode.files, filter(None, known), strict=True)) if all(known) else {}
-
-    def _find_rot(self, scans: Sequence[Scan], workers: Workers) -> None:
-        """A failing disk moves no times. Tables are always checked, since an export reads them anyway."""
-        users = by_key(
-            ((scan.episode.root / file, known), (scan, file))
-            for scan in scans
-            for file, known in scan.fingerprints.items()
-            if file == scan.episode.file or not self.trusts_times
-        )
-        found = workers.map("Hashing", Fingerprint.of_readable, [path for path, _ in users])
-        for ((_, known), own), now in zip(users.items(), found, strict=True):
-            for scan, file in own if now and now[:3] == known[:3] and now != known else ():
-                scan.findings.append(replace(scan.finding(Code.CHECKSUM_MISMATCH, ROT, file), advice=RESTORE))
+    def _begun(self, episode: Episode) -> Scan:
+        """With the fingerprints that are known from before."""
+        files = zip(episode.files, scan_cache.stored_files(episode), strict=True) if self.for_writing else ()
+        known = {file: own for file, stored in files if (own := known_fingerprint(episode, stored))}
+        return Scan(episode, known, recalled=tuple(known))
 
     def _hash_shards(self, scans: Sequence[Scan], workers: Workers) -> None:
         """A shard is hashed once, not once for each of its episodes."""
-        unhashed = [scan for scan in scans if self.for_writing and not scan.fingerprints]
-        uses = Counter(file for scan in unhashed for file in scan.episode.files)
-        files = [file for file, count in uses.items() if count > 1]
-        paths = [unhashed[0].episode.root / file for file in files]
+        uses = Counter(file for scan in scans for file in scan.episode.files if file not in scan.fingerprints)
+        files = [file for file, count in uses.items() if count > 1 and self.for_writing]
+        paths = [scans[0].episode.root / file for file in files]
         taken = dict(zip(files, workers.map("Hashing shards", Fingerprint.of_readable, paths), strict=True))
-        for scan in unhashed:
+        for scan in scans:
             scan.fingerprints |= {file: own for file in scan.episode.files if (own := taken.get(file))}
 
     def _complete(self, scan: Scan) -> Scan:
@@ -127,9 +109,10 @@ class Scanner:
         scan.fingerprints = {file: own for file in episode.files if (own := scan.fingerprints.get(file))}
         if scan.findings:
             return scan
-        if scan.was_decoded or not scan_cache.fill_in_table(scan):
-            scan.was_read = True
-            with _reading(scan, episode.file):
+        with _reading(scan, episode.file):
+            scan.require_no_rot(episode.file)  # An export reads every table, whatever is known of it.
+            if scan.was_decoded or not scan_cache.fill_in_table(scan):
+                scan.was_read = True
                 self._scan_table(scan)
         for camera, track in episode.videos.items():
             with _reading(scan, track.file):
@@ -162,6 +145,8 @@ class Scanner:
     def _scan_video(self, scan: Scan, camera: str, track: VideoTrack) -> None:
         known = scan_cache.recall_video(scan, camera)
         scan.was_read |= known is None
+        if known is None or not self.trusts_times:
+            scan.require_no_rot(track.file)
         video = scan.videos[camera] = known or track.scan()
         frames, rows = video.stored_frames, scan.stored_length
         if rows and frames != rows and scan.episode.edits.shortest is None:

@@ -1,6 +1,7 @@
 """What only an episode's table can tell: an outcome in a column, and its true length and tasks."""
 
 import json
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -9,14 +10,19 @@ import numpy as np
 
 from eva_pipeline.base.batch import batch
 from eva_pipeline.base.errors import DatasetError
+from eva_pipeline.base.grouping import by_key
 from eva_pipeline.base.tables import one_number_a_row, to_column
-from eva_pipeline.catalog.digests import read_table, stat_of, update_table
+from eva_pipeline.catalog.digests import StatTable, read_table, stat_of, update_table
 from eva_pipeline.catalog.fetching import fetch_episodes
+from eva_pipeline.model.codes import Code
 from eva_pipeline.model.episode import Episode
+from eva_pipeline.model.finding import Finding
 from eva_pipeline.model.meanings.ending import SUCCESS_FLAGS
 from eva_pipeline.model.meanings.known_outcome import HAS_OUTCOME
 from eva_pipeline.model.row import FAILURE, SUCCESS
 from eva_pipeline.model.source import Source
+
+MISMATCHES = (Code.LENGTH_MISMATCH, Code.TASK_MISMATCH)
 
 
 class Facts(NamedTuple):
@@ -30,10 +36,10 @@ def with_table_facts(dataset: Source, *, keep: bool) -> Source:
     column = next((name for name in SUCCESS_FLAGS if name in dataset.info.features), None)
     if HAS_OUTCOME in dataset.info.features or "dataset_format" in dataset.info.fields:
         column = None  # An export of ours has said in its rows all that is known.
-    if not (wanted := dataset.episodes if column else _in_doubt(dataset)):
+    known, found = read_table(dataset.root, "tables"), {}
+    if not (wanted := dataset.episodes if column else _in_doubt(dataset, known)):
         return dataset
     fetch_episodes(wanted, videos=False)
-    known, found = read_table(dataset.root, "tables"), {}
     with batch():
         for episode in wanted:
             key, state = str(episode.index), f"{stat_of(episode.root, episode.file)} {episode.spans} {column}"
@@ -54,12 +60,24 @@ def with_table_facts(dataset: Source, *, keep: bool) -> Source:
     return replace(dataset, episodes=episodes)
 
 
-def _in_doubt(dataset: Source) -> list[Episode]:
+def doubt_rows(source: Source, findings: Sequence[Finding]) -> None:
+    """Have later readings ask the tables that a scan has found to say otherwise than their rows."""
+    wrong = {index for each in findings if each.code in MISMATCHES for index in each.episodes}
+    stored = (each.unedited for each in source.episodes if each.index in wrong and not each.row.table_length)
+    for root, keys in by_key((each.root, str(each.index)) for each in stored).items():
+        update_table(root, "tables", dict.fromkeys(keys, ("", json.dumps(Facts()))))
+
+
+def _in_doubt(dataset: Source, known: StatTable) -> list[Episode]:
     frames = sum(row.length or 0 for row in dataset.rows)
     if not dataset.unread and frames != dataset.info.fields.get("total_frames"):
         return dataset.episodes
     texts = set(dataset.tasks.values())
-    return [each for each in dataset.episodes if not (each.row.tasks and texts.issuperset(each.row.tasks))]
+    return [
+        each
+        for each in dataset.episodes
+        if str(each.index) in known or not each.row.tasks or not texts.issuperset(each.row.tasks)
+    ]
 
 
 def _read(episode: Episode, column: str | None) -> Facts:

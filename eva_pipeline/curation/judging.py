@@ -151,7 +151,8 @@ class Judging:
         sides = {} if may_move or not any(SPLIT in own for own in fields) else exported_splits(source)
         staying = []
         for each, own in zip(episodes, fields, strict=True):
-            if SPLIT in own and each.index in sides and (own[SPLIT] or TRAIN) != sides[each.index]:
+            is_changed = SPLIT in own and own[SPLIT] != each.row.edit.get(SPLIT)
+            if is_changed and each.row.split == sides.get(each.index):
                 del own[SPLIT]
                 staying.append(each.index)
         if staying:

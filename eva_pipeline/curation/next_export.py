@@ -15,11 +15,11 @@ HEAD_BYTES = 2**14
 
 
 def split_rule(raw: Path, settings: ExportOptions) -> SplitRule:
-    """By the settings, and by the options that are kept from the latest export."""
-    kept = dict[str, bool]()
-    with suppress(OSError, ValueError):  # There is none, or `status` says what is wrong with it.
-        records = layout.export_root(raw).glob(f"[!.]*/{layout.PAIR_RECORD}")
-        with max(records, key=lambda path: path.stat().st_mtime_ns).open("rb") as file:
-            kept = from_json(file.read(HEAD_BYTES), allow_partial=True).get("options") or {}
-    review = settings.require_review or kept.get("require_review", False)
-    return SplitRule(replace(settings, require_review=review, keep_failures=kept.get("keep_failures", False)))
+    """With the options that exports keep. Where formats differ, it rejects only what all of them do."""
+    kept = []
+    for record in layout.export_root(raw).glob(f"[!.]*/{layout.PAIR_RECORD}"):
+        with suppress(OSError, ValueError), record.open("rb") as file:  # `status` says what is wrong.
+            kept.append(from_json(file.read(HEAD_BYTES), allow_partial=True).get("options") or {})
+    review = settings.require_review or (bool(kept) and all(each.get("require_review") for each in kept))
+    failures = any(each.get("keep_failures") for each in kept)
+    return SplitRule(replace(settings, require_review=review, keep_failures=failures))

@@ -10,6 +10,7 @@ from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.catalog import non_finite
 from eva_pipeline.catalog.editing import kept_frames
 from eva_pipeline.catalog.snapshot import is_current
+from eva_pipeline.catalog.table_facts import doubt_rows
 from eva_pipeline.catalog.validation import Validation, refusal
 from eva_pipeline.curation.labelling import Labelling, has_subtasks, missing_labels, with_labels
 from eva_pipeline.curation.outdated import Outdated
@@ -47,6 +48,7 @@ def make_plan(validation: Validation, options: ExportOptions) -> Plan:
     source, rule = (validation.unrepaired or validation).source, SplitRule(options)
     found = list(non_finite.episode_findings(sound, (options.state, options.action)))
     non_finite.remember(source, found)
+    doubt_rows(source, validation.findings)
     _require_finite(source, sound, found, options)
     details = {finding.episodes[0]: finding.detail for finding in found}
     scans: dict[Part, list[Scan]] = {part: [] for part in Part}

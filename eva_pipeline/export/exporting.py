@@ -23,7 +23,7 @@ from eva_pipeline.curation.planning import is_up_to_date, make_plan
 from eva_pipeline.curation.repairs import validated_for_export
 from eva_pipeline.curation.skipping import is_unwanted
 from eva_pipeline.export.changes import Changes
-from eva_pipeline.export.freshness import current_pair, require_no_lost_rows
+from eva_pipeline.export.freshness import current_pair, require_no_lost_rows, require_no_rot
 from eva_pipeline.export.pair import Pair
 from eva_pipeline.export.qa_report import qa_report, qa_template, restate_qa_report
 from eva_pipeline.export.record import Record
@@ -177,7 +177,8 @@ class Exporter:
         return export if export and (is_current(dataset) or not export.contradictions()) else None
 
     def _stage_and_publish(self, plan: Plan, pair: Pair, folder: Path) -> Export | list[str]:
-        require_no_lost_rows(pair, pair.record(), plan.source, self.options)
+        require_no_lost_rows(pair, replaced := pair.record(), plan.source, self.options)
+        require_no_rot(replaced, plan)
         if plan.is_adapted_to_lerobot and not is_lerobot(pair.format):
             plan = make_plan(self.validation(plan.source, for_lerobot=False), self.options)
         self._trust = Trust() if self.options.deep else Trust.of(pair)

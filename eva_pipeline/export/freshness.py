@@ -6,6 +6,7 @@ from eva_pipeline.base.errors import ExportError
 from eva_pipeline.base.fingerprint import Compare
 from eva_pipeline.base.progress import Progress
 from eva_pipeline.catalog.cache import code_digest
+from eva_pipeline.catalog.validation import refusal
 from eva_pipeline.export.pair import Pair
 from eva_pipeline.export.record import Record, SourceEpisode
 from eva_pipeline.export.status import State, export_status
@@ -13,6 +14,7 @@ from eva_pipeline.export.trust import Trust
 from eva_pipeline.export.verify.report import REPORT, Report
 from eva_pipeline.model.manifest import audit
 from eva_pipeline.model.options import ExportOptions
+from eva_pipeline.model.plan import Plan
 from eva_pipeline.model.source import Source
 
 
@@ -59,6 +61,18 @@ def require_no_lost_rows(pair: Pair, record: Record | None, source: Source, opti
             f"which {pair.label} has. That export was kept.\n"
             f"Restore the rows. If they are meant to be gone, remove {pair.path} and export again."
         )
+
+
+def require_no_rot(record: Record | None, plan: Plan) -> None:
+    """The pair's record still knows its source's files when the cache does not, as after an upgrade."""
+    then = {file: own for each in record.episodes for file, own in each.files.items()} if record else {}
+    if rotten := [
+        each.scan.rot(file)
+        for each in plan.episodes
+        for file, now in each.scan.fingerprints.items()
+        if file in then and now.has_rotted_since(then[file])
+    ]:
+        raise refusal(f"{plan.source.name} cannot be exported", rotten)
 
 
 def _lost_from_the_list(record: Record, source: Source) -> list[SourceEpisode]:

@@ -162,6 +162,8 @@ class PlannedEpisode:
         """Fail unless the source's files are, all through the block, those that were validated."""
         root, files = self.source.root, self.scan.fingerprints
         before = stamps(root, list(files))
+        for file in files:
+            self.scan.require_no_rot(file)
         yield
         is_same = all(fingerprint.matches(root / file) for file, fingerprint in files.items())
         if not is_same or stamps(root, list(files)) != before:

@@ -1,13 +1,14 @@
 """What reading an episode's files once has shown: all that the rules and the writers need to know."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from eva_pipeline.base.batch import remembered
 from eva_pipeline.base.fingerprint import Compare, Fingerprint, value_sha256
 from eva_pipeline.media.scan import VideoScan
 from eva_pipeline.model.codes import Code
 from eva_pipeline.model.edits import EditEffects
 from eva_pipeline.model.episode import Episode
-from eva_pipeline.model.finding import Finding
+from eva_pipeline.model.finding import Finding, FindingError
 from eva_pipeline.model.forms import Form
 from eva_pipeline.model.key import EpisodeKey
 from eva_pipeline.model.non_finite import NonFinite
@@ -18,6 +19,8 @@ from eva_pipeline.model.statistics import Summary
 class Scan:
     episode: Episode
     fingerprints: dict[str, Fingerprint] = field(default_factory=dict)
+    recalled: tuple[str, ...] = ()
+    """The files whose digests were not worked out now."""
     length: int = 0
     stored_length: int = 0
     """Before any cut."""
@@ -41,6 +44,19 @@ class Scan:
     def finding(self, code: Code, detail: str, file: str = "") -> Finding:
         """About its episode's table, or another file."""
         return Finding(code, file or self.episode.file, detail, (self.episode.index,))
+
+    def require_no_rot(self, file: str) -> None:
+        """For a file that is about to be read. A batch hashes a shard once."""
+        if file in self.recalled:
+            path, then = self.episode.root / file, self.fingerprints[file]
+            now = remembered(("fingerprint", path), lambda: Fingerprint.of_readable(path), version=then)
+            if now and now.has_rotted_since(then):
+                raise FindingError(self.rot(file))
+
+    def rot(self, file: str) -> Finding:
+        detail = "its content has changed though its times have not, as on a failing disk"
+        advice = "Restore the file. If it is right as it is, touch it."
+        return replace(self.finding(Code.CHECKSUM_MISMATCH, detail, file), advice=advice)
 
     def is_up_to_date(self) -> bool:
         """Whether the episode's files have not been touched since."""

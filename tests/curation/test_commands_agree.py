@@ -149,4 +149,27 @@ def test_a_success_that_a_trim_cuts_off_is_gone_everywhere_until_it_is_given_aga
 def test_a_missing_note_is_null(takes):
     assert column(takes, "episode_index", "qc_note IS NULL") == [0, 1, 2, 3]
     set_verdict(takes, 1, note="slow")
-    assert column(takes, "episode_index", "qc_note IS NOT NULL") == [1]
+    assert column(takes, "episode_index", "qc_note is not null") == [1]
+    assert column(takes, "episode_index", "qc_note NOT LIKE '%slow%'") == [0, 2, 3]
+
+
+def test_a_row_that_an_export_has_found_wrong_no_longer_counts(takes):
+    edit_row(takes, 0, tasks=["stack"], length=20)
+    edit_row(takes, 3, length=40)
+    version = export(takes).version
+    assert column(takes, "episode_index", "task = 'stack' OR seconds != 1") == [1, 2]
+    assert diff_versions(takes, version)["changed"] == []
+
+
+def test_an_episode_that_one_format_ships_is_not_shown_as_rejected(takes):
+    export(takes)
+    export(takes, "v21", require_review=True)
+    assert set(column(takes, "subset")) == {"accepted"}
+
+
+def test_undo_brings_back_a_take_that_a_mix_or_the_source_holds_out(takes, tmp_path):
+    mix = merge_datasets(tmp_path / "mix", [takes], validation=0.25)
+    [held_out] = sources(export(mix).held_out)
+    done("edit", mix, held_out, "--split", "train")
+    done("edit", mix, held_out, "--undo")
+    assert sources(export(mix).held_out) == [held_out]

@@ -9,7 +9,7 @@ import pytest
 
 from eva_pipeline import EvaError, edit_episodes, get_status, set_verdict, upload_accepted, verify_export
 from eva_pipeline.base import fingerprint
-from eva_pipeline.catalog import cache, digests
+from eva_pipeline.catalog import cache, digests, scan_cache
 from eva_pipeline.export import record, reuse, staging, trust
 from eva_pipeline.formats.lerobot_v3 import writing
 from tests.support.datasets import (
@@ -29,6 +29,7 @@ from tests.support.v3 import set_columns
 def hashed(monkeypatch):
     """The videos that are read for their digest."""
     paths, digest = [], fingerprint.file_digest
+    monkeypatch.setattr(scan_cache, "MIN_BYTES", 0)  # As for videos of a real size.
     for module in (fingerprint, record):
         monkeypatch.setattr(module, "file_digest", lambda path: paths.append(path) or digest(path))
 
@@ -105,14 +106,34 @@ def test_a_table_that_rots_in_the_source_does_not_replace_its_export(raw, name):
     assert 4 in sources(export(raw, name).accepted)
 
 
-@pytest.mark.parametrize("finder", ["deep", "a file that must be made again"])
-def test_a_video_that_rots_in_the_source_is_named(raw, finder):
-    done = export(raw, "v21")
+@pytest.mark.parametrize(
+    ("name", "deep", "is_scan_kept"),
+    [("v21", True, True), ("v3", False, False), ("v3", False, True), ("hdf5", False, True)],
+)
+def test_a_video_that_rots_in_the_source_is_named_before_it_is_used(
+    raw, monkeypatch, name, deep, is_scan_kept
+):
+    monkeypatch.setattr(scan_cache, "MIN_BYTES", 0 if is_scan_kept else 10**9)
+    export(raw, "v21")
     as_if_by_a_failing_disk(raw, video_of(raw, 0), lambda path: overwrite_packet(path, 2, keep=6))
-    if finder != "deep":
-        video_of(done.accepted, 0).unlink()
     with pytest.raises(EvaError, match=r"episode 0: videos/\S+: its content has changed though its times"):
-        export(raw, "v21", deep=finder == "deep")
+        export(raw, name, deep=deep)
+
+
+def test_rot_in_the_source_is_found_without_the_cache(raw):
+    done = export(raw)
+    rejected, then = done.record.subsets["rejected"], done.record.subsets["accepted"]
+    first, file = then.episodes[0], "data/chunk-000/episode_000000.parquet"
+    first = first.model_copy(
+        update={"files": first.files | {file: first.files[file]._replace(digest="0" * 32)}}
+    )
+    accepted = then.model_copy(update={"episodes": [first, *then.episodes[1:]]})
+    subsets = dict(zip(done.record.subsets, (accepted, rejected), strict=True))
+    done.record.model_copy(update={"subsets": subsets}).write(done.path / record.RECORD)
+    shutil.rmtree(done.path.parent / cache.FOLDER)
+    set_verdict(raw, 4, "fail")
+    with pytest.raises(EvaError, match=f"episode 0: {file}: its content has changed"):
+        export(raw)
 
 
 def test_damage_that_a_deep_verification_has_found_is_not_published_again(tmp_path):
