@@ -87,10 +87,10 @@ def _carry(
     from eva_pipeline.settings import find_raw
 
     path = Path(origin).expanduser()
-    if not path.is_dir() and (path.exists() or path.suffix.lower() in (".csv", ".tsv", ".txt")):
-        with terminal.workers() as pool:
+    with terminal.workers() as pool:
+        if not path.is_dir() and (path.exists() or path.suffix.lower() in (".csv", ".tsv", ".txt")):
             return apply_csv(root, path, reviewer, settings, pool)
-    return carry_decisions(root, find_raw(origin, config))
+        return carry_decisions(root, find_raw(origin, config), settings, pool)
 
 
 def _show_carried(carried: "Carried", as_json: bool) -> None:

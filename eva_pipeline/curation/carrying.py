@@ -6,10 +6,12 @@ from pathlib import Path
 
 from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import DatasetError
+from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.decisions.saving import Update, save
 from eva_pipeline.catalog.keys import keys_of, keys_with_previews, refs_of
 from eva_pipeline.catalog.matching import Finder, Found
 from eva_pipeline.catalog.snapshot import locked_snapshot, read_any, read_raw
+from eva_pipeline.curation.judging import Judged, inspected_again
 from eva_pipeline.model import layout
 from eva_pipeline.model.decisions import (
     ISSUES,
@@ -26,6 +28,7 @@ from eva_pipeline.model.decisions import (
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.row import FAILURE, OUTCOME, Verdict
 from eva_pipeline.model.source import Source
+from eva_pipeline.settings import Settings
 
 VIA_CARRYING = "another dataset"
 
@@ -44,7 +47,7 @@ class Carried:
     """Those that someone has added to a spreadsheet."""
 
 
-def carry_decisions(raw: Path, other: Path) -> Carried:
+def carry_decisions(raw: Path, other: Path, settings: Settings, workers: Workers) -> Carried:
     root, old = layout.raw_root(raw), read_any(layout.raw_root(other))
     if root.resolve() == old.root.resolve():
         raise DatasetError(f"{other} is the dataset itself.")
@@ -56,12 +59,24 @@ def carry_decisions(raw: Path, other: Path) -> Carried:
         if unmatched and not matches:
             raise DatasetError(f"{source.name} has none of the takes that {old.name} has decisions about.")
         carried = carry(source, matches, with_edits=True)
+    now, before = read_raw(root), {each.index: each.edits for each in source.episodes}
+    edited = [each for each in now.episodes if each.edits != before.get(each.index)]
+    inspected_again(Judged(now, edited), settings, workers)
     carried.unmatched = unmatched
     return carried
 
 
-def carry(source: Source, matches: list[tuple[Decided, Found]], *, with_edits: bool) -> Carried:
-    """Hold the source's lock. Each match has what the other dataset says, and whom that is about here."""
+def carry(
+    source: Source,
+    matches: list[tuple[Decided, Found]],
+    *,
+    with_edits: bool,
+    other_frames: Collection[int] = (),
+) -> Carried:
+    """Hold the source's lock. Each match has what the other dataset says, and whom that is about here.
+
+    Nothing lifts a rejection of an episode that has `other_frames` than were judged there.
+    """
     episodes, carried, updates = {each.index: each for each in source.episodes}, Carried(), []
     for theirs, found in matches:
         for index in found.candidates:
@@ -69,6 +84,10 @@ def carry(source: Source, matches: list[tuple[Decided, Found]], *, with_edits: b
             said = {name for event in theirs.events for name in event.fields}
             names = [*ROW_FIELDS, *sorted(filter(is_edit, said) if with_edits else ())]
             names += [OUTCOME] if not with_edits and theirs.fields.get(OUTCOME) == FAILURE else []
+            if index in other_frames:
+                names = [
+                    name for name in names if name == NOTE or theirs.fields.get(name) == REJECTIONS.get(name)
+                ]
             own = list(_updates(episodes[index], ours, theirs, names, is_guess=found.same is None))
             updates += own
             if own:

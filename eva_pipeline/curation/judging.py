@@ -180,15 +180,13 @@ def inspected_again(judged: Judged, settings: Settings, workers: Workers) -> Jud
     source, rules = judged.source, settings.inspection
     scored = {key.partition(" ")[0] for key in read_summaries(source.root)}
     ids = {each.index: each.row.id for each in with_ids(source).episodes} if scored else {}
-    flagged = {
-        each.index
+    vias = {each.index: {event.via for event in source.decided(each).events} for each in judged.episodes}
+    own = [
+        each
         for each in judged.episodes
-        if any(event.via == VIA_INSPECTION for event in source.decided(each).events)
-    }
-    own = [each for each in judged.episodes if each.index in flagged or ids.get(each.index) in scored]
-    if not own:
-        return judged
-    inspected = [each for each in inspect_some(source, own, rules, workers) if each.episode_index in flagged]
+        if ids.get(each.index) in scored or VIA_INSPECTION in vias[each.index]
+    ]
+    inspected = inspect_some(source, own, rules, workers) if own else []
     if inspected and settings.pipeline.apply_inspection and apply_findings(source, inspected, rules, workers):
         return _judged(read_raw(source.root), judged.episodes)
     return judged

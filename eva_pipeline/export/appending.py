@@ -25,6 +25,11 @@ from eva_pipeline.model.scan import Scan
 from eva_pipeline.model.source import Source
 from eva_pipeline.model.source_map import IMPORT_MAP
 
+Cuts = tuple[tuple[int, int | None] | None, tuple[tuple[int, int], ...]]
+"""A trim and pauses."""
+Known = dict[int, dict[int, bool]]
+"""For each take that the dataset has: its ranges' indices there, and whether each has the same frames."""
+
 
 def new_recordings(recordings: Sequence[Recording], raw: Source | None) -> list[Recording]:
     """Each content once, and none that was imported before. It spares opening those to take their keys."""
@@ -36,8 +41,8 @@ def new_recordings(recordings: Sequence[Recording], raw: Source | None) -> list[
     return found
 
 
-def known_takes(scans: Sequence[Scan], raw: Source, workers: Workers) -> dict[int, list[int]]:
-    """For each take that the dataset surely has, its ranges' indices there. A doubtful one is added."""
+def known_takes(scans: Sequence[Scan], raw: Source, workers: Workers) -> Known:
+    """A take that the dataset only may have is added."""
     matcher, ours = Matcher.of(raw), {episode.index: episode.unedited for episode in raw.episodes}
     lengths = {key.length for key in keys_of(raw, raw.episodes)}
     possible = [each for each in _possible_forms(scans, raw) if kept_length(each) in lengths]
@@ -50,15 +55,16 @@ def known_takes(scans: Sequence[Scan], raw: Source, workers: Workers) -> dict[in
     answers = workers.map("Comparing pictures", _is_same_take, pairs)
     for (episode, _, known, _), is_same in zip(pairs, answers, strict=True):
         # Of identical episodes, the one under the same number is the likeliest.
-        if is_same and (episode.edits.trim not in found[episode.index] or known.index == episode.index):
-            found[episode.index][episode.edits.trim] = known.index
-    return {index: sorted(set(own.values())) for index, own in found.items()}
+        if is_same and (_cuts(episode) not in found[episode.index] or known.index == episode.index):
+            found[episode.index][_cuts(episode)] = known.index
+    exact = {found.get(scan.episode.index, {}).get(_cuts(scan.episode)) for scan in scans}
+    return {index: {there: there in exact for there in sorted(own.values())} for index, own in found.items()}
 
 
-def carry_verdicts(source: Source, known: dict[int, list[int]], raw: Source) -> Carried:
+def carry_verdicts(source: Source, known: Known, raw: Source) -> Carried:
     """What the source has decided since about the episodes that it gave, but for their edits."""
     decided = [
-        (source.decided(each), index) for each in source.episodes for index in known.get(each.index, [])
+        (source.decided(each), index) for each in source.episodes for index in known.get(each.index, {})
     ]
     if not any(theirs.events for theirs, _ in decided):
         return Carried()
@@ -68,7 +74,9 @@ def carry_verdicts(source: Source, known: dict[int, list[int]], raw: Source) -> 
         matches = [
             (theirs, Found(placed[ids[index]].index)) for theirs, index in decided if ids[index] in placed
         ]
-        return carry(now, matches, with_edits=False)
+        inexact = (ids[index] for own in known.values() for index, is_exact in own.items() if not is_exact)
+        other_frames = {placed[id].index for id in inexact if id in placed}
+        return carry(now, matches, with_edits=False, other_frames=other_frames)
 
 
 def _is_same_take(pair: tuple[Episode, EpisodeKey, Episode, EpisodeKey]) -> bool:
@@ -81,20 +89,24 @@ def _is_same_take(pair: tuple[Episode, EpisodeKey, Episode, EpisodeKey]) -> bool
     return match_keys(read_thorough_key(new), read_thorough_key(known)) is Match.SAME
 
 
+def _cuts(episode: Episode) -> Cuts:
+    return episode.edits.trim, episode.edits.pauses
+
+
 def _possible_forms(scans: Sequence[Scan], raw: Source) -> Iterator[Episode]:
-    """Each episode as it is, and with the trim that it may have had when it was imported."""
-    trims: dict[str, list[tuple[int, int]]] = defaultdict(list)
+    """Each episode as it is, uncut, and with the cuts that it may have had when it was imported."""
+    imported: dict[str, list[Cuts]] = defaultdict(list)
     for row in raw.rows:
-        match row.fields.get("original_frames"):
-            case [int(start), int(end)]:
-                trims[str(row.fields.get("original_episode_index", row.index))].append((start, end))
+        match row.fields.get("original_frames"), row.fields.get("original_pauses") or []:
+            case [int(start), int(end)], list(stated):
+                cuts = (start, end), tuple(map(tuple, stated))
+                imported[str(row.fields.get("original_episode_index", row.index))].append(cuts)
     for scan in scans:
         episode = scan.episode
-        fitting = (
-            trim for trim in trims[str(episode.source_index)] if 0 <= trim[0] < trim[1] <= scan.stored_length
-        )
         yield episode
-        yield from (edited(episode, trim=trim) for trim in {None, *fitting} - {episode.edits.trim})
+        for trim, pauses in {(None, ()), *imported[str(episode.source_index)]} - {_cuts(episode)}:
+            if trim is None or 0 <= trim[0] < (trim[1] or 0) <= scan.stored_length:
+                yield edited(episode, trim=trim, pauses=pauses)
 
 
 def require_fit(new: PlannedDataset, raw: Source) -> None:

@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime
+from datetime import UTC, datetime
+from itertools import chain
 
 from eva_pipeline.base import journal, wording
 from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import FileError
+from eva_pipeline.base.fingerprint import stamp
 from eva_pipeline.base.journal import Journal
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.decisions import adopting
@@ -59,6 +61,8 @@ from eva_pipeline.model.row import (
     normal_word,
 )
 from eva_pipeline.model.source import Source
+
+CLOCK_SLACK_SEC = 1
 
 
 class NeedsAllEpisodes(Exception):
@@ -144,10 +148,19 @@ def _lines_left_behind(dataset: Source, *, keep: bool) -> dict[bytes, bytes]:
     for path in history.logs_left_behind(dataset.root):
         with suppress(FileError):  # It may well be another dataset's.
             lines, matcher = Journal.read([path]).lines, Matcher.of(dataset, keep=keep)
-            refs = (change.ref for entry in parse_entries(lines.values()) for change in entry.changes)
-            if any(ref.key.digest and matcher.find(ref).candidates for ref in refs):
+            entries = parse_entries(lines.values())
+            refs = (change.ref for entry in entries for change in entry.changes)
+            is_alike = any(ref.key.digest and matcher.find(ref).candidates for ref in refs)
+            # If it lay here while those decisions were made, they were about a copy of it.
+            if is_alike and _arrived_at(dataset) > datetime.fromisoformat(max(each.at for each in entries)):
                 found |= lines
     return found
+
+
+def _arrived_at(dataset: Source) -> datetime:
+    """When it was last moved or rewritten, with room for a file system's coarse clock."""
+    changed_ns = (stamp(dataset.root / file)[2:] for file in ("", dataset.episodes[0].file))
+    return datetime.fromtimestamp(max(chain([0], *changed_ns)) / 1e9 + CLOCK_SLACK_SEC, UTC)
 
 
 def _row_changes(row: EpisodeRow, fields: Row) -> Row:

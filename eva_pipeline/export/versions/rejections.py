@@ -10,9 +10,10 @@ from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.catalog.keys import keys_of
 from eva_pipeline.catalog.matching import Finder
 from eva_pipeline.catalog.versions.version import Version
+from eva_pipeline.model.decisions import QUALITY, TRIM, VERDICT
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.key import EpisodeKey, EpisodeRef, match_keys
-from eva_pipeline.model.row import Subset
+from eva_pipeline.model.row import Quality, Subset, Verdict
 from eva_pipeline.model.source import Source
 from eva_pipeline.model.split import SplitRule
 
@@ -40,20 +41,35 @@ class Rejections:
         self._episodes = {each.index: each for each in source.episodes if _is_rejected(each, rule)}
         takes = (take for dataset in source.stored_datasets for take in dataset.decisions.unmatched)
         self._deleted = [take.ref.key for take in takes if take.is_rejected]
-        keys = [*keys_of(source, list(self._episodes.values())), *self._deleted]
+        self._mended = [each for each in source.episodes if _last_rejection(source, each)]
+        """Rejected once. A trim may have saved them since, but not what left without that trim."""
+        keys = [*keys_of(source, [*self._episodes.values(), *self._mended]), *self._deleted]
         self._clues = {clue for key in keys for clue in (key.digest, *key.clues)}
         self._is_alike: dict[str, bool] = {}
 
     def __bool__(self) -> bool:
-        return bool(self._episodes or self._deleted)
+        return bool(self._episodes or self._deleted or self._mended)
 
     def in_version(self, version: Version) -> Rejected:
         accepted = (each for each in version.episodes if each.state["subset"] == Subset.ACCEPTED)
-        found = self.among(version.ref(each) for each in accepted if self._may_be_rejected(each.state["key"]))
-        if not version.options.keep_failures:
-            return found
+        suspects = [each for each in accepted if self._may_be_rejected(each.state["key"])]
+        found = self.among(map(version.ref, suspects))
         rule = SplitRule(replace(self._rule.options, keep_failures=True))
-        return found._replace(episodes=[each for each in found.episodes if _is_rejected(each, rule)])
+        still = [
+            each for each in found.episodes if not version.options.keep_failures or _is_rejected(each, rule)
+        ]
+        trims = {
+            index: each.decided.get(TRIM)
+            for each in suspects
+            for index in self._finder.find(version.ref(each)).candidates
+        }
+        trimmed_since = (
+            each
+            for each in self._mended
+            if each.index in trims and trims[each.index] != each.row.edit.get(TRIM)
+            if _last_rejection(self._source, each) > version.state["log_position"] and each not in still
+        )
+        return found._replace(episodes=[*still, *trimmed_since])
 
     def among(self, refs: Iterable[EpisodeRef]) -> Rejected:
         indices, deleted = set[int](), []
@@ -74,6 +90,14 @@ class Rejections:
     @cached_property
     def _finder(self) -> Finder:
         return Finder.of(self._source)
+
+
+def _last_rejection(source: Source, episode: Episode) -> str:
+    """When it was last failed or flagged. Empty if never."""
+    rejections, events = [(VERDICT, Verdict.FAIL), (QUALITY, Quality.RED)], source.decided(episode).events
+    return max(
+        (each.at for each in events if any(own in each.fields.items() for own in rejections)), default=""
+    )
 
 
 def _is_rejected(episode: Episode, rule: SplitRule) -> bool:
