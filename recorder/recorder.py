@@ -336,9 +336,8 @@ class Recorder:
         if dataset in self._claimed:
             return
         raw = self.settings.raw(dataset)
-        if not self._claims.enter_context(
-            Lock(self.settings.log_dir / ".recorder" / f"{dataset}.lock").attempt()
-        ):
+        lock = Lock(self.settings.log_dir / ".recorder" / f"{dataset}.lock")
+        if not self._claims.enter_context(lock.attempt()):
             raise RecorderError(f"Another recorder is already recording into {raw}.")
         self._claimed.add(dataset)
         for folder in take_folders(raw):

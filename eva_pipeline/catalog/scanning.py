@@ -101,12 +101,9 @@ class Scanner:
             scan.findings.append(scan.finding(Code.NOT_FETCHED, NOT_FETCHED))
         # The fingerprints come before the reading, so that a change during it is noticed later.
         for file in episode.files if self.for_writing else ():
-            if file not in scan.fingerprints and (
-                fingerprint := Fingerprint.of_readable(episode.root / file)
-            ):
-                scan.fingerprints[file] = fingerprint
-        # The order goes into the version's digest.
-        scan.fingerprints = {file: own for file in episode.files if (own := scan.fingerprints.get(file))}
+            # The order goes into the version's digest.
+            if own := scan.fingerprints.pop(file, None) or Fingerprint.of_readable(episode.root / file):
+                scan.fingerprints[file] = own
         if scan.findings:
             return scan
         with _reading(scan, episode.file):

@@ -54,11 +54,8 @@ def qc(
     elif where is not None and episode is None:
         episode = "all"
     change = Change(0, decision, note)
-    if (
-        (origin is None) == (episode is None)
-        or ((origin or confirm) and not change.is_empty)
-        or (origin and confirm)
-    ):
+    actions = [origin is not None, confirm, not change.is_empty]
+    if (origin is None) == (episode is None) or sum(actions) > 1:
         raise typer.BadParameter("Give EPISODES with a verdict, a note or --confirm; or give --from alone.")
     options.require_selection(episode)
     root, settings = find_raw(raw, config), load_settings(config)

@@ -52,12 +52,8 @@ def set_aside(folder: Path, files: list[str], place: Path) -> None:
     prefix = f"{place.name}.set-aside-{datetime.now(UTC):%Y%m%dT%H%M%SZ}-"
     aside = Path(mkdtemp(prefix=prefix, dir=place.parent))
     aside.chmod(folder.stat().st_mode)
-    log.warning(
-        "Warning: %s held files that eva-pipeline did not write. They are now in %s:\n%s",
-        place,
-        aside,
-        wording.listing(files),
-    )
+    warning = "Warning: %s held files that eva-pipeline did not write. They are now in %s:\n%s"
+    log.warning(warning, place, aside, wording.listing(files))
     for file in files:
         (aside / file).parent.mkdir(parents=True, exist_ok=True)
         (folder / file).rename(aside / file)

@@ -129,11 +129,8 @@ def _has_outdated_meaning(record: Record, dataset: Source) -> bool:
 def unmet_requirements(record: Record, report: Report, required: ExportOptions) -> list[str]:
     """The pair may be older than the settings, or have been made without them."""
     unmet, rule = [], SplitRule(required)
-    if held_back := [
-        each.index
-        for each in record.subsets[Subset.ACCEPTED].episodes
-        if rule.holds_back(each.verdict, each.is_proposed)
-    ]:
+    accepted = record.subsets[Subset.ACCEPTED].episodes
+    if held_back := [each.index for each in accepted if rule.holds_back(each.verdict, each.is_proposed)]:
         unmet.append(f"require_review is set, and nobody has passed {wording.name_episodes(held_back)}")
     if mixed_in := [each.index for each in record.parts[Part.TRAINING] if each.split != TRAIN]:
         unmet.append(f"training would read the held-out {wording.name_episodes(mixed_in)}")

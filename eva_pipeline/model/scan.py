@@ -79,9 +79,6 @@ class Scan:
         own_rows = None if rows is None else (rows.start, rows.stop)
         part = track.video.span_sec if track else own_rows
         stored = episode.edits.stored_name(camera or "")
-        edits = (
-            [stored, *episode.edits.of_camera(stored)]
-            if camera and (episode.edits.of_camera(stored) or stored != camera)
-            else []
-        )
+        shown = episode.edits.of_camera(stored)
+        edits = [stored, *shown] if camera and (shown or stored != camera) else []
         return value_sha256([digest, part, edits]) if part or edits else digest

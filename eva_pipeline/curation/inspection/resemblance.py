@@ -48,11 +48,10 @@ def add_resemblances(inspected: list[Inspected], rows: list[EpisodeRow]) -> None
     boundary = (np.median(total[failed]) + np.median(total[passed])) / 2
     for place in np.flatnonzero(verdicts == ""):
         why = names[shares[:, place].argmax()]
-        like = (
-            nearest[why][place]
-            if why in nearest
-            else failed[np.abs(scores[failed] - scores[place]).argsort()]
-        )
+        if why in nearest:
+            like = nearest[why][place]
+        else:
+            like = failed[np.abs(scores[failed] - scores[place]).argsort()]
         takes[place].resemblance = Resemblance(
             suspicion=round(float(total[place] / (total[place] + boundary)), 3),
             like=[takes[each].episode_index for each in like[:NEIGHBOURS]],

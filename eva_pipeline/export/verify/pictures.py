@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
+from operator import attrgetter
 
 import numpy as np
 
@@ -79,11 +80,8 @@ class CameraComparison:
             copy = copies[self.fidelity.name_of(camera)]
             is_copied = original.stored_name in self.original.packet_digests
             is_encoded = not is_copied and (copy.clip is not None or isinstance(copy, StreamTrack))
-            if (
-                not self.checks_meaning
-                and (clip := original.track.clip)
-                and (clip.quantizer or read_turns(clip.path))
-            ):
+            clip = original.track.clip
+            if not self.checks_meaning and clip and (clip.quantizer or read_turns(clip.path)):
                 self.checklist.skip([Point.PICTURES], f"{camera}, which an earlier release read another way")
                 continue
             pairs: Pairs = enumerate(zip_longest(original.frames(), copy.frames()))
@@ -93,7 +91,7 @@ class CameraComparison:
                 pairs = ((n, (picture, found[n])) for n, picture in samples.items())
             least_db = None if is_copied else self._least_db(original, is_encoded=is_encoded)
             quantizer = copy.clip.quantizer if copy.clip else None
-            if quantizer and quantizer != (original.track.clip and original.track.clip.quantizer):
+            if quantizer and quantizer != (clip and clip.quantizer):
                 yield from self._distance_faults(camera, pairs, quantizer)
             elif least_db is None:
                 yield from self._exact_faults(camera, pairs)
@@ -115,18 +113,12 @@ class CameraComparison:
 
     def _keeps_time(self, source: Clip, camera: str, copy: VideoScan) -> bool:
         """A shard's times are held to its locators, with the layout."""
-        if (
-            self.copy.videos[camera].video.span_sec
-            or copy.grid_error_sec(0, self.copy.info.fps) <= TOLERANCE_SEC
-        ):
+        is_shard = self.copy.videos[camera].video.span_sec is not None
+        if is_shard or copy.grid_error_sec(0, self.copy.info.fps) <= TOLERANCE_SEC:
             return True
         then = source.scan(framing=False)
-        is_same = (then.first_sec, then.last_sec, then.jitter_sec) == (
-            copy.first_sec,
-            copy.last_sec,
-            copy.jitter_sec,
-        )
-        return is_same and not self.original.edits.retime_videos
+        timing = attrgetter("first_sec", "last_sec", "jitter_sec")
+        return timing(then) == timing(copy) and not self.original.edits.retime_videos
 
     def _samples(self, original: OriginalCamera, is_sampled: bool, *, is_copied: bool) -> dict[int, Array]:
         """Converted pictures are sampled in every episode. Copied ones, equal byte for byte, in a few."""

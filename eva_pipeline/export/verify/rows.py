@@ -34,11 +34,8 @@ class RowComparison:
         row, info, decided = self.copy.row.fields, self.copy.info, self.original.episode.row
         # The labels' own check has these.
         relabelled = replaced_fields(decided) if self.rules.has_subtasks else set()
-        expected = {
-            name: value
-            for name, value in self._with_judgements(self._row()).items()
-            if name not in relabelled
-        }
+        judged = self._with_judgements(self._row())
+        expected = {name: value for name, value in judged.items() if name not in relabelled}
         meanings = known_fields(expected, info) if self.values.is_carried else {}
         for meaning in dict.fromkeys(meanings.values()):
             yield from meaning.field_faults(expected, row, self.values.comparison)
@@ -47,9 +44,8 @@ class RowComparison:
         ):
             if name not in decided.decided_properties:
                 yield f"the field {name} of its row may be about other frames"
-        for name in sorted(
-            (expected.keys() | row.keys()) - {*relabelled, *meanings, *self._unchecked(expected)}
-        ):
+        unchecked = {*relabelled, *meanings, *self._unchecked(expected)}
+        for name in sorted((expected.keys() | row.keys()) - unchecked):
             is_in_both = name in row and name in expected
             if not is_in_both or value_sha256(row[name]) != value_sha256(expected[name]):
                 yield f"the field {name} of its row was changed, lost or added"
@@ -93,9 +89,8 @@ class RowComparison:
         old, new = (whole_number(row.get("task_index")) for row in (source, written))
         if old is None or new is None:
             return False
-        return self.original.task_texts([old], self.values.stored.get("task_index", [])) == self.values.texts(
-            [new]
-        )
+        expected = self.original.task_texts([old], self.values.stored.get("task_index", []))
+        return expected == self.values.texts([new])
 
     def _row(self) -> Row:
         stored, edits, kept = self.original.episode, self.original.edits, self.original.kept()

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import accumulate
 from pathlib import Path
 
@@ -43,17 +44,17 @@ SAMPLED_EPISODES = 4
 
 @dataclass(frozen=True)
 class EpisodeCheck:
+    tasks: dict[int, str]
+    subtasks: dict[int, str]
+    quantile_bounds: dict[str, Array]
+    fidelity: Fidelity
+    expected: Expectations
     copy: Episode
     first_frame: int
     original: Original | None
     """None if it has changed since the export."""
-    tasks: dict[int, str]
-    quantile_bounds: dict[str, Array]
-    fidelity: Fidelity
-    expected: Expectations
     is_sampled: bool
     """One of the few, spread from first to last, whose costlier pictures are sampled too."""
-    subtasks: dict[int, str]
     is_trusted: bool
     """Whether these very pictures have been compared with these of the source before."""
 
@@ -78,16 +79,8 @@ class EpisodeCheck:
             if self.original is None:
                 return checklist, measured
             expected = self.expected
-            values = ValueComparison(
-                self.original,
-                copy,
-                columns,
-                self.first_frame,
-                self.tasks,
-                self.subtasks,
-                self.fidelity,
-                expected,
-            )
+            of_dataset = self.tasks, self.subtasks, self.fidelity, expected
+            values = ValueComparison(self.original, copy, columns, self.first_frame, *of_dataset)
             checklist.fail(Point.VALUES, place, values.table_faults())
             checklist.fail(Point.VALUES, place, RowComparison(values).faults())
             checklist.checked[Point.VALUES] += copy.row.length or 0
@@ -155,19 +148,9 @@ def check_subset(
     sampled = set(np.linspace(0, len(originals) - 1, SAMPLED_EPISODES).astype(int).tolist())
     comparisons = [_comparison(*both, audit) for both in zip(written.episodes, originals, strict=True)]
     checklist.comparisons = set(filter(None, comparisons))
+    check = partial(EpisodeCheck, written.tasks, subtasks, bounds, fidelity, expected)
     checks = [
-        EpisodeCheck(
-            copy,
-            starts[n],
-            original,
-            written.tasks,
-            bounds,
-            fidelity,
-            expected,
-            n in sampled,
-            subtasks,
-            comparisons[n] in compared_before,
-        )
+        check(copy, starts[n], original, n in sampled, comparisons[n] in compared_before)
         for n, (copy, original) in enumerate(zip(written.episodes, originals, strict=True))
         if not damaged & set(files[n])
     ]
@@ -268,9 +251,8 @@ def _layout_faults(written: Source, expected: Expectations) -> Iterator[str]:
     stated = written.info.fields.get("codebase_version"), written.info.fields.get("dataset_format")
     if stated != (FORMATS[expected.format].versions[-1], None if expected.is_import else expected.format):
         yield f"{layout.INFO} does not name the format {expected.format}"
-    if written.has_lost_list or not (
-        expected.is_import or list(written.tasks) == list(range(len(written.tasks)))
-    ):
+    has_all_tasks = expected.is_import or list(written.tasks) == list(range(len(written.tasks)))
+    if written.has_lost_list or not has_all_tasks:
         yield "its episodes or tasks are not listed from 0"
 
 

@@ -35,9 +35,7 @@ def _time_obstacles(
     if times is not None and is_off_grid(times, fps):
         yield Finding(Code.OFF_GRID, "", "timestamp is off the fps grid", advice=RETIME)
     if episode.videos and (episode.row.length or 0) / fps > MAX_SEC and fps >= 1:
-        yield Finding(
-            Code.NOT_LOADABLE, "", f"its times pass {MAX_SEC:,} s", advice="Trim it with eva-pipeline edit."
-        )
+        yield _unloadable(f"its times pass {MAX_SEC:,} s", "Trim it with eva-pipeline edit.")
     for camera, video in videos.items():
         if episode.videos[camera].video.span_sec is None and video.grid_error_sec(0, fps) > TOLERANCE_SEC:
             yield Finding(Code.OFF_GRID, "", f"the frames of {camera} are off the fps grid", advice=RETIME)
@@ -46,7 +44,7 @@ def _time_obstacles(
     for camera in episode.info.video_keys:
         if camera not in episode.videos:
             advice = "Fail the episode, or leave the camera out with drop in a mix."
-            yield Finding(Code.NOT_LOADABLE, "", f"LeRobot needs {camera} in every episode", advice=advice)
+            yield _unloadable(f"LeRobot needs {camera} in every episode", advice)
 
 
 def _column_obstacles(episode: Episode, columns: dict[str, Column]) -> Iterator[Finding]:
@@ -55,9 +53,9 @@ def _column_obstacles(episode: Episode, columns: dict[str, Column]) -> Iterator[
     is_cast = episode.row_range is not None
     for name in ("timestamp", *INDEX_COLUMNS):
         if name not in columns:
-            yield Finding(Code.NOT_LOADABLE, "", f"LeRobot needs the column {name}")
+            yield _unloadable(f"LeRobot needs the column {name}")
         elif name != "timestamp" and not is_cast and not pa.types.is_integer(schema.field(name).type):
-            yield Finding(Code.NOT_LOADABLE, "", "lerobot 0.3.3 needs indices that are integers")
+            yield _unloadable("lerobot 0.3.3 needs indices that are integers")
     for name in filter(None, (roles.state_column(episode.info), roles.action_column(episode.info))):
         if (numbers := to_numbers(columns.get(name, []))) is not None and not np.isfinite(numbers).all():
             advice = "The loss would be NaN too, so the next export rejects it."
@@ -65,31 +63,25 @@ def _column_obstacles(episode: Episode, columns: dict[str, Column]) -> Iterator[
     for name, column in columns.items():
         feature = features.get(name)
         if feature is None and is_cast:
-            yield Finding(
-                Code.NOT_LOADABLE, "", f"lerobot 0.6.1 refuses {name}, which is not among the features"
-            )
+            yield _unloadable(f"lerobot 0.6.1 refuses {name}, which is not among the features")
         elif feature and feature["dtype"] == "language":
             if not is_cast:
-                yield Finding(
-                    Code.NOT_LOADABLE,
-                    "",
-                    f"lerobot 0.3.3 cannot load {name}, of the type language",
-                    advice=f"Export v3.0, or {DROP}",
+                yield _unloadable(
+                    f"lerobot 0.3.3 cannot load {name}, of the type language", f"Export v3.0, or {DROP}"
                 )
         elif not _is_tensor_or_text(column):
-            yield Finding(
-                Code.NOT_LOADABLE, "", f"LeRobot cannot make a tensor of {name}", advice=DROP.capitalize()
-            )
+            yield _unloadable(f"LeRobot cannot make a tensor of {name}", DROP.capitalize())
         elif (
             is_cast and feature and feature.get("shape") == [1] and isinstance(schema.field(name).type, LISTS)
         ):
-            yield Finding(Code.NOT_LOADABLE, "", f"lerobot 0.6.1 needs {name} as a number, not a list of one")
-    if (
-        not is_cast
-        and episode.info.image_keys
-        and b'"Image"' not in (schema.metadata or {}).get(b"huggingface", b"")
-    ):
-        yield Finding(Code.NOT_LOADABLE, "", "lerobot 0.3.3 needs the table to mark its pictures as such")
+            yield _unloadable(f"lerobot 0.6.1 needs {name} as a number, not a list of one")
+    marks_pictures = b'"Image"' in (schema.metadata or {}).get(b"huggingface", b"")
+    if not is_cast and episode.info.image_keys and not marks_pictures:
+        yield _unloadable("lerobot 0.3.3 needs the table to mark its pictures as such")
+
+
+def _unloadable(detail: str, advice: str = "") -> Finding:
+    return Finding(Code.NOT_LOADABLE, "", detail, advice=advice)
 
 
 def _is_tensor_or_text(column: Column) -> bool:

@@ -49,11 +49,8 @@ class ValueComparison:
         yield from self._label_faults()
         # Labels have checks of their own. These are of what the source has besides.
         labels = self.rules.label_columns
-        expected = {
-            name: own
-            for name, own in expected.items()
-            if name not in labels.keys() & {SUBTASK_TEXT, HAS_OUTCOME}
-        }
+        replaced = labels.keys() & {SUBTASK_TEXT, HAS_OUTCOME}
+        expected = {name: own for name, own in expected.items() if name not in replaced}
         columns = {name: own for name, own in columns.items() if name in expected or name not in labels}
         if differing := columns.keys() ^ set(map(self.fidelity.name_of, expected)):
             yield f"the columns are not the source's: {', '.join(sorted(differing))}"
@@ -103,10 +100,8 @@ class ValueComparison:
         }
         names = (name for name in [*source, "timestamp"] if self.fidelity.name_of(name) in self.columns)
         written = {name: self.columns[self.fidelity.name_of(name)] for name in names}
-        if (
-            LANGUAGE_PERSISTENT in source.keys() & written.keys() & self.rules.label_columns.keys()
-            and not keeps_its_language(original.episode, edits)
-        ):
+        relabelled = source.keys() & written.keys() & self.rules.label_columns.keys()
+        if LANGUAGE_PERSISTENT in relabelled and not keeps_its_language(original.episode, edits):
             for side in (source, written):
                 side[LANGUAGE_PERSISTENT] = without_subtasks(side[LANGUAGE_PERSISTENT])
         features = self.copy.info.features
@@ -145,12 +140,10 @@ class ValueComparison:
         original, copy = self.original.episode.table(), self.copy.table()
         own = (field for field in original.schema if not self._is_left_behind(field.name))
         fields = [field.with_name(self.fidelity.name_of(field.name)) for field in own]
-        added = self.rules.label_columns.keys() - {
-            field.name for field in fields if field.name != SUBTASK_TEXT
-        }
-        if [field for field in fields if field.name not in added] != [
-            field for field in copy.schema if field.name not in added
-        ]:
+        kept = {field.name for field in fields} - {SUBTASK_TEXT}
+        added = self.rules.label_columns.keys() - kept
+        theirs, ours = ([field for field in own if field.name not in added] for own in (fields, copy.schema))
+        if theirs != ours:
             yield "the columns or their stored types are not the source's"
             return
         for camera in self.original.episode.info.image_keys:

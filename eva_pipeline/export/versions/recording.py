@@ -41,11 +41,8 @@ def version_of(
         ):
             own_records, rows = zip(*ranges, strict=True)
             then, frames = own_records[0], sum(each.length for each in own_records)
-            edit = {
-                name: value
-                for name, value in decided.get(index, {}).items()
-                if name not in (TASK, RANGE_TASKS)
-            }
+            labels = decided.get(index, {}).items()
+            edit = {name: value for name, value in labels if name not in (TASK, RANGE_TASKS)}
             fields = rows[-1].fields | (
                 {"tasks": [text for row in rows for text in row.tasks]} if rows[1:] else {}
             )

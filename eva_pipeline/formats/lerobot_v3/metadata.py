@@ -147,10 +147,9 @@ def _column(values: list[Any]) -> pa.Array:
     """The values in their own type. Where they share none that Parquet can hold, as JSON text."""
     try:
         column = pa.array(values)
+        is_storable = "struct<>" not in str(column.type)
         # Arrow would take a text among lists for a list of its letters.
-        if "struct<>" not in str(column.type) and (
-            _is_numeric(column.type) or holds(column.to_pylist(), values)
-        ):
+        if is_storable and (_is_numeric(column.type) or holds(column.to_pylist(), values)):
             return column
     except (pa.ArrowException, OverflowError):
         pass

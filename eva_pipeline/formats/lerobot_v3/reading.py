@@ -73,11 +73,8 @@ class V3Episode(Episode):
             if camera not in self.locator.videos:
                 yield Finding(Code.INVALID_METADATA, layout.V3_EPISODES, f"it has no valid span of {camera}")
         if not self.locator.is_as_stated:
-            yield Finding(
-                Code.LOCATOR_MISMATCH,
-                layout.V3_EPISODES,
-                "the episode table gives the wrong place for its rows or frames",
-            )
+            detail = "the episode table gives the wrong place for its rows or frames"
+            yield Finding(Code.LOCATOR_MISMATCH, layout.V3_EPISODES, detail)
         lengths = {
             round((span.end_sec - span.start_sec) * self.info.fps) for span in self.locator.videos.values()
         }
@@ -131,10 +128,8 @@ class V3Source(Source):
             ]:
                 yield layout.V3_EPISODES, f"episode {row.index} differs from its row in {', '.join(lost)}"
             if (locator.indices.start, len(locator.indices)) != (end, row.length):
-                yield (
-                    layout.V3_EPISODES,
-                    f"the rows of episode {row.index} do not follow on, or are not its length",
-                )
+                fault = f"the rows of episode {row.index} do not follow on, or are not its length"
+                yield layout.V3_EPISODES, fault
             own = (cells.get(f"meta/episodes/{name}") for name in ("chunk_index", "file_index"))
             if any(own) or metadata.own_fields(cells).fields.keys() - row.fields.keys():
                 yield layout.V3_EPISODES, f"episode {row.index} has cells that are not its row's"
@@ -145,9 +140,8 @@ class V3Source(Source):
                     yield shard, f"it has {file.metadata.num_rows} rows, but its episodes add up to {claimed}"
         if self.info.fields | stated_limits() != self.info.fields:
             yield layout.INFO, "its limits on the shards' sizes are not ours"
-        if list(read_texts(self.root / layout.V3_TASKS, "task").items()) != list(
-            listing.read_tasks(self.root).items()
-        ):
+        texts = read_texts(self.root / layout.V3_TASKS, "task")
+        if list(texts.items()) != list(listing.read_tasks(self.root).items()):
             yield layout.V3_TASKS, f"it differs from {layout.TASKS}"
 
 
@@ -189,9 +183,5 @@ def _unfinished_episodes(root: Path, info: Info, first: int) -> Iterator[Episode
     for table in layout.episode_tables(root)[len(metadata.readable_tables(root)) :]:
         counted = min(whole_number(info.fields.get("total_episodes")) or 0, first + MAX_UNFINISHED)
         for index in range(first, max(counted, first + 1)):
-            yield V3Episode(
-                root,
-                info,
-                EpisodeRow(index, {"episode_index": index}),
-                Locator(table, range(0), range(1), {}),
-            )
+            row = EpisodeRow(index, {"episode_index": index})
+            yield V3Episode(root, info, row, Locator(table, range(0), range(1), {}))
