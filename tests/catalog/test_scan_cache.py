@@ -85,7 +85,9 @@ def test_a_known_table_is_not_scanned_again_until_its_bytes_change(raw, scanned,
     known = validate(read_raw(raw), Workers(1), Scanner()).scans
     assert read == [0, 1, 2, 3, 4]
     for then, now in zip(first, known, strict=True):
-        assert replace(now, episode=then.episode, videos={}, was_read=True) == replace(then, videos={})
+        assert replace(now, episode=then.episode, videos={}, was_read=True, recalled=()) == replace(
+            then, videos={}
+        )
     shutil.copyfile(table_of(raw, 0), table_of(raw, 1))
     assert "4 frames but the table has 6 rows" in export(raw).record.skipped[0].causes[0]
     assert read[5:] == [1]
