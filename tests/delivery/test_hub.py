@@ -35,6 +35,8 @@ from tests.support.processes import run
 
 REPO = "lab/cups_lerobot_v21"
 
+pytestmark = pytest.mark.slow
+
 
 def deliver(raw, hub, without=None, name="v21", read_back=False, **changes):
     if without is not None:

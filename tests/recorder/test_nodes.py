@@ -23,6 +23,8 @@ POSES = '[collection.schema.columns]\neef = "eef"\naction_eef = "action_eef"'
 NEXT_STATE = '[collection.schema]\naction_source = "next_state"\n'
 QUICKLY = ("--size", "64x48", "--speed", "8")
 
+pytestmark = pytest.mark.slow
+
 
 def rows(bench):
     return read_rows(bench.raw / "meta/episodes.jsonl")
