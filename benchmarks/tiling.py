@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pyarrow as pa
 
-from eva_pipeline.base.documents import read_optional_lines, write_json
+from eva_pipeline.base.documents import each_optional_line, write_json
 from eva_pipeline.base.tables import to_column, with_values, write_table
 from eva_pipeline.catalog.snapshot import read_raw
 from eva_pipeline.media import remux
@@ -20,7 +20,7 @@ def tile(source, raw, episodes, repeats=1, rejected=REJECTED):
     dataset = read_raw(source)
     info = dataset.info
     stated = {
-        line.row["episode_index"]: line.row for line in read_optional_lines(source / layout.EPISODE_STATS)
+        line.row["episode_index"]: line.row for line in each_optional_line(source / layout.EPISODE_STATS)
     }
     rows, statistics, frames = [], [], 0
     for index in range(episodes):

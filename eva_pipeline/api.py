@@ -230,8 +230,8 @@ def edit_episodes(
         ranges = trim if any(isinstance(own, tuple | list) for own in trim) else [trim]
         trim = ",".join(":".join(map(as_text, cast(Range, own))) for own in ranges)
     typed = None if subtasks is None else [f"{start}={text}" for start, text in subtasks.items()]
-    given = {name: "" if value is None else value for name, value in (properties or {}).items()}
-    change = Change(0, None, None, trim, task, split, outcome, typed, dict(given))
+    given: Row = {name: "" if value is None else value for name, value in (properties or {}).items()}
+    change = Change(0, None, None, trim, task, split, outcome, typed, given)
     derived, settings = DerivedEdits(trim_idle, cut_pauses, subtasks_like), load_settings(config)
     judging = Judging(locate(raw), episodes, reviewer or login_name(), settings, where)
     with Workers() as pool:

@@ -90,10 +90,6 @@ def each_optional_line(path: Path) -> Iterator[Line]:
     return each_line(path) if path.exists() else iter(())
 
 
-def read_optional_lines(path: Path) -> list[Line]:
-    return list(each_optional_line(path))
-
-
 def to_line(row: Row) -> str:
     return json.dumps(row, ensure_ascii=False)
 

@@ -7,7 +7,6 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import NamedTuple, Self
 
-from eva_pipeline.base.grouping import by_key
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.keys import keys_of, keys_with_previews, refs_of
 from eva_pipeline.model.episode import Episode
@@ -102,13 +101,19 @@ class Matcher:
 
     @cached_property
     def _by_key(self) -> dict[EpisodeKey, list[int]]:
-        readable = ((index, key) for index, key in self._keys.items() if key.digest)
-        return by_key((form, index) for index, key in readable for form in {key, key.short()})
+        found = defaultdict(list)
+        for index, key in self._keys.items():
+            for form in {key, key.short()} if key.digest else ():
+                found[form].append(index)
+        return found
 
     @cached_property
     def _by_clue(self) -> dict[tuple[int, str], list[int]]:
-        clues = ((index, key.length, {key.digest, *key.clues} - {""}) for index, key in self._keys.items())
-        return by_key(((length, clue), index) for index, length, own in clues for clue in own)
+        found = defaultdict(list)
+        for index, key in self._keys.items():
+            for clue in {key.digest, *key.clues} - {""}:
+                found[key.length, clue].append(index)
+        return found
 
     @cached_property
     def _positions(self) -> dict[int, int]:

@@ -52,8 +52,10 @@ def remember(scans: Sequence[Scan]) -> None:
     )
     with batch():
         for scan in scans:
-            for path, content in _entries(scan) if scan.was_read and scan.is_up_to_date() else ():
-                if path:
+            entries = _entries(scan) if scan.was_read else ()
+            new = {path: content for path, content in entries if path and not load(path)}
+            if new and scan.is_up_to_date():
+                for path, content in new.items():
                     with suppress(DatasetError):  # What cannot be kept is read again next time.
                         store(path, pack(content))
 

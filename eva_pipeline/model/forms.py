@@ -85,7 +85,10 @@ def axis_names(camera: Row) -> list[str] | None:
     if len(shape) != 3:
         return None
     is_channels_first = has_channels_first(camera)
-    has_three = isinstance(names, list) and len(names) == 3
-    if names and has_three and (names[2] in ("channel", "channels")) != is_channels_first:
+    if (
+        isinstance(names, list)
+        and len(names) == 3
+        and (names[2] in ("channel", "channels")) != is_channels_first
+    ):
         return None
     return CHANNELS_FIRST if is_channels_first else CHANNELS_LAST

@@ -79,8 +79,16 @@ class EpisodeCheck:
             if self.original is None:
                 return checklist, measured
             expected = self.expected
-            of_dataset = self.tasks, self.subtasks, self.fidelity, expected
-            values = ValueComparison(self.original, copy, columns, self.first_frame, *of_dataset)
+            values = ValueComparison(
+                self.original,
+                copy,
+                columns,
+                self.first_frame,
+                self.tasks,
+                self.subtasks,
+                self.fidelity,
+                expected,
+            )
             checklist.fail(Point.VALUES, place, values.table_faults())
             checklist.fail(Point.VALUES, place, RowComparison(values).faults())
             checklist.checked[Point.VALUES] += copy.row.length or 0

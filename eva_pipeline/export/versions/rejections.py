@@ -41,14 +41,14 @@ class Rejections:
         self._episodes = {each.index: each for each in source.episodes if _is_rejected(each, rule)}
         takes = (take for dataset in source.stored_datasets for take in dataset.decisions.unmatched)
         self._deleted = [take.ref.key for take in takes if take.is_rejected]
-        self._mended = [each for each in source.episodes if _last_rejection(source, each)]
-        """Rejected once. A trim may have saved them since, but not what left without that trim."""
-        keys = [*keys_of(source, [*self._episodes.values(), *self._mended]), *self._deleted]
+        self._once_rejected = {each: at for each in source.episodes if (at := _last_rejection(source, each))}
+        """With when. A trim may have saved them since, but not what left without that trim."""
+        keys = [*keys_of(source, list({*self._episodes.values(), *self._once_rejected})), *self._deleted]
         self._clues = {clue for key in keys for clue in (key.digest, *key.clues)}
         self._is_alike: dict[str, bool] = {}
 
     def __bool__(self) -> bool:
-        return bool(self._episodes or self._deleted or self._mended)
+        return bool(self._episodes or self._deleted or self._once_rejected)
 
     def in_version(self, version: Version) -> Rejected:
         accepted = (each for each in version.episodes if each.state["subset"] == Subset.ACCEPTED)
@@ -65,9 +65,9 @@ class Rejections:
         }
         trimmed_since = (
             each
-            for each in self._mended
+            for each, at in self._once_rejected.items()
             if each.index in trims and trims[each.index] != each.row.edit.get(TRIM)
-            if _last_rejection(self._source, each) > version.state["log_position"] and each not in still
+            if at > version.state["log_position"] and each not in still
         )
         return found._replace(episodes=[*still, *trimmed_since])
 
