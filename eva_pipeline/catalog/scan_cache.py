@@ -18,8 +18,6 @@ from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.forms import Form
 from eva_pipeline.model.scan import Scan
 
-# A smaller file is as quickly scanned as looked up.
-MIN_BYTES = 2**15
 OF_THE_TABLE = ("length", "stored_length", "table_bytes", "schema_digest", "task_indices", "grid_error_sec")
 
 
@@ -102,7 +100,7 @@ def _video_path(scan: Scan, camera: str) -> Path | None:
 
 def _path(root: Path, fingerprint: Fingerprint | None, *part: object) -> Path | None:
     """`part` is all that makes a scan differ from that of the whole file."""
-    if fingerprint is None or fingerprint.size_bytes < MIN_BYTES:
+    if fingerprint is None:
         return None
     return cache_path(root, "scans", [fingerprint.digest, *(part if any(part) else ())])
 

@@ -58,7 +58,7 @@ def make_plan(validation: Validation, options: ExportOptions) -> Plan:
     outdated = Outdated.of(validation.source, scans[Part.TRAINING])
     relative, remarks = relative_actions(source)
     parts = {
-        part: replace(_plan_part(validation, part, own, outdated), relative_actions=relative)
+        part: replace(_plan_part(validation, part, own, outdated), relative_actions=relative, raw=source.root)
         for part, own in scans.items()
         if own or part != Part.HELD_OUT
     }

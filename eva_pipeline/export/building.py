@@ -4,7 +4,6 @@ Nothing is synced here: that would wait for the data, which the disk can write d
 """
 
 import shutil
-from dataclasses import replace
 from itertools import starmap
 from pathlib import Path
 from typing import TypeVar, cast
@@ -76,9 +75,7 @@ def write_metadata(
     """`stated` goes into `info.json`, over what the plan gives. Returns what a user should know."""
     format, info, episodes = load_format(name), plan.info, plan.episodes
     fidelity = format.fidelity(info, options)
-    each, pooled = subset_statistics(
-        plan if fidelity.is_lerobot else replace(plan, relative_actions=None), workers
-    )
+    each, pooled = subset_statistics(plan, plan.relative_actions if fidelity.is_lerobot else None, workers)
     pooled, remarks = with_usable_quantiles(pooled, info)
     if fidelity.is_lerobot:
         if any(statistics.stated_unit_mm(feature) != 1 for feature in info.features.values()):

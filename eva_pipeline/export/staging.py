@@ -34,11 +34,11 @@ def stage(
     plan: Plan, pair: Pair, folder: Path, earlier: EarlierWork, trust: Trust, workers: Workers
 ) -> tuple[Record, Report]:
     options = plan.options
-    _write_pair(plan, pair, folder, earlier, workers)
+    written = _write_pair(plan, pair, folder, earlier, workers)
     with ThreadPoolExecutor(1) as meanwhile:
         syncing = meanwhile.submit(sync_tree, folder)
         expected = Expectations(pair.format, options.deep, is_staged=True)
-        report = verify_pair(folder, plan.source, expected, workers, plan.camera_statistics, trust)
+        report = verify_pair(folder, plan.source, expected, workers, written, trust)
     syncing.result()
     if report.is_intact and report.training_obstacles and options.strict is not False:
         raise ExportError(
@@ -58,7 +58,8 @@ def stage(
     return stage(plan, pair, folder, earlier.without_damaged_files(), trust, workers)
 
 
-def _write_pair(plan: Plan, pair: Pair, folder: Path, earlier: EarlierWork, workers: Workers) -> None:
+def _write_pair(plan: Plan, pair: Pair, folder: Path, earlier: EarlierWork, workers: Workers) -> Plan:
+    """Returns the plan as this format has it."""
     source, name, options = plan.source, pair.format, plan.options
     fidelity = load_format(name).fidelity(source.info, options)
     parts = {
@@ -83,6 +84,7 @@ def _write_pair(plan: Plan, pair: Pair, folder: Path, earlier: EarlierWork, work
     }
     record = record.model_copy(update={"subsets": subsets, "pair_dir": str(pair.resolved_path)})
     (folder / RECORD).write_bytes(record.to_bytes())
+    return plan
 
 
 def _with_manifest(record: SubsetRecord, root: Path, written: dict[Path, Written]) -> SubsetRecord:

@@ -1,49 +1,36 @@
 """A subset's statistics: of each episode, and of all its frames together."""
 
-import math
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
-from eva_pipeline.base.tables import to_columns
+from eva_pipeline.base.arrays import pack, unpack
 from eva_pipeline.base.workers import Workers
+from eva_pipeline.catalog import cache
+from eva_pipeline.export.table_statistics import Block, TableStatistics
+from eva_pipeline.formats.lerobot import video_recipe
 from eva_pipeline.model.format import EpisodeStatistics
-from eva_pipeline.model.histogram import FLAT_SHARE, Histogram
+from eva_pipeline.model.histogram import FLAT_SHARE
 from eva_pipeline.model.info import Info
 from eva_pipeline.model.non_finite import name_channels
 from eva_pipeline.model.plan import PlannedDataset, PlannedEpisode
-from eva_pipeline.model.relative_actions import ACTION, RELATIVE_ACTION, STATE, RelativeActions
-from eva_pipeline.model.statistics import (
-    MOMENTS,
-    QUANTILES,
-    Summary,
-    channels_of,
-    is_normalised,
-    numeric,
-    pool_by_name,
-    summarise,
-)
-
-Histograms = dict[tuple[str, tuple[int, ...]], Histogram]
-"""By a column's name and shape."""
+from eva_pipeline.model.relative_actions import ACTION, RELATIVE_ACTION, RelativeActions
+from eva_pipeline.model.statistics import MOMENTS, QUANTILES, Summary, is_normalised, pool_by_name
 
 
-def subset_statistics(plan: PlannedDataset, workers: Workers) -> tuple[EpisodeStatistics, dict[str, Summary]]:
-    # Histograms are megabytes each, so there is one set for each worker.
-    size = max(1, math.ceil(len(plan.episodes) / workers.count))
-    shares = [plan.episodes[start : start + size] for start in range(0, len(plan.episodes), size)]
-    described = workers.map("Describing tables", partial(_of_tables, plan.relative_actions), shares)
-    each = [summaries for own, _ in described for summaries in own]
-    for summaries, cameras in zip(each, _of_cameras(plan.episodes, workers), strict=True):
+def subset_statistics(
+    plan: PlannedDataset, relative: RelativeActions | None, workers: Workers
+) -> tuple[EpisodeStatistics, dict[str, Summary]]:
+    tables = TableStatistics()
+    workers.for_each("Describing tables", Block.statistics, Block.each_of(plan, relative), tables.extend)
+    each = tables.each
+    for summaries, cameras in zip(each, _of_cameras(plan.raw, plan.episodes, workers), strict=True):
         summaries.update(cameras)
     pooled = pool_by_name(each)
     for name in pooled.keys() - set(plan.info.cameras):
-        key = name, pooled[name].shape
-        whole, *rest = (histograms[key] for _, histograms in described if key in histograms)
-        for histogram in rest:
-            whole.merge(histogram)
-        pooled[name] = whole.completed(pooled[name])
+        pooled[name] = tables.histograms[name, pooled[name].shape].completed(pooled[name])
     if RELATIVE_ACTION in pooled:
         pooled[ACTION] = pooled.pop(RELATIVE_ACTION)
         each = [
@@ -73,38 +60,25 @@ def with_usable_quantiles(pooled: dict[str, Summary], info: Info) -> tuple[dict[
     return usable, [remark] if named else []
 
 
-def _of_tables(
-    relative: RelativeActions | None, episodes: Sequence[PlannedEpisode]
-) -> tuple[EpisodeStatistics, Histograms]:
-    each, histograms = [], Histograms()
-    for episode in episodes:
-        with episode.named_in_errors():
-            columns = numeric(to_columns(episode.table(), without=episode.image_keys))
-        if relative and episode.length >= relative.chunk_size:
-            columns[RELATIVE_ACTION] = relative.values(columns[ACTION], columns[STATE])
-        each.append(summarise(columns))
-        for name, numbers in columns.items():
-            key, channels = (name, each[-1][name].shape), channels_of(numbers)
-            if key not in histograms:
-                histograms[key] = Histogram(len(channels))
-            histograms[key].add(channels)
-    for histogram in histograms.values():
-        histogram.settle()
-    return each, histograms
-
-
-def _of_cameras(episodes: Sequence[PlannedEpisode], workers: Workers) -> EpisodeStatistics:
+def _of_cameras(raw: Path | None, episodes: Sequence[PlannedEpisode], workers: Workers) -> EpisodeStatistics:
     """As the source states them, and where it does not, from sampled pictures."""
     unstated = [episode for episode in episodes if set(episode.cameras) - episode.camera_statistics.keys()]
-    sampled = workers.map("Describing pictures", _camera_statistics, unstated)
+    describe = partial(_camera_statistics, raw)
+    sampled = workers.map("Describing pictures", describe, unstated)
     by_index = {episode.index: own for episode, own in zip(unstated, sampled, strict=True)}
-    return [by_index.get(episode.index) or _camera_statistics(episode) for episode in episodes]
+    return [by_index.get(episode.index) or describe(episode) for episode in episodes]
 
 
-def _camera_statistics(episode: PlannedEpisode) -> dict[str, Summary]:
-    with episode.named_in_errors():
-        return {
-            camera: episode.camera_statistics.get(camera)
-            or Summary.of_track(episode.track(camera), episode.length)
-            for camera in episode.cameras
-        }
+def _camera_statistics(raw: Path | None, episode: PlannedEpisode) -> dict[str, Summary]:
+    stated = episode.camera_statistics
+    return {camera: stated.get(camera) or _sampled(raw, episode, camera) for camera in episode.cameras}
+
+
+def _sampled(raw: Path | None, episode: PlannedEpisode, camera: str) -> Summary:
+    def sample() -> bytes:
+        with episode.unchanged(), episode.named_in_errors():
+            return pack(Summary.of_track(episode.track(camera), episode.length).to_plain())
+
+    key = [camera, video_recipe(episode, camera)]
+    content = cache.cached(cache.cache_path(raw, "statistics", key), sample) if raw else sample()
+    return Summary.from_plain(*unpack(content))

@@ -22,7 +22,7 @@ Identity = tuple[int, int, int]
 class Trust:
     sha256s: dict[Identity, str] = field(default_factory=dict)
     comparisons: set[str] = field(default_factory=set)
-    """A digest for each episode whose pictures were found right, of its source and of its files' SHA-256."""
+    """The digests of the `Comparisons` that have passed."""
     used: list[Path] = field(default_factory=list)
     """The files that were not read."""
     renewed: dict[Identity, str] = field(default_factory=dict)

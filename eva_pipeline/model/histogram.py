@@ -1,10 +1,12 @@
 """Finds the quantiles of any number of frames in one pass, in fixed memory."""
 
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 
 from eva_pipeline.base.arrays import Array
+from eva_pipeline.base.documents import Row
 from eva_pipeline.model.statistics import LEVELS, Summary
 
 # A quantile is off by less than one bin, and a bin is at most this share of the range.
@@ -45,6 +47,21 @@ class Histogram:
         for ours, theirs in zip(self._channels, other._channels, strict=True):
             ours.merge(theirs)
 
+    def ranks(self, bounds: Array) -> Array:
+        """How many values are at or below each bound, to within a bin. The last axis is the channels'."""
+        self.settle()
+        return np.stack([own.ranks(bounds[..., n]) for n, own in enumerate(self._channels)], axis=-1)
+
+    def to_plain(self) -> list[Row]:
+        self.settle()
+        return list(map(vars, self._channels))
+
+    @classmethod
+    def from_plain(cls, channels: list[Row]) -> Self:
+        histogram = cls(0)
+        histogram._channels = [_Channel(**fields) for fields in channels]
+        return histogram
+
     def completed(self, pooled: Summary) -> Summary:
         """The moments of the same values, with their quantiles."""
         self.settle()
@@ -54,16 +71,17 @@ class Histogram:
         return Summary(pooled.shape, pooled.count, pooled.weights, values)
 
 
+@dataclass
 class _Channel:
     """The bins that hold anything, in order.
 
     Each stands for the mean of its values, which is exact for constants, flags and small indices.
     """
 
-    def __init__(self) -> None:
-        self.counts: Array = np.zeros(0)
-        self.sums: Array = np.zeros(0)
-        self.low, self.high = np.inf, -np.inf
+    counts: Array = field(default_factory=lambda: np.zeros(0))
+    sums: Array = field(default_factory=lambda: np.zeros(0))
+    low: float = np.inf
+    high: float = -np.inf
 
     def add_values(self, values: Array) -> None:
         if len(values):
@@ -93,6 +111,9 @@ class _Channel:
         below, above = self._means()[bins]
         quantiles: Array = below + (above - below) * (ranks % 1)
         return quantiles
+
+    def ranks(self, bounds: Array) -> Array:
+        return np.append(0, self.counts.cumsum())[np.searchsorted(self._means(), bounds, side="right")]
 
     def _means(self) -> Array:
         means: Array = (self.sums / self.counts).clip(self.low, self.high)

@@ -1,8 +1,11 @@
 """The plan: which source episode becomes which. Writers read the source through it."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import groupby
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -31,6 +34,9 @@ from eva_pipeline.model.source import Source
 from eva_pipeline.model.statistics import CameraStatistics, Summary
 from eva_pipeline.model.subtasks import SUBTASK_TEXT
 from eva_pipeline.model.track import Track
+
+# A changed episode has the tables of its whole block read again.
+BLOCK_EPISODES, BLOCK_BYTES = 128, 100 * 2**20
 
 
 @dataclass(frozen=True)
@@ -94,6 +100,11 @@ class PlannedEpisode:
     @property
     def table_recipe(self) -> list[object]:
         """All that decides `table()`."""
+        return [*self.content_recipe, self.index, self.first_frame]
+
+    @property
+    def content_recipe(self) -> list[object]:
+        """The same, less its `numbering()`."""
         is_annotated = any(map(self.info.is_annotation, self.scan.forms))
         used = self.new_task_index if is_annotated else self.scan.task_indices
         tasks = [(old, self.new_task_index.get(old)) for old in used]
@@ -106,17 +117,22 @@ class PlannedEpisode:
             ]
         if self.labels:
             edits += [repr(self.labels), list(self.info.features)]
-        return [self.scan.identity(), self.index, self.first_frame, tasks, is_annotated, *edits]
+        return [self.scan.identity(), tasks, is_annotated, *edits]
+
+    def numbering(self, length: int) -> dict[str, Array]:
+        """The columns that follow from its place in the dataset."""
+        declared = ("episode_index", *self.info.declared_as(FieldKind.EPISODE))
+        names = [name for name in declared if name in self.scan.forms and name not in self.dropped_columns]
+        frames = self.first_frame + np.arange(length)
+        return dict.fromkeys(names, np.full(length, self.index)) | {"index": frames}
 
     def table(self) -> pa.Table:
         """The source's table, renumbered."""
         table = self.source.table()
         if dropped := set(self.dropped_columns).intersection(table.column_names):
             table = table.drop_columns(list(dropped))
-        for name in ("episode_index", *self.info.declared_as(FieldKind.EPISODE)):
-            if name in table.column_names:
-                table = with_values(table, name, np.full(len(table), self.index))
-        table = with_values(table, "index", self.first_frame + np.arange(len(table)))
+        for name, numbers in self.numbering(len(table)).items():
+            table = with_values(table, name, numbers)
         for name in self.info.task_columns(table.column_names):
             old = np.ravel(to_column(table[name])).tolist()
             new = list(map(self.new_task_index.get, old, old))
@@ -196,6 +212,8 @@ class PlannedDataset:
     has_subtasks: bool = False
     """Whether it gets a column of them."""
     is_held_out: bool = False
+    raw: Path | None = None
+    """The dataset whose cache keeps its statistics. An import leaves nothing beside its source."""
 
     def for_format(self, copying: Copying | None, *, reads_language: bool) -> Self:
         info = self.info
@@ -207,9 +225,17 @@ class PlannedDataset:
             info = info.with_features(
                 info.features | {key: with_quantizer(info.features[key], FULL_RANGE) for key in plain}
             )
-        return replace(
-            self, info=info, episodes=[replace(each, info=info, copying=copying) for each in self.episodes]
-        )
+        episodes = [replace(each, info=info, copying=copying) for each in self.episodes]
+        return replace(self, info=info, episodes=episodes)
+
+    def blocks(self) -> Iterator[list[PlannedEpisode]]:
+        """Cut at round source indices, so that an episode that comes or goes changes only its own block."""
+        for _, members in groupby(
+            self.episodes, lambda each: (each.source.origin, each.source.source_index // BLOCK_EPISODES)
+        ):
+            own = list(members)
+            size = math.ceil(BLOCK_BYTES / max(each.scan.table_bytes for each in own))
+            yield from (own[start : start + size] for start in range(0, len(own), size))
 
     @property
     def frames(self) -> int:

@@ -144,6 +144,15 @@ class Summary:
     def scaled(self, factor: float) -> Self:
         return self if factor == 1 else type(self)(self.shape, self.count, self.weights, self.values * factor)
 
+    def to_plain(self) -> list[object]:
+        return [self.shape, self.count, self._numbers]
+
+    @classmethod
+    def from_plain(cls, shape: list[int], count: int, numbers: bytes) -> Self:
+        summary = cls.__new__(cls)
+        summary.shape, summary.count, summary._numbers = tuple(shape), count, numbers
+        return summary
+
     def to_json(self) -> Row:
         rows = self.values.reshape(-1, *self.shape).tolist()
         return dict(zip([*MOMENTS, *QUANTILES], rows, strict=False)) | {"count": [self.count]}

@@ -35,7 +35,6 @@ from tests.support.v3 import LOCATORS, SHARD, make_v3, set_columns
 def scanned(monkeypatch):
     """The source's videos that are scanned."""
     files = []
-    monkeypatch.setattr(scan_cache, "MIN_BYTES", 0)
     for kind in (VideoTrack, EditedVideo):
         monkeypatch.setattr(kind, "scan", lambda self, scan=kind.scan: files.append(self.file) or scan(self))
     return files

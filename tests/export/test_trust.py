@@ -9,7 +9,7 @@ import pytest
 
 from eva_pipeline import EvaError, edit_episodes, get_status, set_verdict, upload_accepted, verify_export
 from eva_pipeline.base import fingerprint
-from eva_pipeline.catalog import cache, digests, scan_cache
+from eva_pipeline.catalog import cache, digests
 from eva_pipeline.export import record, reuse, staging, trust
 from eva_pipeline.formats.lerobot_v3 import writing
 from tests.support.datasets import (
@@ -29,7 +29,6 @@ from tests.support.v3 import set_columns
 def hashed(monkeypatch):
     """The videos that are read for their digest."""
     paths, digest = [], fingerprint.file_digest
-    monkeypatch.setattr(scan_cache, "MIN_BYTES", 0)  # As for videos of a real size.
     for module in (fingerprint, record):
         monkeypatch.setattr(module, "file_digest", lambda path: paths.append(path) or digest(path))
 
@@ -110,11 +109,10 @@ def test_a_table_that_rots_in_the_source_does_not_replace_its_export(raw, name):
     ("name", "deep", "is_scan_kept"),
     [("v21", True, True), ("v3", False, False), ("v3", False, True), ("hdf5", False, True)],
 )
-def test_a_video_that_rots_in_the_source_is_named_before_it_is_used(
-    raw, monkeypatch, name, deep, is_scan_kept
-):
-    monkeypatch.setattr(scan_cache, "MIN_BYTES", 0 if is_scan_kept else 10**9)
+def test_a_video_that_rots_in_the_source_is_named_before_it_is_used(raw, name, deep, is_scan_kept):
     export(raw, "v21")
+    if not is_scan_kept:
+        shutil.rmtree(cache.cache_folder(raw, "scans"))
     as_if_by_a_failing_disk(raw, video_of(raw, 0), lambda path: overwrite_packet(path, 2, keep=6))
     with pytest.raises(EvaError, match=r"episode 0: videos/\S+: its content has changed though its times"):
         export(raw, name, deep=deep)

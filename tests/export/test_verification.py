@@ -16,6 +16,7 @@ from eva_pipeline.model.plan import PlannedEpisode
 from eva_pipeline.model.row import Decision, Subset
 from tests.support.datasets import CAMERAS, export, flip_byte, make_dataset
 from tests.support.decisions import review
+from tests.support.mistakes import distort
 
 
 def failed_points(raw, name, **options):
@@ -23,11 +24,6 @@ def failed_points(raw, name, **options):
         export(raw, name, **options)
     assert not (raw.parent / "export" / name).exists()
     return {result.point for result in failure.value.report.results if result.outcome == "failed"}
-
-
-def distort(monkeypatch, owner, name, change):
-    original = getattr(owner, name)
-    monkeypatch.setattr(owner, name, lambda *given, **named: change(original(*given, **named)))
 
 
 @pytest.mark.parametrize("name", FORMATS)
@@ -54,7 +50,7 @@ def test_one_wrong_value_fails(raw, monkeypatch, name, column):
         return table.set_column(table.column_names.index(column), column, pa.array(values))
 
     distort(monkeypatch, PlannedEpisode, "table", nudged)
-    assert failed_points(raw, name) == {"values"}
+    assert failed_points(raw, name) == ({"values", "statistics"} if column == "index" else {"values"})
 
 
 @pytest.mark.parametrize("name", FORMATS)

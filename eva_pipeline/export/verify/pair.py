@@ -17,6 +17,7 @@ from eva_pipeline.export.marker import marker_faults
 from eva_pipeline.export.record import RECORD, Record, SourceEpisode, description_sha256
 from eva_pipeline.export.trust import Trust
 from eva_pipeline.export.verify.checklist import ON_TRUST, Checklist
+from eva_pipeline.export.verify.earlier import Earlier
 from eva_pipeline.export.verify.expectation import Original
 from eva_pipeline.export.verify.report import REPORT, Point, Report
 from eva_pipeline.export.verify.rules import Expectations
@@ -24,6 +25,7 @@ from eva_pipeline.export.verify.subset import AGAINST_SOURCE, check_subset
 from eva_pipeline.model import layout
 from eva_pipeline.model.edits import NO_EDITS
 from eva_pipeline.model.manifest import audit, listed_files
+from eva_pipeline.model.plan import Plan
 from eva_pipeline.model.row import TRAIN, EpisodeRow, Part
 from eva_pipeline.model.source import Source
 from eva_pipeline.model.split import SplitRule
@@ -35,10 +37,10 @@ def verify_pair(
     dataset: Source,
     expected: Expectations,
     workers: Workers,
-    stated: CameraStatistics | None = None,
+    plan: Plan | None = None,
     trust: Trust | None = None,
 ) -> Report:
-    """`stated` spares it reading the dataset's statistics again. `trust` is brought up to date."""
+    """A staged pair's `plan` has statistics that need not be read again. `trust` is brought up to date."""
     checklist, export_id, trust = Checklist(), "", trust or Trust()
     if (folder / REPORT).exists():
         with checklist.guard(Point.CHECKSUMS, REPORT):
@@ -50,7 +52,7 @@ def verify_pair(
         checklist.skip(Point, f"anything else, without {RECORD}")
     else:
         export_id = record.export_id
-        _check_pair(folder, record, dataset, expected, checklist, workers, stated, trust)
+        _check_pair(folder, record, dataset, expected, checklist, workers, plan, trust)
     _name_gaps(checklist)
     trust.comparisons = set() if checklist.obstacles else checklist.comparisons
     trusted = sorted(path.relative_to(folder).as_posix() for path in trust.used)
@@ -66,12 +68,13 @@ def _check_pair(
     expected: Expectations,
     checklist: Checklist,
     workers: Workers,
-    stated: CameraStatistics | None,
+    plan: Plan | None,
     trust: Trust,
 ) -> None:
     changes = Changes.since(record, dataset)
     if record.format != expected.format:
         checklist.fail(Point.MARKERS, RECORD, [f"its format is {record.format!r}, not {expected.format!r}"])
+    stated = plan.camera_statistics if plan else None
     originals = _unchanged_originals(record, dataset, changes, checklist, expected.is_staged, stated)
     if gone := changes.without_files(dataset):
         checklist.uncompared = f"the source lacks files of {wording.name_episodes(gone)}"
@@ -83,10 +86,8 @@ def _check_pair(
         is_retimed=any(each.edits and each.edits.retime_table for each in record.episodes),
         is_of_first_release=record.writers_version in (1, 2),
         carries_meaning=record.format_version > 1,
-        left_behind=frozenset(record.left_behind),
-        added_columns=frozenset(
-            name for each in record.episodes if each.edits for name in each.edits.columns
-        ),
+        left_behind=record.left_behind,
+        added_columns=sorted({name for each in record.episodes if each.edits for name in each.edits.columns}),
         has_subtasks=record.has_subtasks,
         relative_actions=record.relative_actions,
         has_other_description=changes.description,
@@ -117,9 +118,8 @@ def _check_pair(
         # Only an earlier release had several splits in one dataset.
         splits = [each.split if part is Part.TRAINING else TRAIN for each in episodes]
         own = [originals.get(_range_of(each)) for each in episodes]
-        checklist.merge(
-            check_subset(root, dataset, own, numbers, splits, found, expected, workers, trust.comparisons)
-        )
+        earlier = Earlier(trust.comparisons, plan.parts[part] if plan else None)
+        checklist.merge(check_subset(root, dataset, own, numbers, splits, found, expected, workers, earlier))
 
 
 def _unchanged_originals(

@@ -1,5 +1,6 @@
 """The rules that a dataset was written to."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from eva_pipeline.model.labels import OUTCOME_COLUMNS
@@ -23,12 +24,12 @@ class Expectations:
     """Then its metadata was written to other rules, and only part of it is held to these."""
     carries_meaning: bool = True
     """Otherwise whatever names a frame or an episode was copied as it was, and no quantile was widened."""
-    left_behind: frozenset[str] = frozenset()
+    left_behind: Collection[str] = ()
     """The columns, fields and side files that the user was told it lacks."""
     relative_actions: RelativeActions | None = None
     has_subtasks: bool = False
     """Whether someone had labelled any, so that all were written anew."""
-    added_columns: frozenset[str] = frozenset()
+    added_columns: Collection[str] = ()
     """Those of plugins. They are held to the digests of what was returned."""
     has_other_description: bool = False
     """Whether the source's `info.json` or side files have changed since."""

@@ -1,6 +1,7 @@
 """Holds the statistics that a written dataset states against its own tables and its source's pictures."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -9,6 +10,7 @@ import numpy as np
 from eva_pipeline.base.arrays import Array
 from eva_pipeline.base.documents import Row, read_json
 from eva_pipeline.base.tables import Column
+from eva_pipeline.export.table_statistics import Block
 from eva_pipeline.export.verify.checklist import Checklist
 from eva_pipeline.export.verify.expectation import Original
 from eva_pipeline.export.verify.report import Point
@@ -20,62 +22,69 @@ from eva_pipeline.model.relative_actions import ACTION, RELATIVE_ACTION, STATE, 
 from eva_pipeline.model.source import Source
 from eva_pipeline.model.statistics import LEVELS, QUANTILES, Summary
 
+Bounds = dict[str, Array]
+
 
 @dataclass
 class Measured:
-    """What one episode adds to the statistics."""
+    """The real statistics of some episodes."""
 
-    summaries: dict[str, Summary]
-    ranks: dict[str, Array]
+    each: dict[int, dict[str, Summary]] = field(default_factory=dict)
+    """By episode."""
+    ranks: dict[str, Array] = field(default_factory=dict)
     """For each stated quantile and channel, how many values are clearly below it, and not clearly above."""
 
     @classmethod
     def of(
-        cls, columns: dict[str, Column], bounds: dict[str, Array], relative: RelativeActions | None
+        cls, index: int, columns: dict[str, Column], bounds: Bounds, relative: RelativeActions | None
     ) -> Self:
         ranks, numeric = {}, statistics.numeric(columns)
         if relative and len(numeric[ACTION]) >= relative.chunk_size:
             numeric[RELATIVE_ACTION] = _relative_actions(numeric[ACTION], numeric[STATE], relative)
-            bounds = bounds | ({RELATIVE_ACTION: bounds[ACTION]} if ACTION in bounds else {})
         for name, numbers in numeric.items():
             channels = np.ascontiguousarray(statistics.channels_of(numbers))
             if name in bounds and bounds[name].shape[-1] == len(channels):
                 finite = np.where(np.isfinite(channels), channels, np.inf)
                 is_within = finite <= bounds[name][..., np.newaxis]
                 ranks[name] = np.bitwise_count(np.packbits(is_within, axis=-1)).sum(axis=-1, dtype=np.int64)
-        return cls(statistics.summarise(numeric), ranks)
+        return cls({index: statistics.summarise(numeric)}, ranks)
 
-    def add_cameras(self, original: Original, fidelity: Fidelity, written: Info, *, decode: bool) -> None:
-        """A camera that shows what it did keeps the source's. Any other is sampled again, if `decode`."""
-        if original.camera_statistics is None:
-            return
-        for name, camera in original.cameras().items():
-            stated = (
-                None if original.edits.of_camera(camera.stored_name) else original.camera_statistics.get(name)
-            )
-            if stated or decode:
-                sampled = stated or Summary.of_pictures(
-                    list(camera.sample(statistics.SAMPLED_PICTURES).values())
-                )
-                self.summaries |= statistics.in_stated_units(
-                    {fidelity.name_of(name): sampled}, written.features
-                )
+    @classmethod
+    def of_block(cls, bounds: Bounds, fidelity: Fidelity, block: Block) -> Self:
+        """Its statistics were held against these very tables before. Its histograms give the new ranks."""
+        found, ranks = block.statistics(), {}
+        for (stored, shape), histogram in found.histograms.items():
+            if (name := fidelity.name_of(stored)) in bounds and bounds[name].shape[-1] == math.prod(shape):
+                ranks[name] = histogram.ranks(bounds[name])
+        each = {
+            episode.index: {fidelity.name_of(name): summary for name, summary in own.items()}
+            for episode, own in zip(block.episodes, found.each, strict=True)
+        }
+        return cls(each, ranks)
 
-
-@dataclass
-class Measurements:
-    """Of a whole dataset."""
-
-    each: list[dict[str, Summary]] = field(default_factory=list)
-    ranks: dict[str, Array] = field(default_factory=dict)
-
-    def add(self, episode: Measured) -> None:
-        self.each.append(episode.summaries)
-        for name, ranks in episode.ranks.items():
+    def merge(self, other: Self) -> None:
+        self.each |= other.each
+        for name, ranks in other.ranks.items():
             self.ranks[name] = self.ranks.get(name, 0) + ranks
 
 
-def quantile_bounds(written: Source) -> dict[str, Array]:
+def of_cameras(
+    original: Original, names: Iterable[str], fidelity: Fidelity, written: Info, *, decode: bool
+) -> dict[str, Summary]:
+    """A camera that shows what it did keeps the source's. Any other is sampled again, if `decode`."""
+    if original.camera_statistics is None:
+        return {}
+    found, edits = {}, original.edits
+    for name in names:
+        if not edits.of_camera(edits.stored_name(name)) and name in original.camera_statistics:
+            found[fidelity.name_of(name)] = original.camera_statistics[name]
+        elif decode:
+            pictures = original.cameras()[name].sample(statistics.SAMPLED_PICTURES)
+            found[fidelity.name_of(name)] = Summary.of_pictures(list(pictures.values()))
+    return statistics.in_stated_units(found, written.features)
+
+
+def quantile_bounds(written: Source) -> Bounds:
     """Just under and just over each stated quantile. Counting the values against them proves it.
 
     The last pair is a little wider, around the median. It shows whether the channel is flat.
@@ -92,14 +101,15 @@ def quantile_bounds(written: Source) -> dict[str, Array]:
             bounds[name] = np.array([centres - margins, centres + margins])
         except (LookupError, TypeError, ValueError):
             continue
-    return bounds
+    return bounds | ({RELATIVE_ACTION: bounds[ACTION]} if ACTION in bounds else {})
 
 
 def statistics_faults(
-    written: Source, measured: Measurements, fidelity: Fidelity, checklist: Checklist, *, widens: bool
+    written: Source, measured: Measured, fidelity: Fidelity, checklist: Checklist, *, widens: bool
 ) -> Iterator[str]:
     """`widens` is whether the writer stated min and max where q01 and q99 were equal."""
-    cameras, each = written.info.cameras, list(measured.each)
+    cameras, each = written.info.cameras, [measured.each.get(row.index, {}) for row in written.rows]
+    unsampled = [key for key in cameras if any(key not in own for own in each)]
     left_out = statistics.refused_by_lerobot(each, cameras) if fidelity.is_lerobot else set()
     for index, stated in written.stated_statistics():
         if not 0 <= index < len(each):
@@ -117,9 +127,7 @@ def statistics_faults(
     if RELATIVE_ACTION in pooled:
         pooled[ACTION] = pooled.pop(RELATIVE_ACTION)
         all_ranks = all_ranks | {ACTION: all_ranks.get(RELATIVE_ACTION)}
-    if unsampled := [
-        key for key in cameras if any(key not in own for own in measured.each) and key in stated
-    ]:
+    if unsampled := [key for key in unsampled if key in stated]:
         checklist.skip([Point.STATISTICS], "some cameras' statistics, which --deep samples again")
     unknown = {
         key
@@ -145,10 +153,10 @@ def _of_stated_camera(stated: Row | None, info: Info, camera: str) -> Summary | 
     return summary
 
 
-def first_release_faults(written: Source, measured: Measurements, checklist: Checklist) -> Iterator[str]:
+def first_release_faults(written: Source, measured: Measured, checklist: Checklist) -> Iterator[str]:
     """Its cameras' statistics followed other rules."""
     stated = read_json(written.root / layout.STATS)
-    pooled = statistics.pool_by_name(measured.each)
+    pooled = statistics.pool_by_name(measured.each.values())
     yield from _faults({name: own for name, own in stated.items() if name in pooled}, pooled)
     checklist.checked[Point.STATISTICS] += len(pooled)
 

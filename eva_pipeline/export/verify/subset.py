@@ -1,33 +1,29 @@
 """The points of the checklist that are about one subset."""
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
+from typing import cast
 
 import numpy as np
-from xxhash import xxh3_128_hexdigest
 
-from eva_pipeline.base.arrays import Array
 from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.base.workers import Workers
-from eva_pipeline.export.verify import metadata, statistics, trainable
+from eva_pipeline.export.verify import metadata, statistics
 from eva_pipeline.export.verify.checklist import Checklist
+from eva_pipeline.export.verify.earlier import NOTHING, Comparisons, Earlier
+from eva_pipeline.export.verify.episode import EpisodeCheck
 from eva_pipeline.export.verify.expectation import Original
 from eva_pipeline.export.verify.modality import modality_faults
-from eva_pipeline.export.verify.pictures import CameraComparison
 from eva_pipeline.export.verify.report import Point
-from eva_pipeline.export.verify.rows import RowComparison
 from eva_pipeline.export.verify.rules import Expectations
 from eva_pipeline.export.verify.side_files import side_file_faults
-from eva_pipeline.export.verify.statistics import Measured, Measurements
-from eva_pipeline.export.verify.values import ValueComparison
+from eva_pipeline.export.verify.statistics import Measured
 from eva_pipeline.formats.registry import FORMATS, load_format
-from eva_pipeline.media.scan import VideoScan
 from eva_pipeline.model import layout
 from eva_pipeline.model.codes import Code
-from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.finding import merged
 from eva_pipeline.model.format import Fidelity
 from eva_pipeline.model.info import Info
@@ -42,91 +38,6 @@ CONTENT = (Point.TOTALS, Point.LAYOUT, Point.READ_BACK, Point.STATISTICS, Point.
 SAMPLED_EPISODES = 4
 
 
-@dataclass(frozen=True)
-class EpisodeCheck:
-    tasks: dict[int, str]
-    subtasks: dict[int, str]
-    quantile_bounds: dict[str, Array]
-    fidelity: Fidelity
-    expected: Expectations
-    copy: Episode
-    first_frame: int
-    original: Original | None
-    """None if it has changed since the export."""
-    is_sampled: bool
-    """One of the few, spread from first to last, whose costlier pictures are sampled too."""
-    is_trusted: bool
-    """Whether these very pictures have been compared with these of the source before."""
-
-    def run(self) -> tuple[Checklist, Measured]:
-        copy, checklist, videos = self.copy, Checklist(), dict[str, VideoScan]()
-        place = f"{copy.root.name}/{copy.file}: episode {copy.index}"
-        if self.original is not None:
-            place += f" (source episode {self.original.episode.index})"
-        checklist.fail(Point.LAYOUT, place, self._layout_faults(videos))
-        checklist.checked[Point.LAYOUT] += 1
-        with checklist.guard(Point.READ_BACK, place):
-            columns = copy.columns()
-            if wrong := [name for name, column in columns.items() if len(column) != copy.row.length]:
-                checklist.fail(Point.TOTALS, place, [f"{wrong[0]} has {len(columns[wrong[0]])} rows"])
-            if copy.index == 0:
-                pictures = [track.frame(0) for track in copy.cameras().values()]
-                checklist.checked[Point.READ_BACK] += len(columns) + len(pictures)
-            if self.fidelity.is_lerobot:
-                checklist.obstacles += trainable.episode_obstacles(copy, columns, videos)
-                checklist.checked[Point.TRAINABLE] += 1
-            measured = Measured.of(columns, self.quantile_bounds, self.expected.relative_actions)
-            if self.original is None:
-                return checklist, measured
-            expected = self.expected
-            values = ValueComparison(
-                self.original,
-                copy,
-                columns,
-                self.first_frame,
-                self.tasks,
-                self.subtasks,
-                self.fidelity,
-                expected,
-            )
-            checklist.fail(Point.VALUES, place, values.table_faults())
-            checklist.fail(Point.VALUES, place, RowComparison(values).faults())
-            checklist.checked[Point.VALUES] += copy.row.length or 0
-            self._compare_cameras(self.original, videos, checklist, place)
-            if not expected.is_of_first_release:
-                measured.add_cameras(
-                    self.original, self.fidelity, copy.info, decode=expected.deep or self.is_sampled
-                )
-            return checklist, measured
-        return checklist, Measured({}, {})
-
-    def _compare_cameras(
-        self, original: Original, videos: dict[str, VideoScan], checklist: Checklist, place: str
-    ) -> None:
-        if self.is_trusted:
-            checklist.on_trust.update([Point.PICTURES, *([Point.PACKETS] if original.packet_digests else [])])
-            return
-        cameras = CameraComparison(
-            original, self.copy, self.fidelity, checklist, self.expected.carries_meaning
-        )
-        checklist.fail(Point.PACKETS, place, cameras.packets(videos))
-        pictures = cameras.pictures(deep=self.expected.deep, is_sampled=self.is_sampled)
-        checklist.fail(Point.PICTURES, place, pictures)
-
-    def _layout_faults(self, videos: dict[str, VideoScan]) -> Iterator[str]:
-        """It leaves the scans of the episode's videos in `videos`."""
-        for camera, track in () if self.is_trusted else self.copy.videos.items():
-            videos[camera] = track.video.scan(framing=False)
-            # A mistake that our reader of MP4 shared with our writer would be in every file.
-            if (self.is_sampled or self.expected.deep) and not videos[camera].agrees_with(
-                track.video.scan(framing=False, by_ffmpeg=True)
-            ):
-                yield f"FFmpeg reads other packets or times from {camera}"
-            if videos[camera].frames != self.copy.row.length:
-                yield f"{camera} has {videos[camera].frames} frames, not {self.copy.row.length}"
-        yield from (finding.detail for finding in self.copy.findings(videos, strict=True))
-
-
 def check_subset(
     root: Path,
     source: Source,
@@ -136,7 +47,7 @@ def check_subset(
     audit: Audit,
     expected: Expectations,
     workers: Workers,
-    compared_before: Collection[str] = (),
+    earlier: Earlier = NOTHING,
 ) -> Checklist:
     """Each episode has one of `originals`, of `numbers` in the source, and of `splits`."""
     checklist, format = Checklist(), load_format(expected.format)
@@ -153,48 +64,57 @@ def check_subset(
     expected = expected if fidelity.is_lerobot else replace(expected, relative_actions=None)
     # A parser can crash on a file that is known to be damaged, and has nothing to add about it.
     damaged = audit.faults().keys() if audit.listed else {file for own in files for file in own}
-    sampled = set(np.linspace(0, len(originals) - 1, SAMPLED_EPISODES).astype(int).tolist())
-    comparisons = [_comparison(*both, audit) for both in zip(written.episodes, originals, strict=True)]
-    checklist.comparisons = set(filter(None, comparisons))
+    sound = [n for n, own in enumerate(files) if not damaged & set(own)]
+    comparisons = Comparisons.of(written, source, originals, audit, expected, subtasks)
+    checklist.comparisons = comparisons.digests()
+    blocks = earlier.trusted_blocks({n: comparisons.whole.get(n) for n in sound}, expected)
+    trusted = {episode.index: episode.cameras for block in blocks for episode in block.episodes}
+    unread = [n for n in sound if n not in trusted]
+    sampled = {unread[int(at)] for at in np.linspace(0, len(unread) - 1, SAMPLED_EPISODES) if unread}
+    compared = {n for n, digest in comparisons.pictures.items() if digest in earlier.digests}
     check = partial(EpisodeCheck, written.tasks, subtasks, bounds, fidelity, expected)
     checks = [
-        check(copy, starts[n], original, n in sampled, comparisons[n] in compared_before)
-        for n, (copy, original) in enumerate(zip(written.episodes, originals, strict=True))
-        if not damaged & set(files[n])
+        check(written.episodes[n], starts[n], originals[n], n in sampled, n in compared) for n in unread
     ]
     checklist.fail(Point.LAYOUT, root.name, _layout_faults(written, expected))
     checklist.fail(Point.TOTALS, f"{root.name}/{layout.INFO}", _total_faults(written, audit))
     checklist.fail(Point.TOTALS, f"{root.name}/{layout.INFO}", metadata.split_faults(written, splits))
     checklist.checked[Point.TOTALS] += 1
-    measurements = Measurements()
+    measured = Measured()
 
     def take(result: tuple[Checklist, Measured]) -> None:
         checklist.merge(result[0])
-        measurements.add(result[1])
+        measured.merge(result[1])
 
     workers.for_each(f"Verifying {root.name}", EpisodeCheck.run, checks, take)
-    if unread := len(originals) - len(checks):
-        checklist.skip(CONTENT, f"{unread} of the episodes of {root.name}, whose checksums failed")
+    recall = partial(Measured.of_block, bounds, fidelity)
+    workers.for_each("Recalling statistics", recall, blocks, measured.merge)
+    for n, cameras in trusted.items():
+        original = cast(Original, originals[n])
+        measured.each[n] |= statistics.of_cameras(original, cameras, fidelity, written.info, decode=False)
+        checklist.on_trust.update(_trusted_points(original, fidelity, written.info))
+    if skipped := len(originals) - len(sound):
+        checklist.skip(CONTENT, f"{skipped} of the episodes of {root.name}, whose checksums failed")
         checklist.obstacles.clear()
         return checklist
-    _check_statistics(written, measurements, fidelity, expected, checklist)
+    _check_statistics(written, measured, fidelity, expected, checklist)
     _check_metadata(written, source, originals, fidelity, expected, checklist)
     _name_obstacles(written, numbers, fidelity, expected, checklist)
     return checklist
 
 
-def _comparison(copy: Episode, original: Original | None, audit: Audit) -> str | None:
-    """A digest of both sides of the comparison of an episode's pictures."""
-    if original is None or not copy.info.cameras:
-        return None
-    videos = [(name, audit.listed.get(own.file), own.video.span_sec) for name, own in copy.videos.items()]
-    inline = [audit.listed.get(copy.file), copy.row_range] if copy.info.image_keys else []
-    described = [copy.info.fps, copy.row.length, [copy.info.features[name] for name in copy.info.cameras]]
-    return xxh3_128_hexdigest(repr([original.content, original.edits, videos, inline, described]).encode())
+def _trusted_points(original: Original, fidelity: Fidelity, info: Info) -> Iterator[Point]:
+    yield from (Point.LAYOUT, Point.READ_BACK, Point.VALUES)
+    if original.packet_digests:
+        yield Point.PACKETS
+    if info.cameras:
+        yield Point.PICTURES
+    if fidelity.is_lerobot:
+        yield Point.TRAINABLE
 
 
 def _check_statistics(
-    written: Source, measured: Measurements, fidelity: Fidelity, expected: Expectations, checklist: Checklist
+    written: Source, measured: Measured, fidelity: Fidelity, expected: Expectations, checklist: Checklist
 ) -> None:
     if expected.is_of_first_release:
         faults = statistics.first_release_faults(written, measured, checklist)

@@ -10,11 +10,9 @@ from functools import partial
 from itertools import groupby
 
 from eva_pipeline.formats.lerobot import video_bytes
-from eva_pipeline.model.plan import PlannedDataset, PlannedEpisode
+from eva_pipeline.model.plan import BLOCK_EPISODES, PlannedDataset, PlannedEpisode
 
 MAX_TABLE_BYTES = 100 * 2**20
-# Each is a row group, and reading one of them means parsing the description of all.
-MAX_EPISODES = 1024
 MAX_VIDEO_BYTES = 200 * 10**6
 # LeRobot compares frame times as float32; past 1,024 s their spacing exceeds its tolerance.
 MAX_VIDEO_SECONDS = 1_000
@@ -38,7 +36,7 @@ def table_shards(plan: PlannedDataset) -> list[Shard]:
         plan.episodes,
         kind=lambda episode: episode.scan.schema_digest,
         sizes=lambda episode: [*_as_if_untrimmed(episode, [episode.scan.table_bytes], episode.length), 1],
-        limits=[MAX_TABLE_BYTES, MAX_EPISODES],
+        limits=[MAX_TABLE_BYTES, BLOCK_EPISODES],
     )
     return _numbered(runs, plan)
 

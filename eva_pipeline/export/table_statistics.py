@@ -1,0 +1,92 @@
+"""The statistics of a run of planned tables. The cache keeps them, so a re-export reads only new ones."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+from eva_pipeline.base.arrays import Array, pack, unpack
+from eva_pipeline.base.tables import to_columns
+from eva_pipeline.catalog import cache
+from eva_pipeline.model.histogram import Histogram
+from eva_pipeline.model.plan import PlannedDataset, PlannedEpisode
+from eva_pipeline.model.relative_actions import ACTION, RELATIVE_ACTION, STATE, RelativeActions
+from eva_pipeline.model.statistics import Summary, channels_of, numeric, summarise
+
+Histograms = dict[tuple[str, tuple[int, ...]], Histogram]
+"""By a column's name and shape."""
+
+
+@dataclass
+class TableStatistics:
+    each: list[dict[str, Summary]] = field(default_factory=list)
+    histograms: Histograms = field(default_factory=dict)
+
+    def add(self, columns: dict[str, Array]) -> None:
+        self.each.append(summaries := summarise(columns))
+        for name, numbers in columns.items():
+            key, channels = (name, summaries[name].shape), channels_of(numbers)
+            if key not in self.histograms:
+                self.histograms[key] = Histogram(len(channels))
+            self.histograms[key].add(channels)
+
+    def extend(self, other: Self) -> None:
+        self.each += other.each
+        for key, histogram in other.histograms.items():
+            if self.histograms.setdefault(key, histogram) is not histogram:
+                self.histograms[key].merge(histogram)
+
+    def to_bytes(self) -> bytes:
+        each = [{name: summary.to_plain() for name, summary in own.items()} for own in self.each]
+        return pack([each, [[*key, histogram.to_plain()] for key, histogram in self.histograms.items()]])
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> Self:
+        each, histograms = unpack(content)
+        return cls(
+            [{name: Summary.from_plain(*plain) for name, plain in own.items()} for own in each],
+            {(name, tuple(shape)): Histogram.from_plain(plain) for name, shape, plain in histograms},
+        )
+
+
+@dataclass(frozen=True)
+class Block:
+    raw: Path | None
+    episodes: Sequence[PlannedEpisode]
+    relative: RelativeActions | None
+
+    @classmethod
+    def each_of(cls, plan: PlannedDataset, relative: RelativeActions | None) -> list[Self]:
+        return [cls(plan.raw, episodes, relative) for episodes in plan.blocks()]
+
+    def statistics(self) -> TableStatistics:
+        """Those of the numbering are worked out anew, since a verdict on any earlier episode moves it."""
+        found, numbering = self._recalled(self.raw) if self.raw else self._read(), TableStatistics()
+        for episode, summaries in zip(self.episodes, found.each, strict=True):
+            columns = episode.numbering(episode.length)
+            numbering.add(numeric({name: own for name, own in columns.items() if name in summaries}))
+            summaries.update(numbering.each[-1])
+        found.histograms.update(numbering.histograms)
+        return found
+
+    def _recalled(self, raw: Path) -> TableStatistics:
+        recipes = [episode.content_recipe for episode in self.episodes]
+        path = cache.cache_path(raw, "statistics", [recipes, repr(self.relative)])
+        if content := cache.load(path):
+            return TableStatistics.from_bytes(content)
+        found = self._read()
+        if all(episode.scan.is_up_to_date() for episode in self.episodes):
+            cache.store(path, found.to_bytes())
+        return found
+
+    def _read(self) -> TableStatistics:
+        found, relative = TableStatistics(), self.relative
+        for episode in self.episodes:
+            with episode.named_in_errors():
+                columns = numeric(to_columns(episode.table(), without=episode.image_keys))
+            if relative and episode.length >= relative.chunk_size:
+                columns[RELATIVE_ACTION] = relative.values(columns[ACTION], columns[STATE])
+            found.add(columns)
+        for histogram in found.histograms.values():
+            histogram.settle()
+        return found

@@ -1,0 +1,124 @@
+"""A re-export reads only the blocks of tables that changed, and checks what it says of the others."""
+
+import shutil
+from dataclasses import replace
+from unittest.mock import Mock
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+
+from eva_pipeline import edit_episodes, set_verdict, verify_export
+from eva_pipeline.export import building, staging
+from eva_pipeline.export.verify.report import VerificationError
+from eva_pipeline.formats.lerobot_v3 import writing
+from eva_pipeline.model.episode import Episode
+from eva_pipeline.model.histogram import Histogram
+from eva_pipeline.model.plan import PlannedDataset
+from eva_pipeline.model.statistics import Summary
+from tests.support.datasets import CAMERAS, export, make_dataset, read_json
+from tests.support.mistakes import distort
+
+
+@pytest.fixture
+def raw(tmp_path, monkeypatch):
+    """Three blocks of two episodes."""
+    for module in ("model.plan", "formats.lerobot_v3.shards"):
+        monkeypatch.setattr(f"eva_pipeline.{module}.BLOCK_EPISODES", 2)
+    monkeypatch.setattr("eva_pipeline.catalog.keys.MAX_UNCACHED", 0)
+    random = np.random.default_rng(0)
+    episodes = [{"length": 40, "columns": {"reach": random.normal(n, 1, 40)}} for n in range(6)]
+    features = {"reach": {"dtype": "float64", "shape": [1], "names": None}}
+    return make_dataset(tmp_path / "raw", episodes, cameras=CAMERAS[:1], features=features)
+
+
+@pytest.fixture
+def read(monkeypatch):
+    """The episodes whose tables are read, in the source or in the export."""
+    indices, table = set(), Episode.table
+    monkeypatch.setattr(Episode, "table", lambda episode: indices.add(episode.index) or table(episode))
+    return indices
+
+
+def fresh_export(raw, name):
+    shutil.rmtree(raw.parent / "export")
+    return export(raw, name)
+
+
+@pytest.mark.parametrize("name", ["v3", "v21", "hdf5", "aloha"])
+def test_an_episode_that_comes_has_only_its_own_block_read(raw, read, name):
+    set_verdict(raw, 5, "fail")
+    export(raw, name)
+    set_verdict(raw, 5, "pass")
+    read.clear()
+    done = export(raw, name)
+    assert read == {4, 5}
+    values = next(result for result in done.report.results if result.point == "values")
+    assert values.checked == "80 rows" and values.not_checked[0].startswith("4 episodes taken on trust")
+    assert verify_export(raw, name, workers=1).passed
+    assert read_json(done.accepted / "meta/stats.json") == read_json(
+        fresh_export(raw, name).accepted / "meta/stats.json"
+    )
+
+
+def test_a_verdict_on_the_first_episode_gives_the_statistics_of_a_fresh_export(raw):
+    export(raw)
+    set_verdict(raw, 0, "fail")
+    files = ("meta/stats.json", "meta/episodes/chunk-000/file-000.parquet")
+    again = [(export(raw).accepted / file).read_bytes() for file in files]
+    accepted = fresh_export(raw, "v3").accepted
+    assert again == [(accepted / file).read_bytes() for file in files]
+    assert pq.read_table(accepted / files[1])["stats/index/min"].to_pylist() == [[40 * n] for n in range(5)]
+
+
+def test_the_pictures_of_trimmed_episodes_are_not_sampled_for_each_export(raw, monkeypatch):
+    edit_episodes(raw, "all", trim="3:")
+    export(raw)
+    set_verdict(raw, 0, "fail")
+    monkeypatch.setattr(Summary, "of_track", Mock(side_effect=AssertionError))
+    assert export(raw).report.passed
+
+
+def shifted(summary):
+    """Each quantile, by a fiftieth of the range."""
+    values = summary.values.copy()
+    values[4:] += (values[1] - values[0]) / 50
+    return Summary(summary.shape, summary.count, summary.weights, values)
+
+
+def with_first(**changes):
+    return lambda rows: [row | changes for row in rows[:1]] + rows[1:]
+
+
+def with_first_row(**changes):
+    def change(plan):
+        first, *rest = plan.episodes or [None]
+        return replace(plan, episodes=[replace(first, row=first.row | changes), *rest]) if first else plan
+
+    return change
+
+
+def with_other_task(plan):
+    return replace(plan, tasks=dict.fromkeys(plan.tasks, "never used"))
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "mistake", "point"),
+    [
+        (Histogram, "completed", shifted, "statistics"),
+        (building, "subset_statistics", lambda both: (both[0][::-1], both[1]), "statistics"),
+        (writing, "_locators", with_first(**{"data/file_index": 1}), "layout"),
+        (PlannedDataset, "for_format", with_first_row(operator="nobody"), "values"),
+        (PlannedDataset, "for_format", with_other_task, "values"),
+    ],
+)
+def test_wrong_new_metadata_of_unchanged_tables_fails(raw, monkeypatch, owner, name, mistake, point):
+    export(raw)
+    set_verdict(raw, 5, note="only the last block changes")
+    distort(monkeypatch, owner, name, mistake)
+    reports = []
+    distort(monkeypatch, staging, "verify_pair", lambda report: reports.append(report) or report)
+    with pytest.raises(VerificationError):
+        export(raw)
+    # The first is the one that takes files on trust.
+    assert reports[0].trusted and any(fault.startswith(f"{point}:") for fault in reports[0].faults)
