@@ -128,7 +128,7 @@ def _slow_to_draw(plan: Plan, name: str) -> set[int]:
 
 def _inspected(dataset: Source, record: Record, *, is_new: bool) -> dict[int, list[Finding]]:
     """By source episode. What was found in other files than those exported says nothing of the pair."""
-    from eva_pipeline.curation.inspection.recalling import recall_inspection  # It is slow to import.
+    from eva_pipeline.curation.inspection.run import recall_inspection  # It is slow to import.
 
     inspected = recall_inspection(dataset)
     replaced = set(Changes.since(record, dataset).files) if inspected and not is_new else set()

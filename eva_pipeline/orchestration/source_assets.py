@@ -11,7 +11,6 @@ from eva_pipeline.catalog.snapshot import is_current, read_raw
 from eva_pipeline.catalog.validation import Validation
 from eva_pipeline.curation.inspection.findings import finding_lines
 from eva_pipeline.curation.inspection.flagging import apply_findings
-from eva_pipeline.curation.inspection.recalling import remember_rules
 from eva_pipeline.curation.inspection.run import inspect_dataset, rig_timeline
 from eva_pipeline.curation.planning import make_plan
 from eva_pipeline.curation.warnings import warnings
@@ -130,7 +129,6 @@ def _options(
 def _inspect(run: DatasetRun) -> tuple[list[dg.AssetCheckResult], metadata.Metadata]:
     source, settings = read_raw(run.raw), run.settings
     inspected = inspect_dataset(source, settings.inspection, run.workers)
-    remember_rules(run.raw, settings.inspection)
     if settings.pipeline.apply_inspection:
         apply_findings(source, inspected, settings.inspection, run.workers)
     timeline = rig_timeline(source, inspected)

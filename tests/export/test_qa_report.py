@@ -10,7 +10,6 @@ from PIL import Image
 from eva_pipeline import verify_export
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.snapshot import read_raw
-from eva_pipeline.curation.inspection.recalling import remember_rules
 from eva_pipeline.curation.inspection.run import inspect_dataset
 from eva_pipeline.export.pair import Pair
 from eva_pipeline.settings.inspection import Inspection
@@ -65,9 +64,7 @@ def test_the_report_shows_what_inspection_found_or_that_there_was_none(tmp_path)
     report = export(raw, strict=False).pair.qa_report
     page = report.read_text("utf-8")
     assert "No inspection of these episodes is on record" in page and "2 unreviewed" in page
-    rules = Inspection(length_ratio=9)
-    inspect_dataset(read_raw(raw), rules, Workers(1))
-    remember_rules(raw, rules)
+    inspect_dataset(read_raw(raw), Inspection(length_ratio=9), Workers(1))
     verify_export(raw, "v3", workers=1)
     page = report.read_text("utf-8")
     assert "3 of 3 episodes inspected" in page and "red non_monotonic_timestamp" in page

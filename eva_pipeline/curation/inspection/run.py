@@ -1,6 +1,7 @@
 """Inspects a dataset: each episode by itself, cached, and then against the others."""
 
 import hashlib
+import json
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -53,6 +54,7 @@ from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.finding import Finding
 from eva_pipeline.model.info import Info
 from eva_pipeline.model.non_finite import find_non_finite
+from eva_pipeline.model.plugins import Plugins
 from eva_pipeline.model.row import EpisodeRow
 from eva_pipeline.model.source import Source
 from eva_pipeline.model.statistics import numeric
@@ -71,6 +73,8 @@ def inspect_dataset(dataset: Source, rules: Inspection, workers: Workers) -> lis
     add_resemblances(inspected, dataset.rows)
     summaries = summarize(zip(with_ids(dataset).episodes, inspected, strict=True))
     write_summaries(dataset.root, Inspector(dataset.info, rules).key, summaries)
+    stated = [rules.model_dump(exclude_unset=True), rules.plugins.digest]
+    store(_rules_file(dataset.root), json.dumps(stated).encode())
     prune(dataset.root)
     return inspected
 
@@ -93,6 +97,17 @@ def known_inspections(dataset: Source, rules: Inspection) -> dict[int, Inspected
     """By index, for the episodes that were inspected as they are now. Nothing is decoded."""
     known = filter(None, Inspector(dataset.info, rules).recall_all(dataset.episodes))
     return {each.episode_index: each for each in among_others(known, dataset.rows, rules)}
+
+
+def recall_inspection(dataset: Source) -> dict[int, Inspected]:
+    """The same under the last inspection's rules, for a reader that has no settings."""
+    stated, plugins = json.loads(load(_rules_file(dataset.root)) or b'[{}, ""]')
+    return known_inspections(dataset, Inspection.model_validate(stated).with_plugins(Plugins(plugins)))
+
+
+def _rules_file(raw: Path) -> Path:
+    """Findings are cached under their rules, so whoever recalls them must know those."""
+    return cache_path(raw, "inspection_rules", "the latest")
 
 
 def _inspect_each(
