@@ -20,7 +20,6 @@ def up(config: options.Config = None) -> None:
 def serve_all(settings: "Settings", *, browse: bool = False) -> None:
     from eva_pipeline.base import loopback, web
     from eva_pipeline.console.app import console_app
-    from eva_pipeline.orchestration.report_links import with_report_links
     from eva_pipeline.orchestration.runs import Runs
     from eva_pipeline.orchestration.server import serve
 
@@ -32,7 +31,7 @@ def serve_all(settings: "Settings", *, browse: bool = False) -> None:
     listener = loopback.listen(settings.pipeline.console_port, "pipeline.console_port")
     with suppress(KeyboardInterrupt), serve(settings) as dagster:
         console = console_app(settings, Runs(dagster.url, dagster.instance))
-        with web.serving(with_report_links(console, settings), listener):
+        with web.serving(console, listener):
             for remark in dagster.orphaned:
                 terminal.warn(remark)
             terminal.say(f"Datasets  {settings.log_dir}")

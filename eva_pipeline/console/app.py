@@ -4,8 +4,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from starlette.applications import Starlette
+from starlette.requests import Request
 from starlette.responses import FileResponse, Response
-from starlette.routing import BaseRoute, Mount
+from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import Scope
 
@@ -29,22 +30,31 @@ POLICY = {"Content-Security-Policy": "default-src 'self'; img-src 'self' data:; 
 
 
 def console_app(settings: Settings, runs: "Runs") -> Starlette:
-    from eva_pipeline.console.deliver_routes import deliver_routes  # `review` starts sooner without.
+    from eva_pipeline.console.deliver_routes import deliver_routes, qa_report  # `review` starts sooner.
+
+    def page_or_report(request: Request) -> Response:
+        """Dagster's links to QA reports lead to `/`, the only path that another site may open."""
+        query = request.query_params
+        return qa_report(settings, query.get("of", ""), query["report"]) if "report" in query else _page()
 
     formats = list(dict.fromkeys([*settings.pipeline.formats, *FORMATS]))
     offer = {"pages": ["collect", "review", "deliver"], "formats": formats}
     routes = [*collect_routes(settings.recorder.port), *deliver_routes(settings, runs)]
-    return local_app([*_reviewing(Datasets(settings), None, offer), *routes])
+    return local_app([Route("/", page_or_report), *_reviewing(Datasets(settings), None, offer), *routes])
 
 
 def review_app(datasets: Datasets, reviewer: str | None) -> Starlette:
-    return local_app(_reviewing(datasets, reviewer, {"pages": ["review"], "formats": []}))
+    offer = {"pages": ["review"], "formats": []}
+    return local_app([route("/", _page), *_reviewing(datasets, reviewer, offer)])
+
+
+def _page() -> Response:
+    return FileResponse(STATIC / "index.html", headers=POLICY | ALWAYS_ASK)
 
 
 def _reviewing(datasets: Datasets, reviewer: str | None, offer: Row) -> list[BaseRoute]:
     people = {"reviewer": reviewer, "login": login_name()}
     return [
-        route("/", lambda: FileResponse(STATIC / "index.html", headers=POLICY | ALWAYS_ASK)),
         Mount("/static", _Modules(directory=STATIC)),
         route("/api/datasets", lambda: {"datasets": datasets.names()} | offer | people),
         *review_routes(datasets, reviewer),

@@ -1,14 +1,15 @@
 """The routes of DELIVER, which start Dagster's runs and tell how the export and its deliveries stand."""
 
 import threading
+from functools import partial
 from typing import TYPE_CHECKING, Literal
 
 from pydantic import BaseModel
-from starlette.responses import FileResponse, Response
+from starlette.responses import FileResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
 from eva_pipeline.base.documents import Row
-from eva_pipeline.base.errors import DeliveryError, ExportError
+from eva_pipeline.base.errors import DeliveryError
 from eva_pipeline.console.delivering import delivery_page, tag_export, versions_page
 from eva_pipeline.console.obstacles import still_broken
 from eva_pipeline.console.remedies import for_operator
@@ -66,19 +67,20 @@ def deliver_routes(settings: Settings, runs: "Runs") -> list[Route]:
                 raise DeliveryError(f"This export is already delivered, to {earlier.remote_path}.")
             return {"run": same or runs.upload(name, pair.format, to)}
 
-    def report(name: str, format: str) -> Response:
-        path = restated_qa_report(Pair(settings.raw(name), format_name(format)), settings.export_options)
-        if path is None:
-            raise ExportError(f"{name} has no verified {format} export.")
-        return FileResponse(path)
-
     def tag(body: Tag, name: str, format: str) -> None:
         tag_export(settings, settings.raw(name), format_name(format), body.tag, body.version)
 
     return [
         route(EXPORT, standing),
         route(EXPORT, launch, Launch),
-        route(EXPORT + "/report", report),
+        route(EXPORT + "/report", partial(qa_report, settings)),
         route(EXPORT + "/tag", tag, Tag),
         route(DATASET + "/versions", lambda name: versions_page(settings, settings.raw(name))),
     ]
+
+
+def qa_report(settings: Settings, name: str, format: str) -> Response:
+    path = restated_qa_report(Pair(settings.raw(name), format_name(format)), settings.export_options)
+    if path is None:
+        return PlainTextResponse(f"{name} has no {format} export that passed its last verification.", 404)
+    return FileResponse(path, headers={"Cache-Control": "no-store"})

@@ -2,9 +2,11 @@
 
 import time
 from collections.abc import Iterator
+from urllib.parse import urlencode
 
 import dagster as dg
 
+from eva_pipeline.base import loopback
 from eva_pipeline.export.exporting import Export
 from eva_pipeline.export.pair import Pair
 from eva_pipeline.export.record import RECORD, Record
@@ -14,7 +16,6 @@ from eva_pipeline.formats.registry import ALL, FORMATS, require_format_for_jpeg
 from eva_pipeline.model.plan import Plan
 from eva_pipeline.orchestration import checks, metadata, names, versions
 from eva_pipeline.orchestration.names import DATASETS
-from eva_pipeline.orchestration.report_links import report_url
 from eva_pipeline.orchestration.resources import Datasets, say_skipped
 from eva_pipeline.orchestration.shown_plan import departures, usable_plan
 from eva_pipeline.settings import Settings
@@ -100,7 +101,7 @@ def verified_asset(name: str) -> dg.AssetsDefinition:
                 raise checks.damage(pair, report)
             record = Record.read(pair.path / RECORD)
             links = {
-                "qa_report": dg.MetadataValue.url(report_url(run.settings, context.partition_key, name)),
+                "qa_report": dg.MetadataValue.url(_report_url(run.settings, context.partition_key, name)),
                 "qa_report_file": dg.MetadataValue.path(pair.qa_report),
             }
             about = metadata.of_report(report) | links | metadata.of_record(record)
@@ -111,6 +112,11 @@ def verified_asset(name: str) -> dg.AssetsDefinition:
             )
 
     return verified
+
+
+def _report_url(settings: Settings, dataset: str, name: str) -> str:
+    """A browser follows no link to a file, so the console serves it."""
+    return f"{loopback.url(settings.pipeline.console_port)}/?{urlencode({'report': name, 'of': dataset})}"
 
 
 def _damage_of(pair: Pair) -> str | None:

@@ -20,7 +20,7 @@ from eva_pipeline.curation.merging import merge
 from eva_pipeline.settings.inspection import Inspection
 from tests.curation.takes import Robot
 from tests.support.console import serving_console, stored
-from tests.support.datasets import CAMERAS, make_dataset, table_of, video_of
+from tests.support.datasets import CAMERAS, export, make_dataset, table_of, video_of
 from tests.support.decisions import decide, history
 from tests.support.processes import command, eventually, run, running
 
@@ -137,6 +137,19 @@ def test_findings_of_a_trimmed_episode_count_stored_frames_and_a_new_task_keeps_
     decide(raw, [Change(0, task="wipe")])
     source = read_raw(raw)
     assert Inspector(source.info, Inspection()).recall(source.episodes[0]).length == len(state) - 20
+
+
+def test_dagsters_link_and_the_pages_both_open_the_qa_report(raw, console):
+    from_dagster = urllib.request.Request(
+        f"{console.url}/?report=lerobot_v3&of=cups",
+        headers={"Sec-Fetch-Site": "same-site", "Sec-Fetch-Dest": "document"},
+    )
+    with pytest.raises(urllib.error.HTTPError, match="404"):
+        loopback.OPENER.open(from_dagster)
+    report = export(raw).pair.qa_report.read_bytes()
+    for link in (from_dagster, f"{console.url}/api/datasets/cups/exports/lerobot_v3/report"):
+        with loopback.OPENER.open(link) as response:
+            assert response.read() == report
 
 
 def test_no_route_reads_outside_the_datasets_or_serves_another_site(raw, tmp_path, console):
