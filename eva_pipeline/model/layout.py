@@ -156,15 +156,19 @@ def takes_root(root: Path) -> Path:
 
 def checked_name(name: str) -> str:
     """A name that is safe to use as one folder of a path."""
-    if not name or name != name.strip() or name.startswith(".") or re.search(r"[/\\]", name):
-        raise SettingsError(
-            f"{name!r} cannot name a dataset: give one folder's name, with no leading dot or outer spaces."
-        )
-    if CONTROL_CHARACTER.search(name) or len(name.encode()) > MAX_NAME_BYTES:
-        raise SettingsError(
-            f"{name!r} cannot name a dataset: it has a control character or over {MAX_NAME_BYTES} bytes."
-        )
+    if fault := name_fault(name, MAX_NAME_BYTES):
+        raise SettingsError(f"{name!r} cannot name a dataset: it {fault}.")
     return name
+
+
+def name_fault(name: str, max_bytes: int) -> str | None:
+    if not name or name != name.strip() or name.startswith(".") or re.search(r"[/\\]", name):
+        return "must be one folder's name, with no slash, leading dot or outer spaces"
+    if CONTROL_CHARACTER.search(name):
+        return "must be UTF-8, with no control characters"
+    if len(name.encode()) > max_bytes:
+        return f"must have at most {max_bytes} bytes"
+    return None
 
 
 @lru_cache

@@ -6,7 +6,7 @@ from typing import ClassVar
 from pydantic import Field, field_validator
 
 from eva_pipeline.base.errors import SettingsError
-from eva_pipeline.model.layout import CONTROL_CHARACTER
+from eva_pipeline.model.layout import name_fault
 from eva_pipeline.settings.section import Section
 
 # Of a folder name's 255, this leaves the 42 that staging adds.
@@ -25,7 +25,7 @@ class FolderDestination(Destination):
 
     def target_name(self, dataset: str, format: str, tag: str | None = None) -> str:
         name = filled(self.remote_name, dataset, format, tag)
-        if fault := _name_fault(name):
+        if fault := name_fault(name, MAX_TARGET_BYTES):
             raise SettingsError(
                 f"The folder on the server cannot be called {name!r}: it {fault}. "
                 f"Set another remote_name under [collection.storage.{self.SECTION}]."
@@ -35,7 +35,7 @@ class FolderDestination(Destination):
     @field_validator("remote_name")
     @classmethod
     def _one_folder(cls, template: str) -> str:
-        if fault := _name_fault(sample_of(template)):
+        if fault := name_fault(sample_of(template), MAX_TARGET_BYTES):
             raise ValueError(fault)
         return template
 
@@ -51,13 +51,3 @@ def sample_of(template: str) -> str:
     if re.search("[{}]", sample):
         raise ValueError("may only use {dataset} and {format}")
     return sample
-
-
-def _name_fault(name: str) -> str | None:
-    if not name or name != name.strip() or name.startswith(".") or re.search(r"[/\\]", name):
-        return "must be one folder's name, with no slash, leading dot or outer spaces"
-    if CONTROL_CHARACTER.search(name):
-        return "must be UTF-8, with no control characters"
-    if len(name.encode()) > MAX_TARGET_BYTES:
-        return f"must have at most {MAX_TARGET_BYTES} bytes"
-    return None
