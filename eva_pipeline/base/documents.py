@@ -65,13 +65,11 @@ def read_json(path: Path) -> Row:
     return _parse(read_text(path), path, line=None)
 
 
-def each_line(path: Path) -> Iterator[Line]:
-    """Parsed one at a time. Rows of statistics take several times the memory of their text."""
-    return episode_lines(path, None)
+def each_line(path: Path, only: Collection[int] | None = None) -> Iterator[Line]:
+    """Parsed one at a time, since rows of statistics take several times the memory of their text.
 
-
-def episode_lines(path: Path, only: Collection[int] | None) -> Iterator[Line]:
-    """All lines, or with `only`, those that may be about these episodes. The others are not parsed."""
+    With `only`, just those that may be about these episodes.
+    """
     whole = read_text(path)
     # Not splitlines(), which also breaks at a U+2028 inside a note.
     texts, wanted = whole.split("\n"), {"", *map(str, only or ())}
@@ -110,13 +108,8 @@ def write_lines(path: Path, texts: Iterable[str]) -> None:
     replace_file(path, "".join(f"{text}\n" for text in texts).encode())
 
 
-def append_rows(path: Path, rows: Iterable[Row]) -> None:
-    """By replacing the file, so that a crash cannot leave a torn line."""
-    replace_file(path, with_rows(path, rows))
-
-
 def with_rows(path: Path, rows: Iterable[Row]) -> bytes:
-    """The file's content with those rows after it."""
+    """The file's content with those rows after it. Replacing the file with that cannot tear a line."""
     earlier = read_text(path).rstrip() if path.exists() else ""
     return (f"{earlier}\n" if earlier else "").encode() + to_lines(rows)
 

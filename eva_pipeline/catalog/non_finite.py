@@ -52,7 +52,8 @@ def episode_findings(scans: Sequence[Scan], also: Collection[str | None] = ()) -
 
 def remember(source: Source, findings: Sequence[Finding]) -> None:
     details = {finding.episodes[0]: finding.detail for finding in findings}
-    found = {str(each.index): (_state(each), details.get(each.index, "")) for each in _known(source, details)}
+    known = (each for each in source.episodes if each.index in details or each.row.non_finite)
+    found = {str(each.index): (_state(each), details.get(each.index, "")) for each in known}
     update_table(source.root, "non_finite", found)
 
 
@@ -66,10 +67,6 @@ def with_known_non_finite(source: Source) -> Source:
         is_known = detail and state == _state(episode)
         episodes.append(episode.with_row(replace(episode.row, non_finite=detail)) if is_known else episode)
     return replace(source, episodes=episodes)
-
-
-def _known(source: Source, details: dict[int, str]) -> Iterator[Episode]:
-    return (each for each in source.episodes if each.index in details or each.row.non_finite)
 
 
 def _state(episode: Episode) -> str:

@@ -15,7 +15,6 @@ from eva_pipeline.base.journal import Journal
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.decisions.adopting import are_rows_adopted
 from eva_pipeline.catalog.decisions.applying import NeedsAllEpisodes, with_decisions
-from eva_pipeline.catalog.decisions.log import read_journal
 from eva_pipeline.catalog.mix import Mix, mix_of
 from eva_pipeline.catalog.non_finite import with_known_non_finite
 from eva_pipeline.catalog.query import filtered
@@ -192,7 +191,7 @@ def _wanted(
 
 def _open(root: Path, only: Collection[int] | None = None) -> Opened:
     # The log first: a change that comes between the two is then only found twice.
-    log, at = read_journal(root), datetime.now(UTC)
+    log, at = Journal.read(history.log_copies(root)), datetime.now(UTC)
     return Opened(open_dataset(root, only), log, at)
 
 

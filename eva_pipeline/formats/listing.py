@@ -3,13 +3,13 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from eva_pipeline.base.documents import each_optional_line, episode_lines, leading_indices, read_text
+from eva_pipeline.base.documents import each_line, each_optional_line, leading_indices, read_text
 from eva_pipeline.model import layout
 from eva_pipeline.model.row import EpisodeRow
 
 
 def read_rows(root: Path, only: Collection[int] | None = None) -> list[EpisodeRow]:
-    lines = episode_lines(root / layout.EPISODES, only)
+    lines = each_line(root / layout.EPISODES, only)
     return [EpisodeRow(line.whole_number("episode_index"), line.row) for line in lines]
 
 

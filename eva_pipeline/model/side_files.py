@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from eva_pipeline.base import wording
-from eva_pipeline.base.documents import Line, episode_lines, read_json
+from eva_pipeline.base.documents import Line, each_line, read_json
 from eva_pipeline.base.errors import FileError
 from eva_pipeline.model import layout
 from eva_pipeline.model.codes import Code
@@ -60,8 +60,8 @@ class SideFiles:
             if not _is_exported(name) or not path.is_file():
                 found.left_out.append(wording.printable(name))
             elif name == layout.REVIEWS:
-                found.per_episode[name] = list(episode_lines(path, only))
-            elif path.suffix == ".jsonl" and _names_episodes(lines := list(episode_lines(path, only))):
+                found.per_episode[name] = list(each_line(path, only))
+            elif path.suffix == ".jsonl" and _names_episodes(lines := list(each_line(path, only))):
                 found.per_episode[name] = lines
             else:
                 found.whole[name] = name

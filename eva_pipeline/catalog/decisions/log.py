@@ -5,15 +5,12 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from operator import attrgetter
-from pathlib import Path
 from typing import NamedTuple
 
 from xxhash import xxh3_64_hexdigest
 
 from eva_pipeline.base import journal
 from eva_pipeline.base.documents import Row
-from eva_pipeline.base.journal import Journal
-from eva_pipeline.model import history
 from eva_pipeline.model.decisions import Event, Take
 from eva_pipeline.model.key import EpisodeKey, EpisodeRef
 
@@ -80,10 +77,6 @@ class Log:
 
 def with_change(take: Take | None, event: Event, change: LoggedChange) -> Take:
     return Take(change.take, change.ref, (*take.events, event) if take else (event,), change.is_guess)
-
-
-def read_journal(root: Path) -> Journal:
-    return Journal.read(history.log_copies(root))
 
 
 def parse_entries(lines: Iterable[bytes], digests: Collection[str] | None = None) -> list[LogEntry]:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
-from eva_pipeline.base.documents import Line, Row, episode_lines, read_text, to_line, with_rows
+from eva_pipeline.base.documents import Line, Row, each_line, read_text, to_line, with_rows
 from eva_pipeline.base.grouping import by_key
 from eva_pipeline.model import layout
 from eva_pipeline.model.decisions import NOTE, VERDICT
@@ -50,7 +50,7 @@ def _with_fields(root: Path, changes: dict[int, Row]) -> dict[str, bytes]:
 
 
 def _lines_about(path: Path, indices: Collection[int]) -> Iterator[tuple[int, Line]]:
-    for line in episode_lines(path, indices):
+    for line in each_line(path, indices):
         if (index := line.whole_number("episode_index")) in indices:
             yield index, line
 

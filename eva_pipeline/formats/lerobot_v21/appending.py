@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 
 from eva_pipeline.base import durable
-from eva_pipeline.base.documents import Row, append_rows, each_line, read_json, write_json, write_lines
+from eva_pipeline.base.documents import Row, each_line, read_json, with_rows, write_json, write_lines
 from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.base.tables import to_columns, with_values, write_table
 from eva_pipeline.formats.lerobot_v21.ledger import Ledger
@@ -200,7 +200,7 @@ def _add(root: Path, info: Info, ledger: Ledger, episode: NewEpisode, draft: Pat
     for target, source in moves.items():
         _move(source, root, target)
     if new_tasks:
-        append_rows(root / layout.TASKS, new_tasks)
+        durable.replace_file(root / layout.TASKS, with_rows(root / layout.TASKS, new_tasks))
     summaries = statistics.summarise(to_columns(table, without=info.image_keys)) | episode.camera_statistics
     row = (
         {"episode_index": index, "tasks": [episode.task], "length": length}
