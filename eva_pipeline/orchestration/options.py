@@ -12,19 +12,8 @@ from eva_pipeline.model.options import Compression, ExportOptions, ExportRequest
 from eva_pipeline.settings import Settings
 
 SWITCHES = ("deep", "skip_broken", "retime", "repair", "strict", "require_review", "keep_failures")
-PLAN_OPTIONS = (
-    "skip_broken",
-    "skip_episodes",
-    "retime",
-    "repair",
-    "rebuild_list",
-    "require_review",
-    "keep_failures",
-    "state",
-    "action",
-    "columns",
-    "plugins",
-)
+# These only say how a plan is written and verified.
+NOT_OF_THE_PLAN = ("compression", "deep", "strict")
 
 
 class Options(dg.ConfigurableResource["Options"]):
@@ -80,4 +69,5 @@ def common_to(pairs: Iterable[Pair], settings: Settings) -> ExportOptions | None
 
 def plan_differences(one: ExportOptions, other: ExportOptions) -> list[str]:
     """The options that differ, of those that decide a plan."""
-    return [name for name in PLAN_OPTIONS if getattr(one, name) != getattr(other, name)]
+    differing = (name for name, value in vars(one).items() if value != getattr(other, name))
+    return [name for name in differing if name not in NOT_OF_THE_PLAN]
