@@ -19,7 +19,7 @@ from eva_pipeline.model.codes import Code
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.finding import Finding
 from eva_pipeline.model.options import ExportOptions
-from eva_pipeline.model.properties import as_text, properties_of
+from eva_pipeline.model.properties import properties_of
 from eva_pipeline.model.row import normal_word
 from eva_pipeline.model.split import SplitRule
 
@@ -84,7 +84,8 @@ def matching(
         used = dict.fromkeys(["episode_index", *expression.meta.root_names()])
         if unknown := [name for name in used if name not in names]:
             raise refusal(f"names {unknown[0]!r}, which no episode has")
-        table = pl.DataFrame([pl.Series(name, _of_one_type(column(name)), strict=False) for name in used])
+        # A property that is text in one episode and a number in another becomes text in all.
+        table = pl.DataFrame([pl.Series(name, column(name), strict=False) for name in used])
         empty = (name for name in used if table[name].dtype == pl.Null)
         table = table.cast({name: pl.Float64 if name in NUMBERS else pl.String for name in empty})
         chosen = set(table.filter(expression)["episode_index"]) if episodes else set()
@@ -129,11 +130,3 @@ def _inspections(mix: Mix) -> list[Scored]:
                 codes += (each["code"] for each in summary["findings"] if each["severity"] != "note")
                 found[dataset.root, episode.index] = Scored(summary["score"], list(dict.fromkeys(codes)))
     return [found.get((each.unedited.root, each.source_index), Scored(None, [])) for each in mix.episodes]
-
-
-def _of_one_type(values: list[object]) -> list[object]:
-    """A property that is text in one episode and a number in another is text in all."""
-    kinds = {type(value) for value in values if value is not None}
-    if kinds == {int, float}:
-        return [value * 1.0 if isinstance(value, int) else value for value in values]
-    return values if len(kinds) < 2 else [None if value is None else as_text(value) for value in values]
