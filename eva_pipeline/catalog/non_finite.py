@@ -3,9 +3,12 @@
 import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import chain, pairwise
+
+import numpy as np
 
 from eva_pipeline.base import wording
+from eva_pipeline.base.arrays import runs
 from eva_pipeline.catalog.digests import read_table, stat_of, update_table
 from eva_pipeline.model import forms, layout, roles
 from eva_pipeline.model.codes import Code
@@ -77,7 +80,10 @@ def _state(episode: Episode) -> str:
 
 def _finding(scan: Scan, faulty: dict[str, list[tuple[int, int]]]) -> Finding:
     episode, edits = scan.episode, scan.episode.edits
-    stretches = _joined(sorted(stretch for own in faulty.values() for stretch in own))
+    is_faulty = np.zeros(scan.length, bool)
+    for first, last in chain.from_iterable(faulty.values()):
+        is_faulty[first : last + 1] = True
+    stretches = runs(is_faulty)
     stored = [(source_frame(edits, first), source_frame(edits, last)) for first, last in stretches]
     named = ", ".join(str(a) if a == b else f"{a}-{b}" for a, b in stored[:MAX_STRETCHES_NAMED])
     more = len(stored) - MAX_STRETCHES_NAMED
@@ -92,13 +98,3 @@ def _finding(scan: Scan, faulty: dict[str, list[tuple[int, int]]]) -> Finding:
         advice = f"eva-pipeline edit RAW {episode.index} --trim {trim} keeps the longest part without any."
     span = stretches[0][0], stretches[-1][1]
     return Finding(Code.NON_FINITE, episode.file, detail, (episode.index,), span, advice=advice)
-
-
-def _joined(stretches: list[tuple[int, int]]) -> list[tuple[int, int]]:
-    joined = stretches[:1]
-    for first, last in stretches[1:]:
-        if first > joined[-1][1] + 1:
-            joined.append((first, last))
-        else:
-            joined[-1] = joined[-1][0], max(last, joined[-1][1])
-    return joined
