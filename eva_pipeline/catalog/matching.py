@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import NamedTuple, Self
 
+from eva_pipeline.base.grouping import by_key
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.keys import keys_of, keys_with_previews, refs_of
 from eva_pipeline.model.episode import Episode
@@ -101,11 +102,8 @@ class Matcher:
 
     @cached_property
     def _by_key(self) -> dict[EpisodeKey, list[int]]:
-        found = defaultdict(list)
-        for index, key in self._keys.items():
-            for form in {key, key.short()} if key.digest else ():
-                found[form].append(index)
-        return found
+        keys = self._keys.items()
+        return by_key((form, index) for index, key in keys if key.digest for form in {key, key.short()})
 
     @cached_property
     def _by_clue(self) -> dict[tuple[int, str], list[int]]:

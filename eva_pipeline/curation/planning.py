@@ -1,12 +1,12 @@
 """Makes the plan: which episodes go to which dataset, under which numbers."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
 
 from eva_pipeline.base.documents import Row, whole_number
 from eva_pipeline.base.errors import DatasetError
+from eva_pipeline.base.grouping import by_key
 from eva_pipeline.catalog import non_finite
 from eva_pipeline.catalog.editing import kept_frames
 from eva_pipeline.catalog.snapshot import is_current
@@ -135,10 +135,8 @@ def is_up_to_date(plan: Plan) -> bool:
 
 def partition_broken(validation: Validation) -> tuple[list[Scan], list[tuple[Scan, list[str]]]]:
     """The sound episodes, and the broken ones with their causes."""
-    causes: dict[int, list[str]] = defaultdict(list)
-    for error in validation.episode_errors:
-        for index in error.episodes:
-            causes[index].append(f"{error.place}: {error.detail}")
+    errors = validation.episode_errors
+    causes = by_key((index, f"{error.place}: {error.detail}") for error in errors for index in error.episodes)
     takes = (scan for scan in validation.scans if scan.episode.index not in causes)
     sound = [part for scan in takes for part in validation.ranges.get(scan.episode.index, [scan])]
     broken = [(scan, causes[scan.episode.index]) for scan in validation.scans if scan.episode.index in causes]

@@ -1,10 +1,10 @@
 """Holds an export to the plan that `quality_split` shows, and words any way in which it departs from it."""
 
-from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
 from eva_pipeline.base import wording
+from eva_pipeline.base.grouping import by_key
 from eva_pipeline.curation.planning import is_up_to_date
 from eva_pipeline.export.record import Record
 from eva_pipeline.model.options import ExportOptions
@@ -33,9 +33,8 @@ def departures(shown: Plan | None, record: Record) -> list[str]:
     planned |= {scan.episode.index: "skipped" for scan, _ in shown.skipped}
     published = {index: str(subset) for subset, own in record.subsets.items() for index in own.source_indices}
     published |= {each.index: "skipped" for each in record.skipped}
-    moves: dict[tuple[str, str], list[int]] = defaultdict(list)
-    for index in sorted(planned | published):
-        moves[planned.get(index, "absent"), published.get(index, "absent")].append(index)
+    every = sorted(planned | published)
+    moves = by_key(((planned.get(index, "absent"), published.get(index, "absent")), index) for index in every)
     return [
         f"{wording.name_episodes(indices).capitalize()}: {now} here, but {then} in quality_split."
         for (then, now), indices in moves.items()

@@ -15,6 +15,7 @@ import numpy as np
 from xxhash import xxh3_64_hexdigest
 
 from eva_pipeline.base.documents import Line, Row, each_optional_line
+from eva_pipeline.base.grouping import by_key
 from eva_pipeline.base.journal import Journal
 from eva_pipeline.catalog.decisions.adopting import stated_fields
 from eva_pipeline.catalog.decisions.log import Log, LogEntry, LoggedChange, new_take_id, time_after
@@ -51,9 +52,7 @@ class _Migration:
         self._dataset, self._digest = dataset, digest
         refs = refs_of(dataset, dataset.episodes, keys_of(dataset, dataset.episodes, keep=keep))
         self._refs = {ref.episode_index: ref for ref in refs}
-        self._by_signals: dict[tuple[int, str], list[int]] = defaultdict(list)
-        for index, ref in self._refs.items():
-            self._by_signals[ref.key.length, ref.key.digest].append(index)
+        self._by_signals = by_key(((ref.key.length, ref.key.digest), n) for n, ref in self._refs.items())
         self._stored = [line for file in FILES[1:] for line in each_optional_line(dataset.root / file)]
         self._targets = {str(line.row.get("id")): self._target(line) for line in self._stored}
 

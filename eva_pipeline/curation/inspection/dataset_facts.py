@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from eva_pipeline.base.grouping import by_key
 from eva_pipeline.curation.inspection.findings import Inspected
 from eva_pipeline.curation.inspection.usual import MIN_PEERS
 from eva_pipeline.model.codes import Code
@@ -35,9 +36,7 @@ def dataset_facts(inspected: Sequence[Inspected], fps: float) -> Iterator[str]:
 
 def _held_shares(inspected: Sequence[Inspected]) -> dict[str, float]:
     """Of the cameras that repeat frames in most takes."""
-    shares: dict[str, list[float]] = {}
-    for each in inspected:
-        for camera, look in each.looks.items():
-            shares.setdefault(camera, []).extend([] if look.held_share is None else [look.held_share])
+    looks = (named for each in inspected for named in each.looks.items())
+    shares = by_key((camera, look.held_share) for camera, look in looks if look.held_share is not None)
     usual = {camera: float(np.median(own)) for camera, own in shares.items() if len(own) >= MIN_PEERS}
     return {camera: share for camera, share in usual.items() if share >= LEAST_HELD_SHARE}
