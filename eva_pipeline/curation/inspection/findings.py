@@ -4,10 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import islice
-from typing import Annotated
 
 import numpy as np
-from pydantic import BaseModel, PlainSerializer, PlainValidator
+from pydantic import BaseModel
 
 from eva_pipeline.base import wording
 from eva_pipeline.base.arrays import Array
@@ -21,7 +20,6 @@ from eva_pipeline.model.codes import Code, Severity
 from eva_pipeline.model.edits import Edits
 from eva_pipeline.model.finding import MAX_ALIKE, Finding
 from eva_pipeline.model.non_finite import NonFinite
-from eva_pipeline.model.plugins import CODES
 
 PLUGIN = "plugin"
 
@@ -40,16 +38,6 @@ def to_json(finding: Finding) -> Row:
         "frames": frames,
         "detail": finding.detail,
     } | ({PLUGIN: True} if finding.check else {})
-
-
-def _from_json(stored: Row | Finding) -> Finding:
-    if isinstance(stored, Finding):
-        return stored
-    frames = stored["frames"] and tuple(stored["frames"])
-    if stored.get(PLUGIN):
-        return Finding(CODES[stored["severity"]], "", stored["detail"], frames=frames, check=stored["code"])
-    code = Code[stored["code"]]
-    return found(code, frames, stored["detail"], is_only_warning=stored["severity"] != code.severity.flag)
 
 
 class NotChecked(BaseModel, frozen=True):
@@ -71,7 +59,7 @@ class Resemblance(BaseModel, frozen=True):
 
 class Inspected(BaseModel):
     episode_index: int
-    findings: list[Annotated[Finding, PlainValidator(_from_json), PlainSerializer(to_json)]]
+    findings: list[Finding]
     not_checked: list[NotChecked]
     length: int = 0
     """0 if its table cannot be read."""

@@ -12,7 +12,7 @@ from eva_pipeline.catalog.scanning import Scanner
 from eva_pipeline.catalog.snapshot import read_raw
 from eva_pipeline.curation.inspection.coverage import never_inspected
 from eva_pipeline.curation.inspection.dataset_facts import dataset_facts
-from eva_pipeline.curation.inspection.findings import Inspected
+from eva_pipeline.curation.inspection.findings import Inspected, to_json
 from eva_pipeline.curation.inspection.flagging import apply_findings
 from eva_pipeline.curation.inspection.non_finite_checks import unmeasured
 from eva_pipeline.curation.inspection.rig import Timeline
@@ -42,8 +42,12 @@ class InspectionOutcome:
     """The episodes whose flag was changed. None if the findings were not applied."""
 
     def to_json(self) -> Row:
+        episodes = [
+            each.model_dump(mode="json", include=JSON_KEYS) | {"findings": list(map(to_json, each.findings))}
+            for each in self.episodes
+        ]
         return {
-            "episodes": [each.model_dump(mode="json", include=JSON_KEYS) for each in self.episodes],
+            "episodes": episodes,
             "dataset": [*(each.detail for each in self.of_dataset), *self.facts],
             "rig_changes": [each.to_json() for each in self.rig.changes()],
             "rig_not_checked": self.rig.not_checked,
