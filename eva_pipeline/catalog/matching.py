@@ -4,7 +4,7 @@ import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import NamedTuple, Self
 
 from eva_pipeline.base.grouping import by_key
@@ -32,8 +32,7 @@ class Matcher:
     """Among the episodes of one dataset. It decodes a picture only where the keys cannot tell without."""
 
     def __init__(self, keys: dict[int, EpisodeKey], count: int, add_previews: AddPreviews) -> None:
-        self._keys, self._count, self._add_previews = keys, count, add_previews
-        self._with_previews: dict[int, EpisodeKey] = {}
+        self._keys, self._count, self._with_previews = keys, count, cache(add_previews)
         self._best: dict[EpisodeKey, tuple[Match, tuple[int, ...]]] = {}
 
     @classmethod
@@ -95,9 +94,7 @@ class Matcher:
         ours = self._keys[index]
         packets = {camera.packet for camera in ours.cameras}
         if any(camera.preview and camera.packet not in packets for camera in key.cameras):
-            if index not in self._with_previews:
-                self._with_previews[index] = self._add_previews(index)
-            ours = self._with_previews[index]
+            ours = self._with_previews(index)
         return match_keys(key, ours)
 
     @cached_property

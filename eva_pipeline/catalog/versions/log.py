@@ -8,6 +8,7 @@ from bisect import insort
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import datetime
+from functools import cache
 from itertools import chain, groupby
 from operator import itemgetter
 from pathlib import Path
@@ -30,8 +31,8 @@ MIN_PREFIX = 4
 class VersionLog:
     def __init__(self, raw: Path) -> None:
         self.raw, self._paths = raw, [folder / history.VERSIONS for folder in history.history_dirs(raw)]
-        self._texts = {id.decode(): text for id, text in Journal.read(self._paths).lines.items()}
-        self._parsed: dict[str, Row] = {}
+        self._texts = texts = {id.decode(): text for id, text in Journal.read(self._paths).lines.items()}
+        self._whole = cache(lambda id: json.loads(texts[id]))
         self.lines = sorted(map(_head, self._texts.values()), key=itemgetter("at"))
         """The oldest first, without their episodes."""
 
@@ -92,11 +93,6 @@ class VersionLog:
         self._texts[id] = journal.to_line(id, line)
         journal.append(self._paths[0], [self._texts[id]])
         insort(self.lines, _head(self._texts[id]), key=itemgetter("at"))
-
-    def _whole(self, id: str) -> Row:
-        if id not in self._parsed:
-            self._parsed[id] = json.loads(self._texts[id])
-        return self._parsed[id]
 
     def _packed_episodes(self, episodes: list[VersionEpisode], id: str) -> Row:
         known = {
