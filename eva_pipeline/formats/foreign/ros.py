@@ -13,7 +13,7 @@ import numpy as np
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
-from eva_pipeline.base.arrays import Array
+from eva_pipeline.base.arrays import Array, pack, unpack
 from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.formats.foreign import ros_messages
 from eva_pipeline.formats.foreign.bag_files import Message, TruncatedFile, read_messages
@@ -99,8 +99,8 @@ def episode(reading: Reading, recording: Recording, row: EpisodeRow, task_index:
     fields = dict(row.fields)
     messages = _messages(reading.root, recording.files, [])
     columns, picks, found = aligned(reading, recording, messages, cut_off=fields.pop("cut_off", ""))
-    scratch = reading.scratch / f"{row.index}.npz"
-    np.savez(scratch, *columns.values(), *picks.values())
+    scratch = reading.scratch / f"{row.index}.msgpack"
+    scratch.write_bytes(pack(columns | picks))
     return BagEpisode(
         reading.root,
         reading.info,
@@ -108,7 +108,6 @@ def episode(reading: Reading, recording: Recording, row: EpisodeRow, task_index:
         recording.files,
         task_index,
         scratch,
-        [*columns, *picks],
         {camera: reading.cameras[camera] for camera in picks},
         reading.color_order == "bgr",
     )
@@ -117,23 +116,19 @@ def episode(reading: Reading, recording: Recording, row: EpisodeRow, task_index:
 @dataclass(frozen=True, eq=False)
 class BagEpisode(ForeignEpisode):
     scratch: Path
-    stored: list[str]
-    """The arrays in that file: each column, and for each camera the message that each frame shows."""
+    """It has each column, and for each camera the message that each frame shows."""
     topics: dict[str, str]
     is_bgr: bool
 
     def mapped_columns(self) -> dict[str, Array]:
-        return self._arrays(name for name in self.stored if name not in self.topics)
+        stored = unpack(self.scratch.read_bytes())
+        return {name: column for name, column in stored.items() if name not in self.topics}
 
     def cameras(self) -> dict[str, Track]:
-        picks = self._arrays(self.topics)
+        picks = unpack(self.scratch.read_bytes())
         return {
             camera: TopicTrack(self.file, self, topic, picks[camera]) for camera, topic in self.topics.items()
         }
-
-    def _arrays(self, names: Iterable[str]) -> dict[str, Array]:
-        with np.load(self.scratch) as arrays:
-            return {name: arrays[f"arr_{self.stored.index(name)}"] for name in names}
 
 
 @dataclass
