@@ -1,7 +1,8 @@
 """Verdicts and edits for many episodes at once, each call one change that is made whole or not at all."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -60,14 +61,13 @@ class Judging:
         """Make one change to each."""
         if change.is_empty:
             return Judged(source := read_raw(self._root), self._select(source))
-
-        def save_all(source: Source, episodes: list[Episode]) -> Source:
+        # A person's verdict settles where an episode lands, whatever the others hold.
+        only = self._few if change.decision in (Decision.PASS, Decision.FAIL) else None
+        with self._locked(only) as (source, episodes):
             with batch():
                 fields = [replace(change, index=each.index).fields(each) for each in episodes]
-            return save(source, self._updates(source, episodes, fields, may_move=change.split is not None))
-
-        # A person's verdict settles where an episode lands, whatever the others hold.
-        return self._save(save_all, self._few if change.decision in (Decision.PASS, Decision.FAIL) else None)
+            updates = self._updates(source, episodes, fields, may_move=change.split is not None)
+            return _judged(save(source, updates), episodes)
 
     def edit(self, change: Change, derived: DerivedEdits, workers: Workers) -> Judged:
         if derived.trim_idle and (change.trim is not None or change.clear):
@@ -94,17 +94,14 @@ class Judging:
             raise SettingsError(
                 f"The share for validation is {share:g}. Give one from 0 to under 1, as in 0.1."
             )
-
-        def save_all(source: Source, episodes: list[Episode]) -> Source:
+        with self._locked() as (source, episodes):
             splits = share_of(source, episodes, share)
             moved = ((each, splits[each.index]) for each in episodes if splits[each.index] != each.row.split)
             updates = [
                 Update(each, {SPLIT: None if split == TRAIN else split}, self._reviewer)
                 for each, split in moved
             ]
-            return save(source, updates, VIA_SHARE)
-
-        return self._save(save_all)
+            return _judged(save(source, updates, VIA_SHARE), episodes)
 
     def _derive(self, change: Change, derived: DerivedEdits, workers: Workers) -> Judged:
         source, like = with_ids(read_raw(self._root)), derived.subtasks_like
@@ -136,13 +133,11 @@ class Judging:
         return episodes
 
     def _save_fields(self, fields_of: Callable[[Source, Episode], Row], needed: str) -> Judged:
-        def save_all(source: Source, episodes: list[Episode]) -> Source:
+        with self._locked() as (source, episodes):
             fields = [fields_of(source, each) for each in episodes]
             if not (updates := self._updates(source, episodes, fields, may_move=False)):
                 raise DatasetError(f"None of those episodes {needed}.")
-            return save(source, updates)
-
-        return self._save(save_all)
+            return _judged(save(source, updates), episodes)
 
     def _updates(
         self, source: Source, episodes: list[Episode], fields: list[Row], *, may_move: bool
@@ -161,15 +156,14 @@ class Judging:
             )
         return [Update(each, own, self._reviewer) for each, own in zip(episodes, fields, strict=True) if own]
 
-    def _save(
-        self, save_all: Callable[[Source, list[Episode]], Source], only: set[int] | None = None
-    ) -> Judged:
+    @contextmanager
+    def _locked(self, only: set[int] | None = None) -> Iterator[tuple[Source, list[Episode]]]:
+        """The dataset and the selected episodes, which nobody else changes during the block."""
         known = read_raw(self._root, only)
         episodes = self._select(known)
         keys_with_previews(known, episodes)  # Before the lock, since it may decode.
         with locked_snapshot(self._root, changing=True, known=known, only=only) as source:
-            episodes = episodes if source is known else self._select(source)
-            return _judged(save_all(source, episodes), episodes)
+            yield source, episodes if source is known else self._select(source)
 
 
 def inspected_again(judged: Judged, settings: Settings, workers: Workers) -> Judged:
