@@ -25,7 +25,7 @@ from eva_pipeline.curation.skipping import is_unwanted
 from eva_pipeline.export.changes import Changes
 from eva_pipeline.export.freshness import current_pair, require_no_lost_rows, require_no_rot
 from eva_pipeline.export.pair import Pair
-from eva_pipeline.export.qa_report import qa_report, qa_template, restate_qa_report
+from eva_pipeline.export.qa_report import qa_report, restate_qa_report, template
 from eva_pipeline.export.record import Record
 from eva_pipeline.export.reuse import EarlierWork
 from eva_pipeline.export.reverifying import saved_report
@@ -188,7 +188,7 @@ class Exporter:
             ThreadPoolExecutor(1) as meanwhile,
         ):
             remembering = meanwhile.submit(scan_cache.remember, self._scans)
-            meanwhile.submit(qa_template)
+            meanwhile.submit(template)
             record, report = stage(plan, pair, folder, earlier, self._trust, self.workers)
             page = qa_report(pair, folder, record, report, plan.source, self.workers, plan)
             keyed = [each.scan for each in plan.episodes if each.scan.key]

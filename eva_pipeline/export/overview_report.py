@@ -18,7 +18,7 @@ from eva_pipeline.curation.inspection.dataset_facts import dataset_facts
 from eva_pipeline.curation.inspection.rig import RigChange, Series
 from eva_pipeline.curation.inspection.run import inspect_dataset, rig_timeline
 from eva_pipeline.curation.next_export import split_rule
-from eva_pipeline.export.qa_report import TEMPLATES
+from eva_pipeline.export.qa_report import template
 from eva_pipeline.media.pictures import overview_camera, to_jpeg
 from eva_pipeline.model import layout
 from eva_pipeline.model.episode import Episode
@@ -49,7 +49,7 @@ def write_overview(source: Source, by: str, settings: Settings, workers: Workers
         "coverage": overview.coverage(takes, settings.inspection, rule),
     }
     shown = [_shown(change, source, timeline.series) for change in changes[-MAX_CHANGES:]]
-    page = TEMPLATES.get_template("overview.html").render(
+    page = template("overview.html").render(
         figures, name=source.name, changes=shown, maps=_maps(figures["coverage"]), wording=wording
     )
     try:

@@ -5,9 +5,10 @@ from base64 import b64encode
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import jinja2
 import numpy as np
 
 from eva_pipeline.base import wording
@@ -33,6 +34,9 @@ from eva_pipeline.model.plan import Plan
 from eva_pipeline.model.row import EpisodeRow, Part, Subset
 from eva_pipeline.model.source import Source
 
+if TYPE_CHECKING:
+    from jinja2 import Template
+
 THUMBNAIL_SIDE = 192
 # With few keyframes, reaching every last frame takes several times as long as the export itself.
 QUICK_TAIL_FRAMES = 16
@@ -40,7 +44,6 @@ QUICK_TAIL_FRAMES = 16
 MAX_THUMBNAILS = 2000
 MAX_BARS = 24
 STALE_NOTICE = re.compile(rb'<div class="notice"><b>This export is stale\.</b>.*?</div>', re.DOTALL)
-TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
 
 
 @dataclass(frozen=True)
@@ -58,9 +61,12 @@ class Card:
         return any(each.severity is Severity.ERROR for each in self.findings)
 
 
-def qa_template() -> jinja2.Template:
-    """The first call is slow, since it compiles the page."""
-    return TEMPLATES.get_template("qa_report.html")
+@cache
+def template(name: str = "qa_report.html") -> "Template":
+    """The first call is slow, since it loads Jinja and compiles the page."""
+    from jinja2 import Environment, PackageLoader
+
+    return Environment(loader=PackageLoader(__package__, "."), autoescape=True).get_template(name)
 
 
 def qa_report(
@@ -79,7 +85,7 @@ def qa_report(
     for part, own in record.parts.items():
         cards[part.subset] += _cards(pair, folder / part, own, inspected, workers, slow)
     episodes = [card.episode for own in cards.values() for card in own]
-    page = qa_template().render(
+    page = template().render(
         dataset=layout.dataset_name(pair.raw),
         record=record,
         report=report,
@@ -111,7 +117,7 @@ def restate_qa_report(pair: Pair, stale: list[str]) -> None:
 
 
 def _with_staleness(page: bytes, stale: list[str]) -> bytes:
-    notice = TEMPLATES.get_template("stale_notice.html").render(reasons=stale).encode() if stale else b""
+    notice = template("stale_notice.html").render(reasons=stale).encode() if stale else b""
     return STALE_NOTICE.sub(b"", page, count=1).replace(b"<h1>", notice + b"<h1>", 1)
 
 

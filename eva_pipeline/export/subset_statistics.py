@@ -17,7 +17,7 @@ from eva_pipeline.model.info import Info
 from eva_pipeline.model.non_finite import name_channels
 from eva_pipeline.model.plan import PlannedDataset, PlannedEpisode
 from eva_pipeline.model.relative_actions import ACTION, RELATIVE_ACTION, RelativeActions
-from eva_pipeline.model.statistics import MOMENTS, QUANTILES, Summary, is_normalised, pool_by_name
+from eva_pipeline.model.statistics import KINDS, Summary, is_normalised, pool_by_name
 
 
 def subset_statistics(
@@ -45,7 +45,7 @@ def with_usable_quantiles(pooled: dict[str, Summary], info: Info) -> tuple[dict[
     for name, summary in pooled.items():
         if name in info.cameras or not is_normalised(name):
             continue
-        values = dict(zip([*MOMENTS, *QUANTILES], summary.values, strict=True))
+        values = dict(zip(KINDS, summary.values, strict=True))
         if (is_flat := values["q99"] - values["q01"] < FLAT_SHARE * (values["max"] - values["min"])).any():
             values["q01"] = np.where(is_flat, values["min"], values["q01"])
             values["q99"] = np.where(is_flat, values["max"], values["q99"])

@@ -21,6 +21,7 @@ from eva_pipeline.model.track import Track
 QUANTILES = {"q01": 0.01, "q10": 0.10, "q50": 0.50, "q90": 0.90, "q99": 0.99}
 LEVELS = np.array(list(QUANTILES.values()))
 MOMENTS = ("min", "max", "mean", "std")
+KINDS = (*MOMENTS, *QUANTILES)
 # A wider feature, such as a depth map stored as numbers, is summarised as one channel.
 MAX_CHANNELS = 4096
 SAMPLED_PICTURES = 8
@@ -120,7 +121,7 @@ class Summary:
         """The moments of all the parts that have the first one's shape. Quantiles need a `Histogram`."""
         parts = [part for part in parts if part.shape == parts[0].shape]
         channels, rows = math.prod(parts[0].shape), 1 + len(MOMENTS)
-        stacked = np.array([np.frombuffer(part._numbers, count=rows * channels) for part in parts])
+        stacked = np.frombuffer(b"".join(part._numbers[: rows * channels * 8] for part in parts))
         weights, low, high, mean, std = stacked.reshape(len(parts), rows, channels).swapaxes(0, 1)
         total = weights.sum(axis=0)
         share = weights / np.maximum(total, 1)
@@ -137,9 +138,10 @@ class Summary:
     @classmethod
     def stacked(cls, parts: Sequence[Self]) -> dict[str, Array]:
         """What `to_json` gives of each, on axis 0. They have one shape."""
-        values = np.array([part.values for part in parts]).reshape(len(parts), -1, *parts[0].shape)
+        numbers = np.frombuffer(b"".join(part._numbers for part in parts))
+        _, *values = numbers.reshape(len(parts), -1, *parts[0].shape).swapaxes(0, 1)
         counts = np.array([[part.count] for part in parts])
-        return dict(zip([*MOMENTS, *QUANTILES], values.swapaxes(0, 1), strict=False)) | {"count": counts}
+        return dict(zip(KINDS, values, strict=False)) | {"count": counts}
 
     def scaled(self, factor: float) -> Self:
         return self if factor == 1 else type(self)(self.shape, self.count, self.weights, self.values * factor)
@@ -154,8 +156,8 @@ class Summary:
         return summary
 
     def to_json(self) -> Row:
-        rows = self.values.reshape(-1, *self.shape).tolist()
-        return dict(zip([*MOMENTS, *QUANTILES], rows, strict=False)) | {"count": [self.count]}
+        _, *rows = np.frombuffer(self._numbers).reshape(-1, *self.shape).tolist()
+        return dict(zip(KINDS, rows, strict=False)) | {"count": [self.count]}
 
 
 CameraStatistics = dict[int, dict[str, Summary]]
