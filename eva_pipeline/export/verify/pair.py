@@ -17,7 +17,6 @@ from eva_pipeline.export.marker import marker_faults
 from eva_pipeline.export.record import RECORD, Record, SourceEpisode, description_sha256
 from eva_pipeline.export.trust import Trust
 from eva_pipeline.export.verify.checklist import ON_TRUST, Checklist
-from eva_pipeline.export.verify.earlier import Earlier
 from eva_pipeline.export.verify.expectation import Original
 from eva_pipeline.export.verify.report import REPORT, Point, Report
 from eva_pipeline.export.verify.rules import Expectations
@@ -118,8 +117,8 @@ def _check_pair(
         # Only an earlier release had several splits in one dataset.
         splits = [each.split if part is Part.TRAINING else TRAIN for each in episodes]
         own = [originals.get(_range_of(each)) for each in episodes]
-        earlier = Earlier(trust.comparisons, plan.parts[part] if plan else None)
-        checklist.merge(check_subset(root, dataset, own, numbers, splits, found, expected, workers, earlier))
+        before = trust.comparisons, plan.parts[part] if plan else None
+        checklist.merge(check_subset(root, dataset, own, numbers, splits, found, expected, workers, *before))
 
 
 def _unchanged_originals(

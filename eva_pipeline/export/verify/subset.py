@@ -1,6 +1,6 @@
 """The points of the checklist that are about one subset."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate
@@ -11,9 +11,10 @@ import numpy as np
 
 from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.base.workers import Workers
+from eva_pipeline.export.table_statistics import Block
 from eva_pipeline.export.verify import metadata, statistics
 from eva_pipeline.export.verify.checklist import Checklist
-from eva_pipeline.export.verify.earlier import NOTHING, Comparisons, Earlier
+from eva_pipeline.export.verify.comparisons import Comparisons
 from eva_pipeline.export.verify.episode import EpisodeCheck
 from eva_pipeline.export.verify.expectation import Original
 from eva_pipeline.export.verify.modality import modality_faults
@@ -30,6 +31,7 @@ from eva_pipeline.model.info import Info
 from eva_pipeline.model.manifest import Audit
 from eva_pipeline.model.meanings.subtask_index import read_subtasks
 from eva_pipeline.model.modality import MODALITY
+from eva_pipeline.model.plan import PlannedDataset
 from eva_pipeline.model.row import Subset
 from eva_pipeline.model.source import Source
 
@@ -47,63 +49,138 @@ def check_subset(
     audit: Audit,
     expected: Expectations,
     workers: Workers,
-    earlier: Earlier = NOTHING,
+    passed: Collection[str] = (),
+    plan: PlannedDataset | None = None,
 ) -> Checklist:
-    """Each episode has one of `originals`, of `numbers` in the source, and of `splits`."""
-    checklist, format = Checklist(), load_format(expected.format)
+    """Each episode has one of `originals`, of `numbers` in the source, and of `splits`.
+
+    `passed` has the `Comparisons` that need not be made again. To skip tables takes their `plan` too.
+    """
+    checklist = Checklist()
     try:
-        fidelity = format.fidelity(source.info, expected.options)
-        written = format.open_source(root, Info.read(root))
-        starts = [0, *accumulate(_lengths(written, len(originals)))]
-        files, bounds = [episode.files for episode in written.episodes], statistics.quantile_bounds(written)
-        subtasks = read_subtasks(root, written.info)
+        subset = WrittenSubset(root, source, originals, audit, expected, checklist)
     except DatasetError as error:
         checklist.fail(Point.LAYOUT, root.name, [str(error)])
         checklist.skip(CONTENT, f"{root.name}, whose metadata cannot be used")
         return checklist
-    expected = expected if fidelity.is_lerobot else replace(expected, relative_actions=None)
-    # A parser can crash on a file that is known to be damaged, and has nothing to add about it.
-    damaged = audit.faults().keys() if audit.listed else {file for own in files for file in own}
-    sound = [n for n, own in enumerate(files) if not damaged & set(own)]
-    comparisons = Comparisons.of(written, source, originals, audit, expected, subtasks)
-    checklist.comparisons = comparisons.digests()
-    blocks = earlier.trusted_blocks({n: comparisons.whole.get(n) for n in sound}, expected)
-    trusted = {episode.index: episode.cameras for block in blocks for episode in block.episodes}
-    unread = [n for n in sound if n not in trusted]
-    sampled = {unread[int(at)] for at in np.linspace(0, len(unread) - 1, SAMPLED_EPISODES) if unread}
-    compared = {n for n, digest in comparisons.pictures.items() if digest in earlier.digests}
-    check = partial(EpisodeCheck, written.tasks, subtasks, bounds, fidelity, expected)
-    checks = [
-        check(written.episodes[n], starts[n], originals[n], n in sampled, n in compared) for n in unread
-    ]
-    checklist.fail(Point.LAYOUT, root.name, _layout_faults(written, expected))
-    checklist.fail(Point.TOTALS, f"{root.name}/{layout.INFO}", _total_faults(written, audit))
-    checklist.fail(Point.TOTALS, f"{root.name}/{layout.INFO}", metadata.split_faults(written, splits))
+    checklist.fail(Point.LAYOUT, root.name, _layout_faults(subset.written, expected))
+    checklist.fail(Point.TOTALS, f"{root.name}/{layout.INFO}", _total_faults(subset.written, audit))
+    checklist.fail(Point.TOTALS, f"{root.name}/{layout.INFO}", metadata.split_faults(subset.written, splits))
     checklist.checked[Point.TOTALS] += 1
-    measured = Measured()
-
-    def take(result: tuple[Checklist, Measured]) -> None:
-        checklist.merge(result[0])
-        measured.merge(result[1])
-
-    workers.for_each(f"Verifying {root.name}", EpisodeCheck.run, checks, take)
-    recall = partial(Measured.of_block, bounds, fidelity)
-    workers.for_each("Recalling statistics", recall, blocks, measured.merge)
-    for n, cameras in trusted.items():
-        original = cast(Original, originals[n])
-        measured.each[n] |= statistics.of_cameras(original, cameras, fidelity, written.info, decode=False)
-        checklist.on_trust.update(_trusted_points(original, fidelity, written.info))
-    if skipped := len(originals) - len(sound):
-        checklist.skip(CONTENT, f"{skipped} of the episodes of {root.name}, whose checksums failed")
+    subset.check_episodes(passed, plan, workers)
+    if unread := len(originals) - len(subset.sound):
+        checklist.skip(CONTENT, f"{unread} of the episodes of {root.name}, whose checksums failed")
         checklist.obstacles.clear()
         return checklist
-    _check_statistics(written, measured, fidelity, expected, checklist)
-    _check_metadata(written, source, originals, fidelity, expected, checklist)
-    _name_obstacles(written, numbers, fidelity, expected, checklist)
+    subset.check_statistics()
+    subset.check_metadata()
+    subset.name_obstacles(numbers)
     return checklist
 
 
-def _trusted_points(original: Original, fidelity: Fidelity, info: Info) -> Iterator[Point]:
+class WrittenSubset:
+    def __init__(
+        self,
+        root: Path,
+        source: Source,
+        originals: Sequence[Original | None],
+        audit: Audit,
+        expected: Expectations,
+        checklist: Checklist,
+    ) -> None:
+        format = load_format(expected.format)
+        self.source, self.originals, self.checklist, self.measured = source, originals, checklist, Measured()
+        self.fidelity = format.fidelity(source.info, expected.options)
+        self.expected = expected if self.fidelity.is_lerobot else replace(expected, relative_actions=None)
+        self.written = written = format.open_source(root, Info.read(root))
+        self.starts = [0, *accumulate(_lengths(written, len(originals)))]
+        self.bounds, self.subtasks = statistics.quantile_bounds(written), read_subtasks(root, written.info)
+        self.comparisons = Comparisons.of(written, source, originals, audit, expected, self.subtasks)
+        # A parser can crash on a file that is known to be damaged, and has nothing to add about it.
+        damaged = audit.faults().keys()
+        self.sound = {
+            each.index for each in written.episodes if audit.listed and damaged.isdisjoint(each.files)
+        }
+
+    def check_episodes(self, passed: Collection[str], plan: PlannedDataset | None, workers: Workers) -> None:
+        written, comparisons = self.written, self.comparisons
+        self.checklist.comparisons = {*comparisons.pictures.values(), *comparisons.whole.values()}
+        unchanged = {n for n in self.sound if comparisons.whole.get(n) in passed}
+        unread = sorted(self.sound - self._trust_blocks(unchanged, plan, workers))
+        sampled = {unread[int(at)] for at in np.linspace(0, len(unread) - 1, SAMPLED_EPISODES) if unread}
+        trusted = {n for n in unread if comparisons.pictures.get(n) in passed}
+        check = partial(EpisodeCheck, written.tasks, self.subtasks, self.bounds, self.fidelity, self.expected)
+        checks = [
+            check(written.episodes[n], self.starts[n], self.originals[n], n in sampled, n in trusted)
+            for n in unread
+        ]
+
+        def take(result: tuple[Checklist, Measured]) -> None:
+            self.checklist.merge(result[0])
+            self.measured.merge(result[1])
+
+        workers.for_each(f"Verifying {written.root.name}", EpisodeCheck.run, checks, take)
+
+    def _trust_blocks(self, unchanged: set[int], plan: PlannedDataset | None, workers: Workers) -> set[int]:
+        """Returns the episodes that need no reading: whole blocks, since statistics are kept by block."""
+        info, fidelity = self.written.info, self.fidelity
+        blocks = Block.each_of(plan, self.expected.relative_actions) if plan else []
+        blocks = [block for block in blocks if unchanged.issuperset(each.index for each in block.episodes)]
+        recall = partial(Measured.of_block, self.bounds, fidelity)
+        workers.for_each("Recalling statistics", recall, blocks, self.measured.merge)
+        for episode in (episode for block in blocks for episode in block.episodes):
+            original = cast(Original, self.originals[episode.index])
+            cameras = statistics.of_cameras(original, episode.cameras, fidelity, info, decode=False)
+            self.measured.each[episode.index] |= cameras
+            self.checklist.on_trust.update(_points_of_an_episode(original, fidelity, info))
+        return set(self.measured.each)
+
+    def check_statistics(self) -> None:
+        written, measured, checklist = self.written, self.measured, self.checklist
+        if self.expected.is_of_first_release:
+            faults = statistics.first_release_faults(written, measured, checklist)
+            checklist.skip(
+                [Point.STATISTICS], "the quantiles and the cameras' statistics of an earlier release"
+            )
+        else:
+            widens = self.expected.carries_meaning
+            faults = statistics.statistics_faults(written, measured, self.fidelity, checklist, widens=widens)
+        checklist.fail(Point.STATISTICS, f"{written.root.name}/{layout.STATS}", faults)
+
+    def check_metadata(self) -> None:
+        written, source, expected, checklist = self.written, self.source, self.expected, self.checklist
+        unchanged, name, fidelity = list(filter(None, self.originals)), written.root.name, self.fidelity
+        if expected.is_of_first_release or not all(self.originals) or expected.has_other_description:
+            why = (
+                "an earlier release wrote" if expected.is_of_first_release else "the source has moved on from"
+            )
+            checklist.skip([Point.METADATA], f"the metadata of {name}, which {why}")
+            return
+        fail = partial(checklist.fail, Point.METADATA)
+        fail(f"{name}/{layout.INFO}", metadata.info_faults(written, source, unchanged, fidelity, expected))
+        fail(f"{name}/{layout.TASKS}", metadata.task_faults(written, source, unchanged))
+        fail(name, side_file_faults(written, source, unchanged, fidelity, expected))
+        if fidelity.has_modality:
+            fail(f"{name}/{MODALITY}", modality_faults(written, source))
+        checklist.checked[Point.METADATA] += 1
+
+    def name_obstacles(self, numbers: Sequence[int]) -> None:
+        checklist = self.checklist
+        if not self.fidelity.is_lerobot:
+            checklist.skip([Point.TRAINABLE], "LeRobot does not read this format")
+            return
+        subset = Subset.REJECTED if self.written.root.name == Subset.REJECTED else Subset.ACCEPTED
+        # NaN is what some episodes are rejected for, and an import leaves it to the export.
+        may_hold_nan = subset is Subset.REJECTED or self.expected.is_import
+        checklist.obstacles = [
+            replace(obstacle, subset=subset, episodes=tuple(numbers[index] for index in obstacle.episodes))
+            for obstacle in merged(checklist.obstacles)
+            if not (may_hold_nan and obstacle.code is Code.NON_FINITE)
+        ]
+        checklist.faults[Point.TRAINABLE] += (f"{each}. {each.remedy}" for each in checklist.obstacles)
+
+
+def _points_of_an_episode(original: Original, fidelity: Fidelity, info: Info) -> Iterator[Point]:
     yield from (Point.LAYOUT, Point.READ_BACK, Point.VALUES)
     if original.packet_digests:
         yield Point.PACKETS
@@ -111,58 +188,6 @@ def _trusted_points(original: Original, fidelity: Fidelity, info: Info) -> Itera
         yield Point.PICTURES
     if fidelity.is_lerobot:
         yield Point.TRAINABLE
-
-
-def _check_statistics(
-    written: Source, measured: Measured, fidelity: Fidelity, expected: Expectations, checklist: Checklist
-) -> None:
-    if expected.is_of_first_release:
-        faults = statistics.first_release_faults(written, measured, checklist)
-        checklist.skip([Point.STATISTICS], "the quantiles and the cameras' statistics of an earlier release")
-    else:
-        faults = statistics.statistics_faults(
-            written, measured, fidelity, checklist, widens=expected.carries_meaning
-        )
-    checklist.fail(Point.STATISTICS, f"{written.root.name}/{layout.STATS}", faults)
-
-
-def _check_metadata(
-    written: Source,
-    source: Source,
-    originals: Sequence[Original | None],
-    fidelity: Fidelity,
-    expected: Expectations,
-    checklist: Checklist,
-) -> None:
-    unchanged, name = [original for original in originals if original], written.root.name
-    if expected.is_of_first_release or len(unchanged) < len(originals) or expected.has_other_description:
-        why = "an earlier release wrote" if expected.is_of_first_release else "the source has moved on from"
-        checklist.skip([Point.METADATA], f"the metadata of {name}, which {why}")
-        return
-    faults = metadata.info_faults(written, source, unchanged, fidelity, expected)
-    checklist.fail(Point.METADATA, f"{name}/{layout.INFO}", faults)
-    checklist.fail(Point.METADATA, f"{name}/{layout.TASKS}", metadata.task_faults(written, source, unchanged))
-    checklist.fail(Point.METADATA, name, side_file_faults(written, source, unchanged, fidelity, expected))
-    if fidelity.has_modality:
-        checklist.fail(Point.METADATA, f"{name}/{MODALITY}", modality_faults(written, source))
-    checklist.checked[Point.METADATA] += 1
-
-
-def _name_obstacles(
-    written: Source, numbers: Sequence[int], fidelity: Fidelity, expected: Expectations, checklist: Checklist
-) -> None:
-    if not fidelity.is_lerobot:
-        checklist.skip([Point.TRAINABLE], "LeRobot does not read this format")
-        return
-    subset = Subset.REJECTED if written.root.name == Subset.REJECTED else Subset.ACCEPTED
-    # NaN is what some episodes are rejected for, and an import leaves it to the export.
-    may_hold_nan = subset is Subset.REJECTED or expected.is_import
-    checklist.obstacles = [
-        replace(obstacle, subset=subset, episodes=tuple(numbers[index] for index in obstacle.episodes))
-        for obstacle in merged(checklist.obstacles)
-        if not (may_hold_nan and obstacle.code is Code.NON_FINITE)
-    ]
-    checklist.faults[Point.TRAINABLE] += (f"{each}. {each.remedy}" for each in checklist.obstacles)
 
 
 def _lengths(written: Source, episodes: int) -> list[int]:

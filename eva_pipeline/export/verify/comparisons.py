@@ -1,16 +1,14 @@
-"""Tells which of a dataset's comparisons with its source an earlier export has made already."""
+"""Names each comparison of a dataset with its source, so that a later export can tell which it has made."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
-from typing import NamedTuple, Self
+from typing import Self
 
 from xxhash import xxh3_128_hexdigest
 
-from eva_pipeline.export.table_statistics import Block
 from eva_pipeline.export.verify.expectation import Original
 from eva_pipeline.export.verify.rules import Expectations
 from eva_pipeline.model.manifest import Audit
-from eva_pipeline.model.plan import PlannedDataset
 from eva_pipeline.model.source import Source
 
 
@@ -49,27 +47,6 @@ class Comparisons:
             decided = [original.episode.row, original.dataset, original.held_out_as]
             found.whole[copy.index] = _digest(pictures, table, stated, decided, of_all)
         return found
-
-    def digests(self) -> set[str]:
-        return {*self.pictures.values(), *self.whole.values()}
-
-
-class Earlier(NamedTuple):
-    digests: Collection[str] = ()
-    """Of the comparisons that have passed."""
-    plan: PlannedDataset | None = None
-
-    def trusted_blocks(self, digests: Mapping[int, str | None], expected: Expectations) -> list[Block]:
-        """A table stays unread only with all of its block, since the statistics are kept by block."""
-        blocks = Block.each_of(self.plan, expected.relative_actions) if self.plan else []
-        return [
-            block
-            for block in blocks
-            if all(digests.get(episode.index) in self.digests for episode in block.episodes)
-        ]
-
-
-NOTHING = Earlier()
 
 
 def _digest(*parts: object) -> str:
