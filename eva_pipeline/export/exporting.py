@@ -28,7 +28,7 @@ from eva_pipeline.export.pair import Pair
 from eva_pipeline.export.qa_report import qa_report, restate_qa_report, template
 from eva_pipeline.export.record import Record
 from eva_pipeline.export.reuse import EarlierWork
-from eva_pipeline.export.reverifying import saved_report
+from eva_pipeline.export.reverifying import saved_report, verify_published
 from eva_pipeline.export.skipped import skipped_before
 from eva_pipeline.export.staging import stage
 from eva_pipeline.export.trust import Trust
@@ -121,7 +121,10 @@ class Exporter:
             self._distrust_source()
         try:
             return self._export(pair)
-        except (DatasetError, VerificationError):
+        except (DatasetError, VerificationError) as error:
+            if isinstance(error, VerificationError) and self.options.deep and last and last.is_intact:
+                # The published pair may have the same damage, and must not stay deliverable if so.
+                verify_published(pair, self.options, self.workers, deep=True)
             if not self._finds_more_to_skip():
                 raise
         return self._export(pair)

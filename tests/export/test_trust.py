@@ -134,11 +134,17 @@ def test_rot_in_the_source_is_found_without_the_cache(raw):
         export(raw)
 
 
-def test_damage_that_a_deep_verification_has_found_is_not_published_again(tmp_path):
+@pytest.mark.parametrize("finder", ["verify", "export"])
+def test_damage_that_a_deep_verification_has_found_is_not_published_again(tmp_path, finder):
     raw = make_dataset(tmp_path / "raw", [{"length": 40, "video": {"g": "100"}}] * 2)
     overwrite_packet(video_of(raw, 1), 30, keep=5)
     export(raw)
-    assert not verify_export(raw, "v3", deep=True, workers=1).passed
+    if finder == "verify":
+        assert not verify_export(raw, "v3", deep=True, workers=1).passed
+    else:
+        with pytest.raises(EvaError, match="episode 1"):
+            export(raw, deep=True)
+    assert get_status(raw)["exports"]["lerobot_v3"]["state"] == "stale"
     with pytest.raises(EvaError, match="episode 1"):
         export(raw)
     assert get_status(raw)["exports"]["lerobot_v3"]["state"] == "stale"
