@@ -65,7 +65,9 @@ def table_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
     # Categories, at any depth, keep their order and their codes only as a dictionary.
     has_categories = any("dictionary<" in str(field.type) for field in schema)
     texts = [field.name for field in schema if field.type in TEXTS]
-    return pq.ParquetWriter(path, schema, use_dictionary=has_categories or texts)
+    # Readers skip row groups by the range of a number, such as `episode_index`, but never by a list's.
+    scalars = [field.name for field in schema if not isinstance(field.type, LISTS)]
+    return pq.ParquetWriter(path, schema, use_dictionary=has_categories or texts, write_statistics=scalars)
 
 
 def to_column(values: pa.ChunkedArray) -> Column:

@@ -43,7 +43,7 @@ class Scanner:
     for_writing: bool = True
     """Take the fingerprints that a writer needs. Otherwise take the statistics that a writer would renew."""
     trusts_times: bool = True
-    """Take a video that need not be read, and whose size and times have not moved, to be what it was."""
+    """Take a file that need not be read, and whose size and times have not moved, to be what it was."""
     unfetched: frozenset[int] = frozenset()
     """The episodes whose files are to stay on the Hub."""
     keyless: frozenset[int] = frozenset()
@@ -107,8 +107,10 @@ class Scanner:
         if scan.findings:
             return scan
         with _reading(scan, episode.file):
-            scan.require_no_rot(episode.file)  # An export reads every table, whatever is known of it.
-            if scan.was_decoded or not scan_cache.fill_in_table(scan):
+            is_known = not scan.was_decoded and scan_cache.fill_in_table(scan)
+            if not is_known or not self.trusts_times:
+                scan.require_no_rot(episode.file)
+            if not is_known:
                 scan.was_read = True
                 self._scan_table(scan)
         for camera, track in episode.videos.items():

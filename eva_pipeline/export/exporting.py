@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 
 from eva_pipeline.base.durable import replace_file
@@ -103,7 +104,10 @@ class Exporter:
         validation = validated_for_export(
             dataset, options, self.workers, self._scans, self._scanner, for_lerobot=for_lerobot
         )
-        self._scans = (validation.unrepaired or validation).scans
+        # The cache keeps them all. Of an episode's several scans, another validation starts from the last.
+        ranges = chain.from_iterable(validation.ranges.values())
+        unrepaired = validation.unrepaired.scans if validation.unrepaired else []
+        self._scans = [*ranges, *validation.scans, *unrepaired]
         return validation
 
     def plan(self, dataset: Source | None = None) -> Plan:

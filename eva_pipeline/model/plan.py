@@ -128,6 +128,7 @@ class PlannedEpisode:
 
     def table(self) -> pa.Table:
         """The source's table, renumbered."""
+        self.scan.require_no_rot(self.source.file)
         table = self.source.table()
         if dropped := set(self.dropped_columns).intersection(table.column_names):
             table = table.drop_columns(list(dropped))

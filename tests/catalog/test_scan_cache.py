@@ -66,6 +66,14 @@ def test_a_damaged_cache_is_only_slower(raw, scanned):
     assert export(raw, "v21").report.passed and len(scanned) == 10
 
 
+def test_a_re_export_writes_no_known_scan_again(raw):
+    set_columns(table_of(raw, 0), episode_index=[9] * 6)  # A table with a finding is read each time.
+    export(raw)
+    entries = {path: path.stat().st_ino for path in raw.parent.glob("export/.cache/scans/*")}
+    export(raw, "v21")
+    assert entries and entries == {path: path.stat().st_ino for path in entries}
+
+
 def test_an_export_scans_no_video_that_the_recorder_saved(bench, scanned):
     with bench.recording():
         bench.take()

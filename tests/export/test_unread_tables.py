@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from eva_pipeline import edit_episodes, set_verdict, verify_export
+from eva_pipeline.base import fingerprint
 from eva_pipeline.export import building, staging
 from eva_pipeline.export.verify.report import VerificationError
 from eva_pipeline.formats.lerobot_v3 import writing
@@ -16,8 +17,9 @@ from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.histogram import Histogram
 from eva_pipeline.model.plan import PlannedDataset
 from eva_pipeline.model.statistics import Summary
-from tests.support.datasets import CAMERAS, export, make_dataset, read_json
+from tests.support.datasets import CAMERAS, export, make_dataset, read_json, table_of
 from tests.support.mistakes import distort
+from tests.support.v3 import set_columns
 
 
 @pytest.fixture
@@ -59,6 +61,19 @@ def test_an_episode_that_comes_has_only_its_own_block_read(raw, read, name):
     assert read_json(done.accepted / "meta/stats.json") == read_json(
         fresh_export(raw, name).accepted / "meta/stats.json"
     )
+
+
+def test_retimed_and_cut_episodes_are_neither_read_nor_hashed_again(raw, read, monkeypatch):
+    set_columns(table_of(raw, 0), timestamp=np.arange(40, dtype=np.float32) / 29)
+    edit_episodes(raw, 1, trim="0:10,20:30")
+    export(raw)
+    set_verdict(raw, 5, note="only the last block changes")
+    read.clear()
+    hashed, digest = set(), fingerprint.file_digest
+    monkeypatch.setattr(fingerprint, "file_digest", lambda path: hashed.add(path) or digest(path))
+    assert any("fps grid" in warning for warning in export(raw).record.warnings)
+    assert read == {4, 5, 6}  # In the export, the ranges have moved them up by one.
+    assert not hashed & {table_of(raw, index) for index in range(4)}
 
 
 def test_a_verdict_on_the_first_episode_gives_the_statistics_of_a_fresh_export(raw):

@@ -112,7 +112,7 @@ class WrittenSubset:
         check = partial(EpisodeCheck, written.tasks, self.subtasks, self.bounds, self.fidelity, self.expected)
         checks = [
             check(written.episodes[n], self.starts[n], self.originals[n], n in sampled, n in trusted)
-            for n in unread
+            for n in sorted(unread, key=lambda n: n not in sampled)  # The slowest must not come last.
         ]
 
         def take(result: tuple[Checklist, Measured]) -> None:
