@@ -9,7 +9,7 @@ from recorder.streams import Stream
 from recorder.timeline import Timeline, Track
 
 
-def grid(timeline: Timeline) -> Array:
+def frame_times(timeline: Timeline) -> Array:
     return timeline.origin + np.arange(timeline.frames) / timeline.fps
 
 
@@ -27,7 +27,7 @@ def resample(track: Track, stream: Stream, times: Array) -> Array:
 
 
 def aligned_table(timeline: Timeline, streams: list[Stream], next_frame_columns: dict[str, str]) -> pa.Table:
-    times, columns = grid(timeline), {}
+    times, columns = frame_times(timeline), {}
     for column in dict.fromkeys(stream.column for stream in streams):
         values = np.hstack(
             [resample(timeline.vectors[s.name], s, times) for s in streams if s.column == column]

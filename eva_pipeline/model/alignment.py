@@ -92,22 +92,29 @@ class Grid:
         cause = f"{name} paused for up to {pauses.max(initial=0):.2f} s"
         return self.issue("stream_gap", cause, self.times[is_paused], "frame")
 
-    def skew_sec(self, times: Array) -> Array:
-        """How far each frame is from its picture."""
-        return np.asarray(np.abs(times[nearest(times, self.times)] - self.times))
-
-    def lateness(self, camera: str, skew: Array, tolerance: float) -> Iterator[Row]:
-        cause = f"{camera} was up to {skew.max() * 1000:.0f} ms off, where {tolerance * 1000:.0f} are allowed"
-        return self.issue("image_skew_exceeded", cause, self.times[skew > tolerance + SAME_SEC], "frame")
-
-    def freezes(
-        self, camera: str, times: Array, crcs: Array, moves: Callable[[float, float], bool]
+    def camera(
+        self, name: str, times: Array, crcs: Array, tolerance: float, moves: Callable[[float, float], bool]
     ) -> Iterator[Row]:
         """`moves` says whether the camera's arm moved between two times."""
+        if not times.size:
+            yield from self.issue(
+                "missing_camera_stream", f"{name} never gave a picture", self.times, "frame"
+            )
+            return
+        skew = self._skew_sec(times)
+        cause = f"{name} was up to {skew.max() * 1000:.0f} ms off, where {tolerance * 1000:.0f} are allowed"
+        yield from self.issue("image_skew_exceeded", cause, self.times[skew > tolerance + SAME_SEC], "frame")
         runs = np.split(times, np.flatnonzero(np.diff(crcs)) + 1)
         long = (run for run in runs if run[-1] - run[0] >= FROZEN_SEC - SAME_SEC)
         frozen = [time for run in long if moves(run[0], run[-1]) for time in run[1:].tolist()]
-        return self.issue("frozen_camera", f"{camera} repeated one picture while the arm moved", frozen)
+        yield from self.issue("frozen_camera", f"{name} repeated one picture while the arm moved", frozen)
+
+    def max_skew_sec(self, times: Array) -> float:
+        return round(float(self._skew_sec(times).max()), 6)
+
+    def _skew_sec(self, times: Array) -> Array:
+        """How far each frame is from its picture."""
+        return np.asarray(np.abs(times[nearest(times, self.times)] - self.times))
 
 
 def _slerp(start: Array, end: Array, weight: Array) -> Array:

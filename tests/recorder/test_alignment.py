@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from recorder.alignment import grid, resample
+from recorder.alignment import frame_times, resample
 from recorder.streams import Stream
 from recorder.timeline import JournalEntry, Place, Timeline
 
@@ -39,11 +39,11 @@ def test_jittered_streams_land_on_the_grid(seed):
 
     start, end = max(own[0] for own in times.values()), min(own[-1] for own in times.values())
     expected = start + np.arange(int((end - start) * fps) + 1) / fps
-    np.testing.assert_allclose(grid(timeline), expected)
+    np.testing.assert_allclose(frame_times(timeline), expected)
     nearest = np.abs(times["near"] - expected[:, None]).argmin(axis=1).tolist()
     assert [timeline.cameras["near"].nearest(t) for t in expected] == nearest
     assert live == nearest
-    values = resample(timeline.vectors["pose"], POSE, grid(timeline))
+    values = resample(timeline.vectors["pose"], POSE, frame_times(timeline))
     np.testing.assert_allclose(values[:, 0], 2 * expected, atol=1e-5)
     np.testing.assert_allclose(np.abs(values[:, 1:5]), np.abs([pose(t)[1:5] for t in expected]), atol=1e-5)
     np.testing.assert_allclose(

@@ -131,8 +131,7 @@ def aligned(
         "quality": Quality.RED if issues else Quality.GREEN,
         "quality_issues": issues,
         "alignment_image_max_skew_sec": {
-            camera: round(float(bag.grid.skew_sec(bag.camera(reading.cameras[camera]).times).max()), 6)
-            for camera in picks
+            camera: bag.grid.max_skew_sec(bag.camera(reading.cameras[camera]).times) for camera in picks
         },
     }
     if bag.timed_by_bag:
@@ -213,14 +212,10 @@ class _Bag:
     def _camera_issues(self, camera: str, topic: str) -> Iterator[Row]:
         grid, series, usual = self.grid, self.camera(topic), self._reading.streams[topic]
         yield from grid.issue("invalid_image_shape", f"{topic} was not {usual.label}", self._unusable(topic))
-        if not series.times.size:
-            yield from grid.issue(
-                "missing_camera_stream", f"{topic} never gave a picture", grid.times, "frame"
-            )
-            return
         tolerance = self._reading.limits.skew_tolerance_sec or alignment.usual_skew_tolerance_sec(grid.fps)
-        yield from grid.lateness(topic, grid.skew_sec(series.times), tolerance)
-        yield from grid.freezes(topic, series.times, series.values[:, 1], partial(self._moves, camera))
+        yield from grid.camera(
+            topic, series.times, series.values[:, 1], tolerance, partial(self._moves, camera)
+        )
 
     def _moves(self, camera: str, start: float, end: float) -> bool:
         """Whether the camera's own arm moved, or for a camera on no arm, any arm."""
