@@ -15,9 +15,9 @@ from eva_pipeline.export.record import (
     SubsetRecord,
     description_sha256,
     metadata_sha256,
-    version_id,
 )
 from eva_pipeline.model.edits import NO_EDITS
+from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.plan import Plan, PlannedEpisode
 from eva_pipeline.model.row import Part
 from eva_pipeline.model.source import Source
@@ -27,24 +27,25 @@ def make_record(plan: Plan, name: str) -> Record:
     """Its subsets do not describe their files yet."""
     source, options = plan.source, plan.options
     stored = {episode.index: episode for episode in source.episodes}
-    episodes = {subset: _source_episodes(source, own) for subset, own in plan.subsets.items()}
-    description = description_sha256(source)
-    side_files = {file: Fingerprint.of(source.root / file) for file in source.side_files.whole}
     subsets = {
-        subset: SubsetRecord(manifest_sha256="", size_bytes=0, episodes=own, recipes={})
-        for subset, own in episodes.items()
+        subset: SubsetRecord(
+            manifest_sha256="",
+            size_bytes=0,
+            episodes=[_source_episode(source, stored[each.source.index], each) for each in own],
+            recipes={},
+        )
+        for subset, own in plan.subsets.items()
     }
-    return Record(
+    record = Record(
         export_id=uuid4().hex,
         format=name,
         source_dir=str(source.root.resolve()),
         exported_at=datetime.now(UTC),
         compression=options.compression,
         options=options,
-        version=plan.version or version_id(description, side_files, episodes, options),
         code_digest=code_digest(),
-        description_sha256=description,
-        side_files=side_files,
+        description_sha256=description_sha256(source),
+        side_files={file: Fingerprint.of(source.root / file) for file in source.side_files.whole},
         statistics_files=plan.statistics_files,
         left_behind=sorted({name for part in plan.parts.values() for name in part.left_behind}),
         relative_actions=plan.parts[Part.TRAINING].relative_actions,
@@ -63,30 +64,27 @@ def make_record(plan: Plan, name: str) -> Record:
         ],
         warnings=[*plan.warnings, *encodings(plan.episodes)],
     )
+    return record.model_copy(update={"version": plan.version or record.version_id})
 
 
 def planned_version(plan: Plan) -> str:
     return make_record(plan, "").version_id
 
 
-def _source_episodes(source: Source, episodes: list[PlannedEpisode]) -> list[SourceEpisode]:
-    unrepaired, found = {episode.index: episode for episode in source.episodes}, []
-    for planned in episodes:
-        episode, task_indices = unrepaired[planned.source.index], list(planned.new_task_index)
-        found.append(
-            SourceEpisode(
-                index=episode.index,
-                length=planned.length,
-                verdict=episode.row.verdict,
-                task_indices=task_indices,
-                metadata_sha256=metadata_sha256(source, episode, task_indices),
-                files=planned.scan.fingerprints,
-                spans=episode.spans,
-                packet_digests=planned.packet_digests,
-                edits=None if planned.source.edits == NO_EDITS else planned.source.edits,
-                split=episode.row.split,
-                is_proposed=episode.row.is_proposed,
-                origin=(episode.origin, episode.source_index) if episode.origin else None,
-            )
-        )
-    return found
+def _source_episode(source: Source, episode: Episode, planned: PlannedEpisode) -> SourceEpisode:
+    """`episode` is as the source has it, before any repair."""
+    task_indices = list(planned.new_task_index)
+    return SourceEpisode(
+        index=episode.index,
+        length=planned.length,
+        verdict=episode.row.verdict,
+        task_indices=task_indices,
+        metadata_sha256=metadata_sha256(source, episode, task_indices),
+        files=planned.scan.fingerprints,
+        spans=episode.spans,
+        packet_digests=planned.packet_digests,
+        edits=None if planned.source.edits == NO_EDITS else planned.source.edits,
+        split=episode.row.split,
+        is_proposed=episode.row.is_proposed,
+        origin=(episode.origin, episode.source_index) if episode.origin else None,
+    )

@@ -136,29 +136,20 @@ class Record(Sealed):
 
     @property
     def version_id(self) -> str:
-        episodes = {subset: own.episodes for subset, own in self.subsets.items()}
-        return self.version or version_id(self.description_sha256, self.side_files, episodes, self.made_with)
-
-
-def version_id(
-    description: str,
-    side_files: dict[str, Fingerprint],
-    subsets: dict[Subset, list[SourceEpisode]],
-    options: ExportOptions,
-) -> str:
-    """A digest of all that decides a pair in any format. It is current while none of that changes."""
-    whole = hashlib.sha256(
-        value_sha256([description, {n: own.digest for n, own in side_files.items()}, options.retime]).encode()
-    )
-    whole.update(b"with failures" if options.keep_failures else b"")
-    whole.update(options.plugins.digest.encode())
-    for subset, episodes in subsets.items():
-        for each in episodes:
-            files = [fingerprint.digest for fingerprint in each.files.values()]
-            edits = each.edits.in_any_format if each.edits else NO_EDITS
-            edited = "" if edits == NO_EDITS else edits
-            whole.update(f"{subset} {each.metadata_sha256} {files} {edited}".encode())
-    return whole.hexdigest()[:VERSION_DIGITS]
+        """A digest of all that decides a pair in any format. It is current while none of that changes."""
+        if self.version:
+            return self.version
+        options, side_files = self.made_with, {name: own.digest for name, own in self.side_files.items()}
+        whole = hashlib.sha256(value_sha256([self.description_sha256, side_files, options.retime]).encode())
+        whole.update(b"with failures" if options.keep_failures else b"")
+        whole.update(options.plugins.digest.encode())
+        for subset, own in self.subsets.items():
+            for each in own.episodes:
+                files = [fingerprint.digest for fingerprint in each.files.values()]
+                edits = each.edits.in_any_format if each.edits else NO_EDITS
+                edited = "" if edits == NO_EDITS else edits
+                whole.update(f"{subset} {each.metadata_sha256} {files} {edited}".encode())
+        return whole.hexdigest()[:VERSION_DIGITS]
 
 
 def metadata_sha256(source: Source, episode: Episode, task_indices: list[int]) -> str:
