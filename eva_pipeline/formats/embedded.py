@@ -201,5 +201,5 @@ class EmbeddedSource(Source):
             yield Finding(Code.BAD_LAYOUT, layout.INFO, "it still describes videos")
 
 
-def open_source(kind: type[EmbeddedEpisode], root: Path, info: Info) -> Source:
+def open_source(kind: type[EmbeddedEpisode], root: Path, info: Info, only: object = None) -> Source:
     return EmbeddedSource(root, info, [kind(root, info, row) for row in read_rows(root)], read_tasks(root))

@@ -4,16 +4,14 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import cast
 
 from eva_pipeline.base.documents import Line
 from eva_pipeline.base.errors import DatasetError, FileError
-from eva_pipeline.formats.registry import FORMATS, RAW_VERSIONS, load_format
+from eva_pipeline.formats.registry import FORMATS, load_format
 from eva_pipeline.model import layout
 from eva_pipeline.model.codes import Code
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.finding import Finding, FindingError
-from eva_pipeline.model.format import RawFormat
 from eva_pipeline.model.info import Info
 from eva_pipeline.model.meanings.subtask_index import read_subtasks
 from eva_pipeline.model.row import EpisodeRow, latest_review, reviewed
@@ -33,10 +31,7 @@ def open_source(root: Path, only: Collection[int] | None = None) -> Source:
         raise FindingError(Finding(Code.UNKNOWN_VERSION, layout.INFO, detail, advice=advice), root)
     for name, entry in FORMATS.items():
         if version in entry.versions:
-            format = load_format(name)
-            if version in RAW_VERSIONS:
-                return cast(RawFormat, format).open_source(root, info, only)
-            return format.open_source(root, info)
+            return load_format(name).open_source(root, info, only)
     known = ", ".join(version for entry in FORMATS.values() for version in entry.versions)
     detail = f"codebase_version is {version!r}, not one of {known}"
     raise FindingError(Finding(Code.UNKNOWN_VERSION, layout.INFO, detail), root)

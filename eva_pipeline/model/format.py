@@ -71,10 +71,6 @@ class Format(Protocol):
     def finalize(self, root: Path, plan: PlannedDataset, summaries: EpisodeStatistics, info: Row) -> Row:
         """Write the metadata that only this format has, and return `info.json` as this format has it."""
 
-    def open_source(self, root: Path, info: Info) -> Source: ...
-
-
-class RawFormat(Format, Protocol):
     def open_source(self, root: Path, info: Info, only: Collection[int] | None = None) -> Source:
         """With `only`, it may leave other episodes unread, so that one verdict costs the same at any size."""
 

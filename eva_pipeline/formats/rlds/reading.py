@@ -102,6 +102,6 @@ class RldsSource(embedded.EmbeddedSource):
             yield Finding(Code.BAD_LAYOUT, str(folder), "its other shards are not the held-out episodes'")
 
 
-def open_source(root: Path, info: Info) -> Source:
+def open_source(root: Path, info: Info, only: object = None) -> Source:
     tasks = read_tasks(root)
     return RldsSource(root, info, [RldsEpisode(root, info, row, tasks) for row in read_rows(root)], tasks)
