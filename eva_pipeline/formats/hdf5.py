@@ -1,7 +1,6 @@
 """HDF5: a file for each episode, with the groups `columns`, `images` and `metadata`."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ from eva_pipeline.base.tables import Column, to_columns
 from eva_pipeline.formats import embedded
 from eva_pipeline.formats.hdf5_files import (
     DEFLATE_LEVEL,
+    DatasetTrack,
     create_hdf5,
     decode_value,
     encode_value,
@@ -81,19 +81,10 @@ def _items(file: h5py.File, group: str) -> dict[str, h5py.Group]:
     return {item.attrs["key"]: item for item in file[group].values()}
 
 
-@dataclass
-class Hdf5Track(Track):
-    file: str
-    path: Path
-    camera: str
-
-    def frames(self) -> Iterator[Array]:
-        with open_hdf5(self.path) as file:
-            yield from _items(file, "images")[self.camera]["value"]
-
-    def frame(self, index: int) -> Array:
-        with open_hdf5(self.path) as file:
-            return np.asarray(_items(file, "images")[self.camera]["value"][index])
+class Hdf5Track(DatasetTrack):
+    def picture(self, dataset: h5py.Dataset, index: int) -> Array:
+        """This format keeps pixels just as they came, in any shape."""
+        return np.asarray(dataset[index])
 
 
 class Hdf5Episode(embedded.EmbeddedEpisode):
@@ -105,7 +96,8 @@ class Hdf5Episode(embedded.EmbeddedEpisode):
 
     def cameras(self) -> dict[str, Track]:
         with open_hdf5(path := self.root / self.file) as file:
-            return {camera: Hdf5Track(self.file, path, camera) for camera in _items(file, "images")}
+            items = _items(file, "images").items()
+            return {camera: Hdf5Track(self.file, path, item["value"].name) for camera, item in items}
 
     def structure_faults(self, length: int) -> Iterator[str]:
         with open_hdf5(self.root / self.file) as file:

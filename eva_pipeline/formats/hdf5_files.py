@@ -97,12 +97,12 @@ class DatasetTrack(Track):
     def frames(self) -> Iterator[Array]:
         with open_hdf5(self.path) as file:
             dataset = file[self.place]
-            yield from (self._picture(dataset, index) for index in range(len(dataset)))
+            yield from (self.picture(dataset, index) for index in range(len(dataset)))
 
     def frame(self, index: int) -> Array:
         with open_hdf5(self.path) as file:
-            return self._picture(file[self.place], index)
+            return self.picture(file[self.place], index)
 
-    def _picture(self, dataset: h5py.Dataset, index: int) -> Array:
+    def picture(self, dataset: h5py.Dataset, index: int) -> Array:
         picture = picture_at(dataset, index)
         return np.ascontiguousarray(picture[..., ::-1]) if self.is_bgr else picture
