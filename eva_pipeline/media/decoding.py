@@ -108,9 +108,11 @@ def without_leading_frames(packets: Iterable[Packet]) -> Iterator[Packet]:
             yield packet
 
 
-def decode(stream: av.VideoStream, packets: Iterable[Packet]) -> Iterator[av.VideoFrame]:
+def decode(
+    decoder: av.VideoStream | av.VideoCodecContext, packets: Iterable[Packet]
+) -> Iterator[av.VideoFrame]:
     for packet in chain(packets, [None]):
-        for frame in stream.decode(packet):
+        for frame in decoder.decode(packet):
             if frame.is_corrupt:
                 raise av.InvalidDataError(0, "a frame is corrupt")
             yield frame

@@ -5,7 +5,6 @@ H.264 and HEVC are in Annex B, and AV1 in its low-overhead form.
 
 from collections.abc import Iterable, Iterator
 from io import BytesIO
-from itertools import chain
 from typing import cast
 
 import av
@@ -13,6 +12,7 @@ from av.video.reformatter import VideoReformatter
 
 from eva_pipeline.base.arrays import Array
 from eva_pipeline.base.errors import DatasetError
+from eva_pipeline.media import decoding
 from eva_pipeline.media.bitstream import SIZE_WIDTH_AT
 from eva_pipeline.media.clip import Clip
 from eva_pipeline.media.decoding import STRICT_DECODING, Packet, to_array
@@ -76,11 +76,8 @@ def decode(codec: str, colour: Iterable[int], packets: Iterable[bytes]) -> Itera
     decoder.color_range, decoder.colorspace, decoder.color_primaries, decoder.color_trc = colour
     reformatter = VideoReformatter()
     try:
-        for packet in chain(map(_padded, packets), [None]):
-            for frame in decoder.decode(packet):
-                if frame.is_corrupt:
-                    raise DatasetError("a frame of its video is corrupt")
-                yield to_array(frame, reformatter)
+        for frame in decoding.decode(decoder, map(_padded, packets)):
+            yield to_array(frame, reformatter)
     except av.FFmpegError as error:
         raise DatasetError(f"its video does not decode ({error.strerror})") from error
 
