@@ -53,7 +53,6 @@ def write_overview(source: Source, by: str, settings: Settings, workers: Workers
         figures, name=source.name, changes=shown, maps=_maps(figures["coverage"]), wording=wording
     )
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
         replace_file(path, page.encode())
     except OSError as error:
         raise ExportError(f"{path} cannot be written: {error.strerror}.") from error

@@ -13,7 +13,6 @@ from eva_pipeline.base.durable import link_or_copy, start_sync
 from eva_pipeline.base.errors import DatasetError, ExportError
 from eva_pipeline.base.fingerprint import Checksums, file_digest
 from eva_pipeline.catalog.cache import code_digest
-from eva_pipeline.export import record as records
 from eva_pipeline.export.pair import Pair
 from eva_pipeline.model.finding import Finding
 from eva_pipeline.model.format import Job
@@ -113,10 +112,10 @@ def _cleared(target: Path) -> Path:
 
 
 def _published(pair: Pair) -> Iterator[tuple[tuple[str, str], EarlierFile]]:
+    record = pair.record()
+    if record is None or record.code_digest != code_digest():
+        return
     with suppress(ExportError):
-        record = records.Record.read(pair.path / records.RECORD)
-        if record.code_digest != code_digest():
-            return
         for subset, own in record.subsets.items():
             listed = read_manifest(pair.path / subset, own.manifest_sha256)
             for file, recipes in own.recipes.items():

@@ -35,6 +35,7 @@ from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import DatasetError, FileError
 from eva_pipeline.base.tables import Column, to_columns
 from eva_pipeline.formats import embedded
+from eva_pipeline.formats.lerobot import copied_clip
 from eva_pipeline.formats.protobuf_columns import ColumnMessages, ColumnReader
 from eva_pipeline.media import elementary
 from eva_pipeline.media.clip import Clip
@@ -132,12 +133,10 @@ def _write_episode(
 
 def _camera(episode: PlannedEpisode, folder: Path, camera: str) -> Topic:
     name, fps = roles.short_names(episode.info.cameras)[camera], episode.info.fps
-    if video := episode.packets(camera):
-        clip = replace(episode.source.videos[camera].video, cut=video.cut)
-    elif (first := next(episode.frames(camera))).shape[2] == 1:
-        maps = (_depth_map(name, _stamp(n, fps), each) for n, each in enumerate(episode.frames(camera)))
-        return Topic(CAMERAS + name, RawImage, {"camera": camera, "dtype": first.dtype.name}, maps)
-    else:
+    if (clip := copied_clip(episode, camera)) is None:
+        if (first := next(episode.frames(camera))).shape[2] == 1:
+            maps = (_depth_map(name, _stamp(n, fps), each) for n, each in enumerate(episode.frames(camera)))
+            return Topic(CAMERAS + name, RawImage, {"camera": camera, "dtype": first.dtype.name}, maps)
         clip = _encoded(episode, camera, first, folder / f"{episode.cameras.index(camera)}.mp4")
     codec = clip.codec()
     messages = (

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from eva_pipeline.base import wording
@@ -45,7 +45,8 @@ class Rejections:
         """With when. A trim may have saved them since, but not what left without that trim."""
         keys = [*keys_of(source, list({*self._episodes.values(), *self._once_rejected})), *self._deleted]
         self._clues = {clue for key in keys for clue in (key.digest, *key.clues)}
-        self._is_alike: dict[str, bool] = {}
+        # A night's deliveries for a year hold mostly the same takes, of which few need looking for.
+        self._may_be_rejected = cache(self._shares_a_clue)
 
     def __bool__(self) -> bool:
         return bool(self._episodes or self._deleted or self._once_rejected)
@@ -80,12 +81,9 @@ class Rejections:
                 deleted.append(ref)
         return Rejected([episode for index, episode in self._episodes.items() if index in indices], deleted)
 
-    def _may_be_rejected(self, text: str) -> bool:
-        """A night's deliveries for a year hold mostly the same takes, of which few need looking for."""
-        if text not in self._is_alike:
-            key = EpisodeKey.from_text(text)
-            self._is_alike[text] = not self._clues.isdisjoint((key.digest, *key.clues))
-        return self._is_alike[text]
+    def _shares_a_clue(self, text: str) -> bool:
+        key = EpisodeKey.from_text(text)
+        return not self._clues.isdisjoint((key.digest, *key.clues))
 
     @cached_property
     def _finder(self) -> Finder:
