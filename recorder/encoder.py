@@ -87,7 +87,7 @@ class Encoder(threading.Thread):
         for frame in frames:
             with self._take.changed:
                 self._take.changed.wait_for(partial(timeline.is_decided, self._camera, frame))
-                if self._take.is_cancelled or frame >= timeline.frames or not self._track.times:
+                if self._take.is_given_up or frame >= timeline.frames or not self._track.times:
                     return
                 self._sample = self._track.nearest(timeline.time_of(frame))
                 place = self._track.place(self._sample)

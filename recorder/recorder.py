@@ -279,7 +279,7 @@ class Recorder:
         ticket, self._cancelled = self._cancelled, None
         if ticket is not None:
             if ticket.take is not None:
-                ticket.take.cancel()
+                ticket.take.is_given_up = True
             ticket.await_encoders()
             ticket.remove()
 

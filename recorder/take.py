@@ -16,7 +16,7 @@ from recorder.header import HEADER, Header
 from recorder.sources import Observation
 from recorder.spool import Spool
 from recorder.streams import as_picture, as_vector
-from recorder.take_folder import JOURNAL, STOPPED, discard, remove_take
+from recorder.take_folder import JOURNAL, STOPPED, remove_take
 from recorder.timeline import JournalEntry, Place, Timeline
 
 
@@ -29,7 +29,8 @@ class Take:
         }
         self.changed = threading.Condition()
         """Guards the timeline, and wakes the encoders."""
-        self.is_cancelled = False
+        self.is_given_up = False
+        """Set once it has stopped, it ends the encoders early."""
         self.is_interrupted = False
         self.latest_t = math.inf
         """The robot's time in the last message that was added."""
@@ -107,8 +108,3 @@ class Take:
         with self.changed:
             self.timeline.has_ended = True
             self.changed.notify_all()
-
-    def cancel(self) -> None:
-        """Give up a take that has stopped. Its folder can be removed once the encoders have too."""
-        discard(self.folder)
-        self.is_cancelled = True

@@ -69,15 +69,14 @@ def incoming(root: Path, take_id: str) -> Iterator[Path]:
             folder.parent.rmdir()
 
 
-def create_dataset(root: Path, info: Info, draft: Path, modality: Row | None = None) -> None:
+def create_dataset(root: Path, info: Info, draft: Path, modality: Row) -> None:
     """Make an empty dataset, unless there is one. Its `meta/` appears in one step, out of `draft`."""
     if (root / "meta").exists():
         return
     write_json(draft / layout.INFO, info.fields | info.totals(episodes=0, frames=0, tasks=0, videos=0))
     for name in (layout.EPISODES, layout.EPISODE_STATS, layout.TASKS):
         write_lines(draft / name, [])
-    if modality:
-        write_json(draft / MODALITY, modality)
+    write_json(draft / MODALITY, modality)
     (draft / "meta").rename(root / "meta")
     durable.sync(root)
 
