@@ -18,7 +18,7 @@ from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.base.tables import Column, same_column, to_columns
 from eva_pipeline.formats import embedded, hdf5_files
 from eva_pipeline.formats.hdf5_files import COLOR_ORDER, DatasetTrack, open_hdf5
-from eva_pipeline.media.pictures import to_close_jpeg
+from eva_pipeline.media.pictures import JPEG_PSNR_DB, to_close_jpeg
 from eva_pipeline.model import roles
 from eva_pipeline.model.depth import is_depth
 from eva_pipeline.model.format import STORED_AS, EpisodeStatistics, Fidelity, Job
@@ -35,7 +35,6 @@ ACTION, BASE_ACTION = "/action", "/base_action"
 IMAGES, DEPTH_MAPS = "/observations/images", "/observations/images_depth"
 JPEG_LENGTHS = "/compress_len"
 EXTRA = "/extra"
-JPEG_PSNR_DB = 32
 JPEG_SHRINKING = 10
 
 Places = dict[str, str]
@@ -182,7 +181,7 @@ def _stored(
         if compression.is_jpeg and frame.shape[2] == 3:
             # OpenCV's decoder exchanges red and blue, which openpi undoes and Mobile ALOHA does not.
             picture = frame[..., ::-1] if compression is Compression.JPEG else frame
-            yield None, to_close_jpeg(picture, JPEG_PSNR_DB)
+            yield None, to_close_jpeg(picture)
         else:
             yield frame, hdf5_files.to_chunk(frame, compression is not Compression.NONE)
 

@@ -16,6 +16,7 @@ from eva_pipeline.base.tables import to_column
 MAX_PIXELS = 8192 * 8192
 ENCODINGS = ("PNG", "JPEG", "TIFF", "WEBP", "BMP")
 DEPTH_MODES = ("I;16", "I;16L", "I;16B", "I", "F")
+JPEG_PSNR_DB = 32
 
 
 class Preview(NamedTuple):
@@ -80,12 +81,12 @@ def to_jpeg(picture: Array, longest_side: int) -> bytes:
     return encoded.getvalue()
 
 
-def to_close_jpeg(picture: Array, least_db: float) -> bytes:
-    """At the first quality that keeps the picture that close. The last keeps any within 45 dB."""
+def to_close_jpeg(picture: Array) -> bytes:
+    """At the first quality that keeps the picture within `JPEG_PSNR_DB`. The last keeps any within 45 dB."""
     image = Image.fromarray(picture)
     for quality, subsampling in ((85, "4:2:0"), (92, "4:4:4"), (100, "4:4:4")):
         image.save(encoded := BytesIO(), "JPEG", quality=quality, subsampling=subsampling)
-        if psnr_db(squared_error(picture, decoded(encoded.getvalue(), "a JPEG"))) >= least_db:
+        if psnr_db(squared_error(picture, decoded(encoded.getvalue(), "a JPEG"))) >= JPEG_PSNR_DB:
             break
     return encoded.getvalue()
 

@@ -19,7 +19,7 @@ from eva_pipeline.formats import embedded
 from eva_pipeline.formats.rlds import steps, tfrecord
 from eva_pipeline.formats.rlds.steps import Places
 from eva_pipeline.formats.rlds.tfrecord import Spool, Values
-from eva_pipeline.media.pictures import to_close_jpeg, to_png
+from eva_pipeline.media.pictures import JPEG_PSNR_DB, to_close_jpeg, to_png
 from eva_pipeline.model import layout
 from eva_pipeline.model.format import Fidelity, Job
 from eva_pipeline.model.info import Info
@@ -28,7 +28,6 @@ from eva_pipeline.model.plan import PlannedDataset, PlannedEpisode
 from eva_pipeline.model.row import TRAIN, VAL, EpisodeRow
 
 VERSION = "1.0.0"
-JPEG_PSNR_DB = 32
 # The first frame tells an episode's size only roughly.
 ESTIMATE_MARGIN = 1.5
 # A smaller picture compresses less well.
@@ -123,7 +122,7 @@ def _encoded(frames: Iterator[Array], compression: Compression) -> Iterator[byte
         if frame.itemsize > 2:
             raise DatasetError("RLDS has no picture of more than 16 bits")
         is_jpeg = compression.is_jpeg and frame.shape[2] == 3
-        yield to_close_jpeg(frame, JPEG_PSNR_DB) if is_jpeg else to_png(frame, level=1)
+        yield to_close_jpeg(frame) if is_jpeg else to_png(frame, level=1)
 
 
 def _frame_bytes(episode: PlannedEpisode, camera: str, compression: Compression) -> int:
