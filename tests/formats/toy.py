@@ -1,4 +1,4 @@
-"""A format as a newcomer would add it: NumPy archives, with names of its own for two columns."""
+"""A format as a newcomer would add it: NumPy archives."""
 
 import json
 from functools import partial
@@ -8,14 +8,10 @@ import numpy as np
 from eva_pipeline.base.tables import to_columns
 from eva_pipeline.formats import embedded
 from eva_pipeline.formats.mcap import ArrayTrack
-from eva_pipeline.model.format import Fidelity
-
-NAMES = {"observation.state": "qpos", "action": "command"}
 
 
 def write_episode(episode, compression, earlier, target):
-    columns = to_columns(episode.table(), without=episode.image_keys)
-    arrays = {NAMES.get(name, name): column for name, column in columns.items()}
+    arrays = to_columns(episode.table(), without=episode.image_keys)
     arrays |= {camera: np.stack(list(episode.frames(camera))) for camera in episode.cameras}
     with target.open("wb") as file:
         np.savez(file, metadata=json.dumps(embedded.metadata(episode)), **arrays)
@@ -43,10 +39,7 @@ class ToyEpisode(embedded.EmbeddedEpisode):
         return iter(())
 
 
-def fidelity(info, options):
-    return Fidelity(names=NAMES)
-
-
+fidelity = embedded.fidelity
 jobs = partial(embedded.jobs, "toy", write_episode)
 finalize = partial(embedded.finalize, "toy")
 open_source = partial(embedded.open_source, ToyEpisode)

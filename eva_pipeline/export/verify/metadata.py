@@ -48,7 +48,7 @@ def info_faults(
     for name in sorted((stated.keys() | expected.keys()) - {*OF_THE_FORMAT, *TOTALS, "features"}):
         if name not in stated or name not in expected or not _same(stated[name], expected[name]):
             yield f"{name} is not the source's"
-    features = {fidelity.name_of(name): feature for name, feature in source.info.features.items()}
+    features = source.info.features
     for name in sorted(features.keys() | written.info.features.keys()):
         feature = written.info.features.get(name)
         if name in rules.added_columns or (feature is None and name in rules.left_behind):
@@ -67,7 +67,7 @@ def info_faults(
         if abs(stored.fps / original.edits.step - written.info.fps) > 1e-6:
             yield f"fps does not fit {original.dataset}"
         for name in stored.features.keys() - {*stored.cameras, *original.edits.dropped}:
-            feature = written.info.features.get(fidelity.name_of(original.name_of(name)), {})
+            feature = written.info.features.get(original.name_of(name), {})
             if feature.get("shape") != [1] and channel_names(feature) != channel_names(stored.features[name]):
                 yield f"the names of {name} are not those of {original.dataset}"
 

@@ -51,7 +51,7 @@ class CameraComparison:
             self.checklist.skip([Point.PACKETS], "this format holds decoded pictures, not copied video")
             return
         for stored, digest in self.original.packet_digests.items():
-            camera = self.fidelity.name_of(self.original.name_of(stored))
+            camera = self.original.name_of(stored)
             source = self.original.episode.videos[stored].video
             if camera not in copies:
                 stream = self.copy.cameras().get(camera)
@@ -73,11 +73,11 @@ class CameraComparison:
     def pictures(self, *, deep: bool, is_sampled: bool) -> Iterator[str]:
         originals, copies = self.original.cameras(), self.copy.cameras()
         self.checklist.pictures += len(originals) * (self.copy.row.length or 0)
-        if copies.keys() != set(map(self.fidelity.name_of, originals)):
+        if copies.keys() != originals.keys():
             yield f"its cameras are not the source's, {', '.join(originals)}"
             return
         for camera, original in originals.items():
-            copy = copies[self.fidelity.name_of(camera)]
+            copy = copies[camera]
             is_copied = original.stored_name in self.original.packet_digests
             is_encoded = not is_copied and (copy.clip is not None or isinstance(copy, StreamTrack))
             clip = original.track.clip

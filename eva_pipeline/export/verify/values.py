@@ -52,13 +52,13 @@ class ValueComparison:
         replaced = labels.keys() & {SUBTASK_TEXT, HAS_OUTCOME}
         expected = {name: own for name, own in expected.items() if name not in replaced}
         columns = {name: own for name, own in columns.items() if name in expected or name not in labels}
-        if differing := columns.keys() ^ set(map(self.fidelity.name_of, expected)):
+        if differing := columns.keys() ^ expected.keys():
             yield f"the columns are not the source's: {', '.join(sorted(differing))}"
             return
         task_columns = info.task_columns(expected)
         meanings = known_columns(self.comparison.source, info) if self.is_carried or labels else {}
         for name, column in expected.items():
-            copy = columns[self.fidelity.name_of(name)]
+            copy = columns[name]
             if name in meanings:
                 yield from (
                     f"{name} {fault}" for fault in meanings[name].column_faults(name, self.comparison)
@@ -98,14 +98,12 @@ class ValueComparison:
         source = {
             original.name_of(name): own for name, own in self.stored.items() if name not in edits.dropped
         }
-        names = (name for name in [*source, "timestamp"] if self.fidelity.name_of(name) in self.columns)
-        written = {name: self.columns[self.fidelity.name_of(name)] for name in names}
+        written = {name: self.columns[name] for name in [*source, "timestamp"] if name in self.columns}
         relabelled = source.keys() & written.keys() & self.rules.label_columns.keys()
         if LANGUAGE_PERSISTENT in relabelled and not keeps_its_language(original.episode, edits):
             for side in (source, written):
                 side[LANGUAGE_PERSISTENT] = without_subtasks(side[LANGUAGE_PERSISTENT])
-        features = self.copy.info.features
-        described = {name: features.get(self.fidelity.name_of(name), {}) for name in source}
+        described = {name: self.copy.info.features.get(name, {}) for name in source}
         return Comparison(
             original.kept(),
             edits,
@@ -128,9 +126,7 @@ class ValueComparison:
         return self.rules.carries_meaning and self.original.edits != NO_EDITS
 
     def _is_left_behind(self, column: str) -> bool:
-        return (
-            column in self.rules.left_behind and self.fidelity.name_of(column) not in self.copy.info.features
-        )
+        return column in self.rules.left_behind and column not in self.copy.info.features
 
     def texts(self, indices: Column) -> list[object]:
         numbers = np.ravel(indices).tolist()
@@ -138,8 +134,7 @@ class ValueComparison:
 
     def _storage_faults(self) -> Iterator[str]:
         original, copy = self.original.episode.table(), self.copy.table()
-        own = (field for field in original.schema if not self._is_left_behind(field.name))
-        fields = [field.with_name(self.fidelity.name_of(field.name)) for field in own]
+        fields = [field for field in original.schema if not self._is_left_behind(field.name)]
         kept = {field.name for field in fields} - {SUBTASK_TEXT}
         added = self.rules.label_columns.keys() - kept
         theirs, ours = ([field for field in own if field.name not in added] for own in (fields, copy.schema))
@@ -148,6 +143,6 @@ class ValueComparison:
             return
         for camera in self.original.episode.info.image_keys:
             if camera in original.column_names:
-                written = copy[self.fidelity.name_of(camera)]
+                written = copy[camera]
                 if not same_column(to_column(written), to_column(original[camera])):
                     yield f"the pictures of {camera} differ from the source's"
