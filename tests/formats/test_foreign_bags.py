@@ -12,6 +12,8 @@ from eva_pipeline import EvaError, open_export
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.checking import check_dataset
 from eva_pipeline.export.importing import import_dataset
+from eva_pipeline.formats.foreign.mapping import Mapping
+from eva_pipeline.formats.foreign.survey import Survey
 from eva_pipeline.model.source_map import SourceMap
 from tests.support.commands import refusal
 from tests.support.datasets import export, read_json
@@ -208,6 +210,14 @@ def test_no_action_is_invented_and_the_map_lists_what_there_is(tmp_path, target)
     assert f"# {TOP} came at about" in said
     found = check_dataset(tmp_path / "take.mcap", Workers(1))
     assert {each.code.name for each in found} == {"UNSTATED", "LEFT_OUT"}
+
+
+def test_a_check_finds_the_rate_of_a_topic_that_is_named_without_its_slash(tmp_path):
+    survey = Survey.of(write_mcap(tmp_path / "take.mcap", take()), Workers(1))
+    rates = [
+        Mapping.of(survey, SourceMap(cameras={"top": name})).provisional().map.fps for name in (TOP, TOP[1:])
+    ]
+    assert rates[0] == rates[1] > 1
 
 
 def test_a_map_joins_topics_and_picks_fields_joints_and_poses(tmp_path, target):

@@ -94,7 +94,7 @@ class Mapping:
         if not columns:
             streams = self.survey.usual_streams.items()
             columns = {name: [name] for name, own in streams if own.kind is Kind.NUMBERS and "." not in name}
-        rates = [self._rate(name) for name in self.map.cameras.values()] or [
+        rates = [self._rate(name) for name in self.cameras.values()] or [
             self._rate(self._parts(name, own[0])[0].stream) for name, own in columns.items()
         ]
         fps = self.map.fps or min(filter(None, rates), default=1)
