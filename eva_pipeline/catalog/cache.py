@@ -20,6 +20,7 @@ from eva_pipeline.base.batch import remembered
 from eva_pipeline.model.layout import export_root
 
 FOLDER = ".cache"
+ENTRY = "[0-9a-f]" * 32 + "*"
 CHECK_BYTES = 8
 MAX_BYTES = 5 * 10**9
 PRUNE_EVERY_SEC = 600
@@ -73,6 +74,11 @@ def load(path: Path) -> bytes | None:
     return None
 
 
+def clear(raw: Path, kind: str) -> None:
+    for path in cache_folder(raw, kind).glob(ENTRY):
+        path.unlink(missing_ok=True)
+
+
 def prune(raw: Path) -> None:
     """Remove the entries that were used longest ago, until the cache is within its bound."""
     root, now = export_root(raw) / FOLDER, time.time()
@@ -80,11 +86,7 @@ def prune(raw: Path) -> None:
         if (marker := root / "pruned").exists() and now - marker.stat().st_mtime < PRUNE_EVERY_SEC:
             return
         marker.touch()
-        entries = [
-            (path, path.lstat())
-            for path in root.glob(f"*/{'[0-9a-f]' * 32}*")
-            if not path.parent.is_symlink()
-        ]
+        entries = [(path, path.lstat()) for path in root.glob(f"*/{ENTRY}") if not path.parent.is_symlink()]
         excess_bytes = sum(status.st_size for _, status in entries) - MAX_BYTES
         for used_at, size_bytes, path in sorted(
             (max(s.st_atime, s.st_mtime), s.st_size, path) for path, s in entries

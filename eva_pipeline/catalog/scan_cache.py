@@ -13,7 +13,7 @@ from eva_pipeline.catalog.cache import cache_path, load, store
 from eva_pipeline.catalog.digests import remember_digests
 from eva_pipeline.media.clip import Clip
 from eva_pipeline.media.scan import Codec, VideoScan
-from eva_pipeline.model.edits import NO_EDITS, EditEffects
+from eva_pipeline.model.edits import EditEffects
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.forms import Form
 from eva_pipeline.model.scan import Scan
@@ -84,11 +84,8 @@ def _entries(scan: Scan) -> Iterator[tuple[Path | None, object]]:
 
 
 def _table_path(scan: Scan) -> Path | None:
-    episode, info = scan.episode, scan.episode.info
-    read_as = [repr(episode.edits), episode.source_index, info.fps, info.image_keys]
-    if episode.edits != NO_EDITS:
-        read_as += [info.field_kinds, info.features, episode.unedited.row.stated_tasks]
-    return _path(episode.root, scan.fingerprints.get(episode.file), episode.spans, *read_as)
+    fingerprint = scan.fingerprints.get(scan.episode.file)
+    return fingerprint and _path(scan.episode.root, fingerprint, scan.episode.source_index, scan.table_recipe)
 
 
 def _video_path(scan: Scan, camera: str) -> Path | None:

@@ -6,7 +6,7 @@ Nothing is synced here: that would wait for the data, which the disk can write d
 import shutil
 from itertools import starmap
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import cast
 
 import numpy.ma  # noqa: F401  # Arrow needs it to write, and forked workers get it from here.
 
@@ -22,12 +22,10 @@ from eva_pipeline.export.subset_statistics import subset_statistics, with_usable
 from eva_pipeline.formats.registry import load_format
 from eva_pipeline.model import layout, modality, statistics
 from eva_pipeline.model.finding import Finding
-from eva_pipeline.model.format import STORED_AS, Fidelity, Job
+from eva_pipeline.model.format import STORED_AS, Job
 from eva_pipeline.model.options import ExportOptions
 from eva_pipeline.model.plan import PlannedDataset
 from eva_pipeline.model.source import Source
-
-Value = TypeVar("Value")
 
 SHORT_JOB_BYTES = 2**24
 
@@ -87,13 +85,12 @@ def write_metadata(
     described = {
         "splits": plan.splits,
         "chunks_size": info.chunks_size,
-        "features": _renamed(fidelity, info.features),
+        "features": info.features,
     } | ({STORED_AS: dict(fidelity.places)} if fidelity.places else {})
     (root / "meta").mkdir(parents=True)
-    summaries = [_renamed(fidelity, own) for own in each]
-    fields = format.finalize(root, plan, summaries, info.fields | totals | described | stated)
+    fields = format.finalize(root, plan, each, info.fields | totals | described | stated)
     (root / layout.INFO).write_bytes(to_document(fields))
-    (root / layout.STATS).write_bytes(to_document(statistics.to_json(_renamed(fidelity, pooled))))
+    (root / layout.STATS).write_bytes(to_document(statistics.to_json(pooled)))
     (root / layout.EPISODES).write_bytes(to_lines(episode.row for episode in episodes))
     tasks = ({"task_index": index, "task": task} for index, task in plan.tasks.items())
     (root / layout.TASKS).write_bytes(to_lines(tasks))
@@ -101,10 +98,6 @@ def write_metadata(
     if fidelity.has_modality and (parts := modality.for_export(source)):
         (root / modality.MODALITY).write_bytes(to_document(parts))
     return remarks
-
-
-def _renamed(fidelity: Fidelity, by_feature: dict[str, Value]) -> dict[str, Value]:
-    return {fidelity.name_of(feature): value for feature, value in by_feature.items()}
 
 
 def _require_room(folder: Path, size_bytes: int) -> None:

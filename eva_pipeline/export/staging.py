@@ -11,12 +11,14 @@ from eva_pipeline.base.durable import sync_tree
 from eva_pipeline.base.errors import ExportError
 from eva_pipeline.base.fingerprint import value_sha256
 from eva_pipeline.base.workers import Workers
+from eva_pipeline.catalog import cache
 from eva_pipeline.export.building import Written, write_data, write_metadata
 from eva_pipeline.export.marker import write_marker
 from eva_pipeline.export.pair import Pair
 from eva_pipeline.export.provenance import make_record
 from eva_pipeline.export.record import RECORD, Record, SubsetRecord
 from eva_pipeline.export.reuse import EarlierWork
+from eva_pipeline.export.table_statistics import STATISTICS
 from eva_pipeline.export.trust import Trust
 from eva_pipeline.export.verify.pair import verify_pair
 from eva_pipeline.export.verify.report import REPORT, Report, VerificationError
@@ -34,11 +36,13 @@ def stage(
     plan: Plan, pair: Pair, folder: Path, earlier: EarlierWork, trust: Trust, workers: Workers
 ) -> tuple[Record, Report]:
     options = plan.options
-    written = _write_pair(plan, pair, folder, earlier, workers)
+    if options.deep:
+        cache.clear(pair.raw, STATISTICS)
+    as_written = _write_pair(plan, pair, folder, earlier, workers)
     with ThreadPoolExecutor(1) as meanwhile:
         syncing = meanwhile.submit(sync_tree, folder)
         expected = Expectations(pair.format, options.deep, is_staged=True)
-        report = verify_pair(folder, plan.source, expected, workers, written, trust)
+        report = verify_pair(folder, plan.source, expected, workers, as_written, trust)
     syncing.result()
     if report.is_intact and report.training_obstacles and options.strict is not False:
         raise ExportError(
@@ -48,6 +52,7 @@ def stage(
     if report.is_intact:
         report.write(folder / REPORT)
         return Record.read(folder / RECORD), report
+    cache.clear(pair.raw, STATISTICS)  # Else a wrong entry would fail every later export too.
     if not earlier.files:
         raise VerificationError(pair.label, report)
     # Reused files are not read until they are verified, so this is where damage to one shows.

@@ -9,7 +9,7 @@ import numpy as np
 from eva_pipeline.base.arrays import pack, unpack
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog import cache
-from eva_pipeline.export.table_statistics import Block, TableStatistics
+from eva_pipeline.export.table_statistics import STATISTICS, Block, TableStatistics
 from eva_pipeline.formats.lerobot import video_recipe
 from eva_pipeline.model.format import EpisodeStatistics
 from eva_pipeline.model.histogram import FLAT_SHARE
@@ -80,5 +80,5 @@ def _sampled(raw: Path | None, episode: PlannedEpisode, camera: str) -> Summary:
             return pack(Summary.of_track(episode.track(camera), episode.length).to_plain())
 
     key = [camera, video_recipe(episode, camera)]
-    content = cache.cached(cache.cache_path(raw, "statistics", key), sample) if raw else sample()
+    content = cache.cached(cache.cache_path(raw, STATISTICS, key), sample) if raw else sample()
     return Summary.from_plain(*unpack(content))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -12,6 +13,8 @@ from eva_pipeline.model.histogram import Histogram
 from eva_pipeline.model.plan import PlannedDataset, PlannedEpisode
 from eva_pipeline.model.relative_actions import ACTION, RELATIVE_ACTION, STATE, RelativeActions
 from eva_pipeline.model.statistics import Summary, channels_of, numeric, summarise
+
+STATISTICS = "statistics"
 
 Histograms = dict[tuple[str, tuple[int, ...]], Histogram]
 """By a column's name and shape."""
@@ -59,9 +62,19 @@ class Block:
     def each_of(cls, plan: PlannedDataset, relative: RelativeActions | None) -> list[Self]:
         return [cls(plan.raw, episodes, relative) for episodes in plan.blocks()]
 
+    @property
+    def indices(self) -> list[int]:
+        return [episode.index for episode in self.episodes]
+
     def statistics(self) -> TableStatistics:
         """Those of the numbering are worked out anew, since a verdict on any earlier episode moves it."""
-        found, numbering = self._recalled(self.raw) if self.raw else self._read(), TableStatistics()
+        if content := self.cached():
+            found = TableStatistics.from_bytes(content)
+        else:
+            found = self._read()
+            if self._path and all(episode.scan.is_up_to_date() for episode in self.episodes):
+                cache.store(self._path, found.to_bytes())
+        numbering = TableStatistics()
         for episode, summaries in zip(self.episodes, found.each, strict=True):
             columns = episode.numbering(episode.length)
             numbering.add(numeric({name: own for name, own in columns.items() if name in summaries}))
@@ -69,15 +82,13 @@ class Block:
         found.histograms.update(numbering.histograms)
         return found
 
-    def _recalled(self, raw: Path) -> TableStatistics:
+    def cached(self) -> bytes | None:
+        return cache.load(self._path) if self._path else None
+
+    @cached_property
+    def _path(self) -> Path | None:
         recipes = [episode.content_recipe for episode in self.episodes]
-        path = cache.cache_path(raw, "statistics", [recipes, repr(self.relative)])
-        if content := cache.load(path):
-            return TableStatistics.from_bytes(content)
-        found = self._read()
-        if all(episode.scan.is_up_to_date() for episode in self.episodes):
-            cache.store(path, found.to_bytes())
-        return found
+        return cache.cache_path(self.raw, STATISTICS, [recipes, repr(self.relative)]) if self.raw else None
 
     def _read(self) -> TableStatistics:
         found, relative = TableStatistics(), self.relative

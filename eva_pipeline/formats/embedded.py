@@ -75,7 +75,7 @@ def episode_jobs(
             Job(
                 plan.info.episode_path(data_path, episode.index),
                 partial(rewrite, None),
-                value_sha256([pictures, episode.table_recipe, metadata(episode), plan.info.features]),
+                value_sha256([pictures, episode.table_recipe, metadata(episode)]),
                 episode.scan.table_bytes + episode.length * sum(sizes[camera] for camera in cameras),
                 pictures,
                 rewrite,

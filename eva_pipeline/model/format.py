@@ -28,8 +28,6 @@ class Fidelity:
     """How it copies video packets. None if it holds decoded pictures."""
     is_lerobot: bool = False
     """Then it keeps Arrow's types and encoded pictures too, and LeRobot must be able to train on it."""
-    names: Mapping[str, str] = field(default_factory=dict)
-    """Its own names for the source's columns and cameras, where they differ."""
     places: Mapping[str, str] = field(default_factory=dict)
     """Where in an episode's file it puts some features. `info.json` says so under `STORED_AS`."""
     least_psnr_db: float | None = None
@@ -40,9 +38,6 @@ class Fidelity:
     """Whether it has a true `modality.json` wherever the source tells the robot's parts."""
     remarks: Callable[[PlannedDataset], Iterable[str]] = _no_remarks
     """What a user should know of what it makes of those episodes."""
-
-    def name_of(self, feature: str) -> str:
-        return self.names.get(feature, feature)
 
 
 @dataclass(frozen=True)

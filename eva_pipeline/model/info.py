@@ -12,6 +12,7 @@ from typing import Self
 
 from eva_pipeline.base.documents import Row, read_json, whole_number
 from eva_pipeline.base.errors import FileError
+from eva_pipeline.base.fingerprint import value_sha256
 from eva_pipeline.media.depth import Quantizer
 from eva_pipeline.model import layout
 from eva_pipeline.model.depth import quantizer_of
@@ -87,6 +88,11 @@ class Info:
     def field_kinds(self) -> dict[str, str]:
         kinds: dict[str, str] = self.fields.get(FIELD_KINDS, {})
         return kinds
+
+    @cached_property
+    def digest(self) -> str:
+        """Of all that it says about the episodes' content."""
+        return value_sha256([self.fps, self.features, self.field_kinds])
 
     def declared_as(self, *kinds: FieldKind) -> list[str]:
         return [name for name, kind in self.field_kinds.items() if kind in kinds]

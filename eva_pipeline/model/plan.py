@@ -20,7 +20,6 @@ from eva_pipeline.media.depth import FULL_RANGE
 from eva_pipeline.media.pictures import exactly
 from eva_pipeline.media.scan import VideoScan
 from eva_pipeline.model.depth import holds_millimetres, with_quantizer
-from eva_pipeline.model.edits import NO_EDITS
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.finding import Finding, FindingError
 from eva_pipeline.model.info import FieldKind, Info
@@ -108,16 +107,7 @@ class PlannedEpisode:
         is_annotated = any(map(self.info.is_annotation, self.scan.forms))
         used = self.new_task_index if is_annotated else self.scan.task_indices
         tasks = [(old, self.new_task_index.get(old)) for old in used]
-        edits: list[object] = (
-            [] if self.source.edits == NO_EDITS else [repr(self.source.edits), self.source.row.stated_tasks]
-        )
-        if edits or self.dropped_columns or self.info.field_kinds:
-            edits += [
-                repr([self.dropped_columns, self.info.field_kinds, self.scan.edit_effects.is_cut_short])
-            ]
-        if self.labels:
-            edits += [repr(self.labels), list(self.info.features)]
-        return [self.scan.identity(), tasks, is_annotated, *edits]
+        return [self.scan.table_recipe, self.info.digest, tasks, self.dropped_columns, repr(self.labels)]
 
     def numbering(self, length: int) -> dict[str, Array]:
         """The columns that follow from its place in the dataset."""

@@ -6,7 +6,7 @@ from eva_pipeline.base.batch import remembered
 from eva_pipeline.base.fingerprint import Compare, Fingerprint, value_sha256
 from eva_pipeline.media.scan import VideoScan
 from eva_pipeline.model.codes import Code
-from eva_pipeline.model.edits import EditEffects
+from eva_pipeline.model.edits import NO_EDITS, EditEffects
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.finding import Finding, FindingError
 from eva_pipeline.model.forms import Form
@@ -70,6 +70,13 @@ class Scan:
             return 0
         span_sec, fps = self.episode.videos[camera].video.span_sec, self.episode.unedited.info.fps
         return self.videos[camera].grid_error_sec(span_sec[0] + 0.5 / fps if span_sec else 0, fps)
+
+    @property
+    def table_recipe(self) -> list[object]:
+        """All that decides its episode's table."""
+        episode, stored = self.episode, self.episode.unedited
+        edited = [repr(episode.edits), stored.info.digest, stored.row.stated_tasks, stored.row.outcome]
+        return [self.identity(), episode.info.digest, *(edited if episode.edits != NO_EDITS else ())]
 
     def identity(self, camera: str | None = None) -> str:
         """Of what a camera shows, or else of the stored table. Episodes that share a file differ in it."""

@@ -10,14 +10,26 @@ import pytest
 
 from eva_pipeline import edit_episodes, set_verdict, verify_export
 from eva_pipeline.base import fingerprint
+from eva_pipeline.base.arrays import unpack
+from eva_pipeline.catalog import cache
 from eva_pipeline.export import building, staging
+from eva_pipeline.export.table_statistics import STATISTICS, TableStatistics
 from eva_pipeline.export.verify.report import VerificationError
 from eva_pipeline.formats.lerobot_v3 import writing
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.histogram import Histogram
-from eva_pipeline.model.plan import PlannedDataset
+from eva_pipeline.model.plan import PlannedDataset, PlannedEpisode
 from eva_pipeline.model.statistics import Summary
-from tests.support.datasets import CAMERAS, export, make_dataset, read_json, table_of
+from tests.support.datasets import (
+    CAMERAS,
+    edit_json,
+    edit_row,
+    export,
+    make_dataset,
+    read_json,
+    table_of,
+    video_of,
+)
 from tests.support.mistakes import distort
 from tests.support.v3 import set_columns
 
@@ -92,6 +104,54 @@ def test_the_pictures_of_trimmed_episodes_are_not_sampled_for_each_export(raw, m
     set_verdict(raw, 0, "fail")
     monkeypatch.setattr(Summary, "of_track", Mock(side_effect=AssertionError))
     assert export(raw).report.passed
+
+
+def trusted_episodes(done):
+    values = next(result for result in done.report.results if result.point == "values")
+    return sum(int(gap.split()[0]) for gap in values.not_checked if "on trust" in gap)
+
+
+@pytest.mark.parametrize("options", [{"deep": True}, {"skip_broken": True}])
+def test_a_closer_look_costs_the_next_export_no_trust(raw, options):
+    export(raw, **options)
+    set_verdict(raw, 5, note="only the last block changes")
+    assert trusted_episodes(export(raw)) == 4
+
+
+def test_an_obstacle_is_named_each_time_and_costs_only_its_own_block(raw):
+    edit_row(raw, 4, video_keys=[], qc_verdict="fail")
+    video_of(raw, 4).unlink()
+    export(raw)
+    set_verdict(raw, 0, note="only the first block changes")
+    done = export(raw)
+    assert trusted_episodes(done) == 3 and "in every episode" in done.report.warnings[0]
+
+
+def test_a_corrected_frame_rate_renews_the_tables_and_their_statistics_at_once(raw, caplog):
+    for fps in (15, 10):
+        edit_json(raw / "meta/info.json", fps=fps)
+        stated = read_json(export(raw).accepted / "meta/stats.json")
+        assert stated["timestamp"]["max"] == pytest.approx([39 / fps])
+    assert "made again" not in caplog.text
+
+
+def test_wrong_cached_statistics_are_neither_trusted_nor_kept(raw):
+    true = read_json(export(raw).accepted / "meta/stats.json")
+    for path in cache.cache_folder(raw, STATISTICS).iterdir():
+        if isinstance(unpack(content := cache.load(path))[1], list):  # Of tables, and not of a camera.
+            found = TableStatistics.from_bytes(content)
+            cache.store(path, replace(found, each=found.each[::-1]).to_bytes())
+    set_verdict(raw, 5, note="only the last block changes")
+    assert read_json(export(raw).accepted / "meta/stats.json") == true
+    assert verify_export(raw, "v3", workers=1).passed
+
+
+def test_a_table_that_is_kept_though_its_frames_have_moved_is_made_anew(raw, monkeypatch):
+    forgetful = property(lambda episode: [*episode.content_recipe, episode.index])
+    monkeypatch.setattr(PlannedEpisode, "table_recipe", forgetful)
+    export(raw, "v21")
+    edit_episodes(raw, 1, trim="10:")
+    assert pq.read_table(table_of(export(raw, "v21").accepted, 2))["index"][0].as_py() == 70
 
 
 def shifted(summary):

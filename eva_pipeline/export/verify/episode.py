@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from eva_pipeline.base.arrays import Array
-from eva_pipeline.export.verify import statistics, trainable
+from eva_pipeline.export.verify import trainable
 from eva_pipeline.export.verify.checklist import Checklist
 from eva_pipeline.export.verify.expectation import Original
 from eva_pipeline.export.verify.pictures import CameraComparison
 from eva_pipeline.export.verify.report import Point
 from eva_pipeline.export.verify.rows import RowComparison
 from eva_pipeline.export.verify.rules import Expectations
-from eva_pipeline.export.verify.statistics import Measured
+from eva_pipeline.export.verify.statistics import Measured, of_cameras
 from eva_pipeline.export.verify.values import ValueComparison
 from eva_pipeline.media.scan import VideoScan
 from eva_pipeline.model.episode import Episode
@@ -31,7 +31,7 @@ class EpisodeCheck:
     """None if it has changed since the export."""
     is_sampled: bool
     """One of the few, spread from first to last, whose costlier pictures are sampled too."""
-    is_trusted: bool
+    has_trusted_pictures: bool
     """Whether these very pictures have been compared with these of the source before."""
 
     def run(self) -> tuple[Checklist, Measured]:
@@ -71,16 +71,14 @@ class EpisodeCheck:
             self._compare_cameras(self.original, videos, checklist, place)
             if not expected.is_of_first_release:
                 cameras, decode = self.original.cameras(), expected.deep or self.is_sampled
-                measured.each[copy.index] |= statistics.of_cameras(
-                    self.original, cameras, self.fidelity, copy.info, decode=decode
-                )
+                measured.each[copy.index] |= of_cameras(self.original, cameras, copy.info, decode=decode)
             return checklist, measured
         return checklist, Measured()
 
     def _compare_cameras(
         self, original: Original, videos: dict[str, VideoScan], checklist: Checklist, place: str
     ) -> None:
-        if self.is_trusted:
+        if self.has_trusted_pictures:
             checklist.on_trust.update([Point.PICTURES, *([Point.PACKETS] if original.packet_digests else [])])
             return
         cameras = CameraComparison(
@@ -92,7 +90,7 @@ class EpisodeCheck:
 
     def _layout_faults(self, videos: dict[str, VideoScan]) -> Iterator[str]:
         """It leaves the scans of the episode's videos in `videos`."""
-        for camera, track in () if self.is_trusted else self.copy.videos.items():
+        for camera, track in () if self.has_trusted_pictures else self.copy.videos.items():
             videos[camera] = track.video.scan(framing=False)
             # A mistake that our reader of MP4 shared with our writer would be in every file.
             if (self.is_sampled or self.expected.deep) and not videos[camera].agrees_with(

@@ -53,7 +53,7 @@ def verify_pair(
         export_id = record.export_id
         _check_pair(folder, record, dataset, expected, checklist, workers, plan, trust)
     _name_gaps(checklist)
-    trust.comparisons = set() if checklist.obstacles else checklist.comparisons
+    trust.comparisons = checklist.comparisons
     trusted = sorted(path.relative_to(folder).as_posix() for path in trust.used)
     if trusted:
         checklist.skip([Point.CHECKSUMS], f"{wording.count(len(trusted), 'file')} {ON_TRUST}")

@@ -50,17 +50,15 @@ class Measured:
         return cls({index: statistics.summarise(numeric)}, ranks)
 
     @classmethod
-    def of_block(cls, bounds: Bounds, fidelity: Fidelity, block: Block) -> Self:
+    def of_block(cls, bounds: Bounds, block: Block) -> Self:
         """Its statistics were held against these very tables before. Its histograms give the new ranks."""
-        found, ranks = block.statistics(), {}
-        for (stored, shape), histogram in found.histograms.items():
-            if (name := fidelity.name_of(stored)) in bounds and bounds[name].shape[-1] == math.prod(shape):
-                ranks[name] = histogram.ranks(bounds[name])
-        each = {
-            episode.index: {fidelity.name_of(name): summary for name, summary in own.items()}
-            for episode, own in zip(block.episodes, found.each, strict=True)
+        found = block.statistics()
+        ranks = {
+            name: histogram.ranks(bounds[name])
+            for (name, shape), histogram in found.histograms.items()
+            if name in bounds and bounds[name].shape[-1] == math.prod(shape)
         }
-        return cls(each, ranks)
+        return cls(dict(zip(block.indices, found.each, strict=True)), ranks)
 
     def merge(self, other: Self) -> None:
         self.each |= other.each
@@ -68,20 +66,18 @@ class Measured:
             self.ranks[name] = self.ranks.get(name, 0) + ranks
 
 
-def of_cameras(
-    original: Original, names: Iterable[str], fidelity: Fidelity, written: Info, *, decode: bool
-) -> dict[str, Summary]:
+def of_cameras(original: Original, names: Iterable[str], info: Info, *, decode: bool) -> dict[str, Summary]:
     """A camera that shows what it did keeps the source's. Any other is sampled again, if `decode`."""
     if original.camera_statistics is None:
         return {}
     found, edits = {}, original.edits
     for name in names:
         if not edits.of_camera(edits.stored_name(name)) and name in original.camera_statistics:
-            found[fidelity.name_of(name)] = original.camera_statistics[name]
+            found[name] = original.camera_statistics[name]
         elif decode:
             pictures = original.cameras()[name].sample(statistics.SAMPLED_PICTURES)
-            found[fidelity.name_of(name)] = Summary.of_pictures(list(pictures.values()))
-    return statistics.in_stated_units(found, written.features)
+            found[name] = Summary.of_pictures(list(pictures.values()))
+    return statistics.in_stated_units(found, info.features)
 
 
 def quantile_bounds(written: Source) -> Bounds:

@@ -58,7 +58,7 @@ def check_subset(
     """
     checklist = Checklist()
     try:
-        subset = WrittenSubset(root, source, originals, audit, expected, checklist)
+        subset = WrittenSubset(root, source, originals, audit, expected, plan, checklist)
     except DatasetError as error:
         checklist.fail(Point.LAYOUT, root.name, [str(error)])
         checklist.skip(CONTENT, f"{root.name}, whose metadata cannot be used")
@@ -67,14 +67,15 @@ def check_subset(
     checklist.fail(Point.TOTALS, f"{root.name}/{layout.INFO}", _total_faults(subset.written, audit))
     checklist.fail(Point.TOTALS, f"{root.name}/{layout.INFO}", metadata.split_faults(subset.written, splits))
     checklist.checked[Point.TOTALS] += 1
-    subset.check_episodes(passed, plan, workers)
+    subset.check_episodes(passed, workers)
     if unread := len(originals) - len(subset.sound):
         checklist.skip(CONTENT, f"{unread} of the episodes of {root.name}, whose checksums failed")
         checklist.obstacles.clear()
         return checklist
     subset.check_statistics()
     subset.check_metadata()
-    subset.name_obstacles(numbers)
+    # An obstacle must be named again in each export, so an episode that has one is always read.
+    checklist.comparisons = subset.comparisons.without(subset.name_obstacles(numbers), subset.blocks)
     return checklist
 
 
@@ -86,6 +87,7 @@ class WrittenSubset:
         originals: Sequence[Original | None],
         audit: Audit,
         expected: Expectations,
+        plan: PlannedDataset | None,
         checklist: Checklist,
     ) -> None:
         format = load_format(expected.format)
@@ -95,20 +97,21 @@ class WrittenSubset:
         self.written = written = format.open_source(root, Info.read(root))
         self.starts = [0, *accumulate(_lengths(written, len(originals)))]
         self.bounds, self.subtasks = statistics.quantile_bounds(written), read_subtasks(root, written.info)
-        self.comparisons = Comparisons.of(written, source, originals, audit, expected, self.subtasks)
+        self.blocks = Block.each_of(plan, self.expected.relative_actions) if plan else []
+        self.comparisons = Comparisons(written, source, originals, audit, expected, self.subtasks)
         # A parser can crash on a file that is known to be damaged, and has nothing to add about it.
         damaged = audit.faults().keys()
         self.sound = {
             each.index for each in written.episodes if audit.listed and damaged.isdisjoint(each.files)
         }
 
-    def check_episodes(self, passed: Collection[str], plan: PlannedDataset | None, workers: Workers) -> None:
+    def check_episodes(self, passed: Collection[str], workers: Workers) -> None:
         written, comparisons = self.written, self.comparisons
-        self.checklist.comparisons = {*comparisons.pictures.values(), *comparisons.whole.values()}
-        unchanged = {n for n in self.sound if comparisons.whole.get(n) in passed}
-        unread = sorted(self.sound - self._trust_blocks(unchanged, plan, workers))
+        sound_blocks = (block for block in self.blocks if self.sound.issuperset(block.indices))
+        self._trust([block for block in sound_blocks if comparisons.of_block(block) in passed], workers)
+        unread = sorted(self.sound - self.measured.each.keys())
         sampled = {unread[int(at)] for at in np.linspace(0, len(unread) - 1, SAMPLED_EPISODES) if unread}
-        trusted = {n for n in unread if comparisons.pictures.get(n) in passed}
+        trusted = {n for n in unread if comparisons.of_pictures.get(n) in passed}
         check = partial(EpisodeCheck, written.tasks, self.subtasks, self.bounds, self.fidelity, self.expected)
         checks = [
             check(written.episodes[n], self.starts[n], self.originals[n], n in sampled, n in trusted)
@@ -121,19 +124,14 @@ class WrittenSubset:
 
         workers.for_each(f"Verifying {written.root.name}", EpisodeCheck.run, checks, take)
 
-    def _trust_blocks(self, unchanged: set[int], plan: PlannedDataset | None, workers: Workers) -> set[int]:
-        """Returns the episodes that need no reading: whole blocks, since statistics are kept by block."""
-        info, fidelity = self.written.info, self.fidelity
-        blocks = Block.each_of(plan, self.expected.relative_actions) if plan else []
-        blocks = [block for block in blocks if unchanged.issuperset(each.index for each in block.episodes)]
-        recall = partial(Measured.of_block, self.bounds, fidelity)
+    def _trust(self, blocks: Sequence[Block], workers: Workers) -> None:
+        info, recall = self.written.info, partial(Measured.of_block, self.bounds)
         workers.for_each("Recalling statistics", recall, blocks, self.measured.merge)
         for episode in (episode for block in blocks for episode in block.episodes):
             original = cast(Original, self.originals[episode.index])
-            cameras = statistics.of_cameras(original, episode.cameras, fidelity, info, decode=False)
+            cameras = statistics.of_cameras(original, episode.cameras, info, decode=False)
             self.measured.each[episode.index] |= cameras
-            self.checklist.on_trust.update(_points_of_an_episode(original, fidelity, info))
-        return set(self.measured.each)
+            self.checklist.on_trust.update(_points_of_an_episode(original, self.fidelity, info))
 
     def check_statistics(self) -> None:
         written, measured, checklist = self.written, self.measured, self.checklist
@@ -164,20 +162,22 @@ class WrittenSubset:
             fail(f"{name}/{MODALITY}", modality_faults(written, source))
         checklist.checked[Point.METADATA] += 1
 
-    def name_obstacles(self, numbers: Sequence[int]) -> None:
+    def name_obstacles(self, numbers: Sequence[int]) -> set[int]:
+        """By the source's `numbers`. Returns the written episodes that have any."""
         checklist = self.checklist
         if not self.fidelity.is_lerobot:
             checklist.skip([Point.TRAINABLE], "LeRobot does not read this format")
-            return
+            return set()
         subset = Subset.REJECTED if self.written.root.name == Subset.REJECTED else Subset.ACCEPTED
         # NaN is what some episodes are rejected for, and an import leaves it to the export.
         may_hold_nan = subset is Subset.REJECTED or self.expected.is_import
+        found = [each for each in checklist.obstacles if not (may_hold_nan and each.code is Code.NON_FINITE)]
         checklist.obstacles = [
-            replace(obstacle, subset=subset, episodes=tuple(numbers[index] for index in obstacle.episodes))
-            for obstacle in merged(checklist.obstacles)
-            if not (may_hold_nan and obstacle.code is Code.NON_FINITE)
+            replace(obstacle, subset=subset, episodes=tuple(numbers[n] for n in sorted(obstacle.episodes)))
+            for obstacle in merged(found)
         ]
         checklist.faults[Point.TRAINABLE] += (f"{each}. {each.remedy}" for each in checklist.obstacles)
+        return {index for each in found for index in each.episodes}
 
 
 def _points_of_an_episode(original: Original, fidelity: Fidelity, info: Info) -> Iterator[Point]:
