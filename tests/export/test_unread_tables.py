@@ -1,5 +1,6 @@
 """A re-export reads only the blocks of tables that changed, and checks what it says of the others."""
 
+import re
 import shutil
 from dataclasses import replace
 from unittest.mock import Mock
@@ -138,8 +139,8 @@ def test_a_corrected_frame_rate_renews_the_tables_and_their_statistics_at_once(r
 def test_wrong_cached_statistics_are_neither_trusted_nor_kept(raw):
     true = read_json(export(raw).accepted / "meta/stats.json")
     for path in cache.cache_folder(raw, STATISTICS).iterdir():
-        if isinstance(unpack(content := cache.load(path))[1], list):  # Of tables, and not of a camera.
-            found = TableStatistics.from_bytes(content)
+        is_of_tables = isinstance(unpack(content := cache.load(path))[1], list)
+        if is_of_tables and (found := TableStatistics.from_bytes(content)).each[0]["index"].values[0] == 0:
             cache.store(path, replace(found, each=found.each[::-1]).to_bytes())
     set_verdict(raw, 5, note="only the last block changes")
     assert read_json(export(raw).accepted / "meta/stats.json") == true
@@ -178,16 +179,16 @@ def with_other_task(plan):
 
 
 @pytest.mark.parametrize(
-    ("owner", "name", "mistake", "point"),
+    ("owner", "name", "mistake", "found"),
     [
-        (Histogram, "completed", shifted, "statistics"),
-        (building, "subset_statistics", lambda both: (both[0][::-1], both[1]), "statistics"),
+        (Histogram, "completed", shifted, "statistics: .* quantiles of reach"),
+        (building, "subset_statistics", lambda both: (both[0][::-1], both[1]), "statistics: .* episode 0"),
         (writing, "_locators", with_first(**{"data/file_index": 1}), "layout"),
-        (PlannedDataset, "for_format", with_first_row(operator="nobody"), "values"),
-        (PlannedDataset, "for_format", with_other_task, "values"),
+        (PlannedDataset, "for_format", with_first_row(operator="nobody"), "values: .* episode 0 "),
+        (PlannedDataset, "for_format", with_other_task, "values: .* episode 0 "),
     ],
 )
-def test_wrong_new_metadata_of_unchanged_tables_fails(raw, monkeypatch, owner, name, mistake, point):
+def test_wrong_new_metadata_of_unchanged_tables_fails(raw, monkeypatch, owner, name, mistake, found):
     export(raw)
     set_verdict(raw, 5, note="only the last block changes")
     distort(monkeypatch, owner, name, mistake)
@@ -196,4 +197,4 @@ def test_wrong_new_metadata_of_unchanged_tables_fails(raw, monkeypatch, owner, n
     with pytest.raises(VerificationError):
         export(raw)
     # The first is the one that takes files on trust.
-    assert reports[0].trusted and any(fault.startswith(f"{point}:") for fault in reports[0].faults)
+    assert reports[0].trusted and any(re.match(found, fault) for fault in reports[0].faults)
