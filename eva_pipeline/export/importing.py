@@ -29,12 +29,12 @@ from eva_pipeline.curation.repairs import repaired, retimed, seekable, with_rang
 from eva_pipeline.curation.tidying import tidied
 from eva_pipeline.curation.warnings import encodings, warnings
 from eva_pipeline.export import appending
-from eva_pipeline.export.building import write_data, write_metadata
+from eva_pipeline.export.building import Writer
 from eva_pipeline.export.reuse import EarlierWork
 from eva_pipeline.export.verify.expectation import Original
 from eva_pipeline.export.verify.report import Point, Report, VerificationError
 from eva_pipeline.export.verify.rules import Expectations
-from eva_pipeline.export.verify.subset import check_subset
+from eva_pipeline.export.verify.subset import SubsetCheck
 from eva_pipeline.formats.foreign.mapping import Mapping
 from eva_pipeline.formats.foreign.source import foreign_source
 from eva_pipeline.formats.foreign.survey import Survey, is_foreign
@@ -252,8 +252,9 @@ def _without(fields: Row, *names: str) -> Row:
 
 
 def _write_and_verify(source: Source, plan: PlannedDataset, folder: Path, workers: Workers) -> Report:
-    written = write_data(source, {folder: plan}, IMPORT_FORMAT, ExportOptions(), EarlierWork(), workers)
-    write_metadata(source, plan, IMPORT_FORMAT, ExportOptions(), folder, workers, {})
+    writer = Writer(source, IMPORT_FORMAT, ExportOptions(), workers)
+    written = writer.write_data({folder: plan}, EarlierWork())
+    writer.write_metadata(plan, folder, {})
     originals = [
         Original(
             each.source.unedited,
@@ -276,7 +277,7 @@ def _write_and_verify(source: Source, plan: PlannedDataset, folder: Path, worker
         left_behind=plan.left_behind,
         relative_actions=plan.relative_actions,
     )
-    report = check_subset(folder, source, originals, indices, splits, audit, expected, workers).report()
+    report = SubsetCheck(folder, source, originals, indices, splits, audit, expected, workers).run().report()
     if not report.is_intact:
         error = VerificationError(f"the import of {source.name}", report)
         is_lossy = not source.has_metadata and any(each.edits.encoding for each in originals)

@@ -28,16 +28,9 @@ class EarlierFile(NamedTuple):
             return file_digest(self.path) == self.checksums.digest
         return False
 
-
-class KeptFile(NamedTuple):
-    """An earlier file that is the very one wanted."""
-
-    earlier: EarlierFile
-    target: Path
-
-    def make(self) -> Checksums:
-        link_or_copy(self.earlier.path, _cleared(self.target))
-        return self.earlier.checksums
+    def keep_as(self, target: Path) -> Checksums:
+        link_or_copy(self.path, _cleared(target))
+        return self.checksums
 
 
 @dataclass(frozen=True)
@@ -91,9 +84,6 @@ class EarlierWork:
         except Exception:
             shutil.rmtree(pair.unpublished, ignore_errors=True)
             raise
-
-    def kept_file(self, job: Job, root: Path) -> KeptFile:
-        return KeptFile(self.files[job.recipe], root / job.path)
 
     def new_file(self, job: Job, root: Path) -> NewFile:
         return NewFile(job, root, self.unpublished, self.files.get(job.pictures))

@@ -12,7 +12,7 @@ from eva_pipeline.base.errors import ExportError
 from eva_pipeline.base.fingerprint import value_sha256
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog import cache
-from eva_pipeline.export.building import Written, write_data, write_metadata
+from eva_pipeline.export.building import Writer, Written
 from eva_pipeline.export.marker import write_marker
 from eva_pipeline.export.pair import Pair
 from eva_pipeline.export.provenance import make_record
@@ -41,7 +41,7 @@ def stage(
     as_written = _write_pair(plan, pair, folder, earlier, workers)
     with ThreadPoolExecutor(1) as meanwhile:
         syncing = meanwhile.submit(sync_tree, folder)
-        expected = Expectations(pair.format, options.deep, is_staged=True)
+        expected = Expectations(pair.format, options.deep)
         report = verify_pair(folder, plan.source, expected, workers, as_written, trust)
     syncing.result()
     if report.is_intact and report.training_obstacles and options.strict is not False:
@@ -73,10 +73,10 @@ def _write_pair(plan: Plan, pair: Pair, folder: Path, earlier: EarlierWork, work
     }
     plan = replace(plan, parts=parts)
     plans = {folder / part: own for part, own in plan.parts.items()}
-    written = write_data(source, plans, name, options, earlier, workers)
+    writer = Writer(source, name, options, workers)
+    written = writer.write_data(plans, earlier)
     remarks = {
-        root: write_metadata(source, own, name, options, root, workers, {"dataset_format": name})
-        for root, own in plans.items()
+        root: writer.write_metadata(own, root, {"dataset_format": name}) for root, own in plans.items()
     }
     said = [*plan.warnings, *fidelity.remarks(plan.parts[Part.TRAINING]), *remarks[folder / Part.TRAINING]]
     record = make_record(replace(plan, warnings=said), name)

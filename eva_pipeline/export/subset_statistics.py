@@ -16,14 +16,21 @@ from eva_pipeline.model.histogram import FLAT_SHARE
 from eva_pipeline.model.info import Info
 from eva_pipeline.model.non_finite import name_channels
 from eva_pipeline.model.plan import PlannedDataset, PlannedEpisode
-from eva_pipeline.model.relative_actions import ACTION, RELATIVE_ACTION, RelativeActions
-from eva_pipeline.model.statistics import KINDS, Summary, is_normalised, pool_by_name
+from eva_pipeline.model.relative_actions import ACTION, RELATIVE_ACTION
+from eva_pipeline.model.statistics import (
+    KINDS,
+    Summary,
+    in_stated_units,
+    is_normalised,
+    pool_by_name,
+    refused_by_lerobot,
+)
 
 
 def subset_statistics(
-    plan: PlannedDataset, relative: RelativeActions | None, workers: Workers
+    plan: PlannedDataset, workers: Workers, *, for_lerobot: bool
 ) -> tuple[EpisodeStatistics, dict[str, Summary]]:
-    tables = TableStatistics()
+    tables, relative = TableStatistics(), plan.relative_actions if for_lerobot else None
     workers.for_each("Describing tables", Block.statistics, Block.each_of(plan, relative), tables.extend)
     each = tables.each
     for summaries, cameras in zip(each, _of_cameras(plan.raw, plan.episodes, workers), strict=True):
@@ -31,11 +38,13 @@ def subset_statistics(
     pooled = pool_by_name(each)
     for name in pooled.keys() - set(plan.info.cameras):
         pooled[name] = tables.histograms[name, pooled[name].shape].completed(pooled[name])
+    if not for_lerobot:
+        return each, pooled
     if RELATIVE_ACTION in pooled:
-        pooled[ACTION] = pooled.pop(RELATIVE_ACTION)
-        each = [
-            {name: own for name, own in summaries.items() if name != RELATIVE_ACTION} for summaries in each
-        ]
+        pooled[ACTION] = pooled[RELATIVE_ACTION]
+    left_out = {RELATIVE_ACTION, *refused_by_lerobot(each, plan.info.cameras)}
+    kept = ({name: own[name] for name in own if name not in left_out} for own in [*each, pooled])
+    *each, pooled = (in_stated_units(own, plan.info.features) for own in kept)
     return each, pooled
 
 

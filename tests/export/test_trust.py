@@ -165,7 +165,7 @@ def test_a_tag_verifies_and_is_sent_after_its_dataset_has_moved(raw, server):
 def test_the_files_of_an_interrupted_export_are_counted_and_not_made_again(raw, monkeypatch):
     edit_episodes(raw, 0, trim="1:")
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
-        patched.setattr(staging, "write_metadata", Mock(side_effect=KeyboardInterrupt))
+        patched.setattr(staging.Writer, "write_metadata", Mock(side_effect=KeyboardInterrupt))
         export(raw, "v21")
     assert get_status(raw)["disk_bytes"]["exports"] > video_of(raw, 4).stat().st_size
     monkeypatch.setattr(reuse.NewFile, "make", Mock(side_effect=AssertionError))

@@ -1,13 +1,12 @@
 """Names each comparison of a dataset with its source, so that a later export can tell which it has made."""
 
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import fields
 
 from xxhash import xxh3_128_hexdigest
 
 from eva_pipeline.export.table_statistics import Block
 from eva_pipeline.export.verify.expectation import Original
-from eva_pipeline.export.verify.rules import Expectations
 from eva_pipeline.model.manifest import Audit
 from eva_pipeline.model.source import Source
 
@@ -21,8 +20,7 @@ class Comparisons:
         source: Source,
         originals: Sequence[Original | None],
         audit: Audit,
-        expected: Expectations,
-        subtasks: dict[int, str],
+        rules: object,
     ) -> None:
         self.of_pictures: dict[int, str] = {}
         """By episode. These outlast a new numbering."""
@@ -30,8 +28,7 @@ class Comparisons:
         info, sha256, first_frame = written.info, audit.listed.get, 0
         cameras = _digest(info.fps, [info.features[name] for name in info.cameras])
         texts = [(each.tasks, each.side_files.subtasks) for each in source.stored_datasets]
-        rules = replace(expected, deep=False, options=expected.options.shaping)
-        datasets = _digest(written.description, written.tasks, subtasks, source.description, texts, rules)
+        datasets = _digest(written.description, written.tasks, source.description, texts, rules)
         for copy, original in zip(written.episodes, originals, strict=True):
             frames = range(first_frame, first_frame := first_frame + (copy.row.length or 0))
             if original is None:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import groupby, pairwise
 from pathlib import Path
 
@@ -20,7 +21,7 @@ from eva_pipeline.export.verify.checklist import ON_TRUST, Checklist
 from eva_pipeline.export.verify.expectation import Original
 from eva_pipeline.export.verify.report import REPORT, Point, Report
 from eva_pipeline.export.verify.rules import Expectations
-from eva_pipeline.export.verify.subset import AGAINST_SOURCE, check_subset
+from eva_pipeline.export.verify.subset import AGAINST_SOURCE, SubsetCheck
 from eva_pipeline.model import layout
 from eva_pipeline.model.edits import NO_EDITS
 from eva_pipeline.model.manifest import audit, listed_files
@@ -28,7 +29,6 @@ from eva_pipeline.model.plan import Plan
 from eva_pipeline.model.row import TRAIN, EpisodeRow, Part
 from eva_pipeline.model.source import Source
 from eva_pipeline.model.split import SplitRule
-from eva_pipeline.model.statistics import CameraStatistics
 
 
 def verify_pair(
@@ -39,8 +39,11 @@ def verify_pair(
     plan: Plan | None = None,
     trust: Trust | None = None,
 ) -> Report:
-    """A staged pair's `plan` has statistics that need not be read again. `trust` is brought up to date."""
-    checklist, export_id, trust = Checklist(), "", trust or Trust()
+    """A staged pair comes with its `plan`, and must match the dataset. A published one may be overtaken.
+
+    `trust` is brought up to date.
+    """
+    checklist, trust = Checklist(), trust or Trust()
     if (folder / REPORT).exists():
         with checklist.guard(Point.CHECKSUMS, REPORT):
             Report.read(folder / REPORT)
@@ -49,61 +52,24 @@ def verify_pair(
     except ExportError as error:
         checklist.fail(Point.CHECKSUMS, RECORD, [str(error)])
         checklist.skip(Point, f"anything else, without {RECORD}")
-    else:
-        export_id = record.export_id
-        _check_pair(folder, record, dataset, expected, checklist, workers, plan, trust)
-    _name_gaps(checklist)
-    trust.comparisons = checklist.comparisons
-    trusted = sorted(path.relative_to(folder).as_posix() for path in trust.used)
-    if trusted:
-        checklist.skip([Point.CHECKSUMS], f"{wording.count(len(trusted), 'file')} {ON_TRUST}")
-    return checklist.report(export_id, deep=expected.deep).model_copy(update={"trusted": trusted})
-
-
-def _check_pair(
-    folder: Path,
-    record: Record,
-    dataset: Source,
-    expected: Expectations,
-    checklist: Checklist,
-    workers: Workers,
-    plan: Plan | None,
-    trust: Trust,
-) -> None:
+        return checklist.report(deep=expected.deep)
     changes = Changes.since(record, dataset)
     if record.format != expected.format:
         checklist.fail(Point.MARKERS, RECORD, [f"its format is {record.format!r}, not {expected.format!r}"])
-    stated = plan.camera_statistics if plan else None
-    originals = _unchanged_originals(record, dataset, changes, checklist, expected.is_staged, stated)
+    originals = _unchanged_originals(record, dataset, changes, checklist, plan)
     if gone := changes.without_files(dataset):
         checklist.uncompared = f"the source lacks files of {wording.name_episodes(gone)}"
     elif record.episodes and not originals:
         checklist.uncompared = "none of its episodes is in the source as it was exported"
     checklist.fail(Point.COVERAGE, "the export", _coverage_faults(folder, record, dataset, checklist))
-    expected = replace(
-        expected,
-        is_retimed=any(each.edits and each.edits.retime_table for each in record.episodes),
-        is_of_first_release=record.writers_version in (1, 2),
-        carries_meaning=record.format_version > 1,
-        left_behind=record.left_behind,
-        added_columns=sorted({name for each in record.episodes if each.edits for name in each.edits.columns}),
-        has_subtasks=record.has_subtasks,
-        relative_actions=record.relative_actions,
-        has_other_description=changes.description,
-        options=record.made_with,
-    )
-    sha256s = {
-        subset: trust.hasher(own.quick_sha256()) if expected.is_staged else file_sha256
-        for subset, own in record.subsets.items()
-    }
-    audits = {
-        subset: audit(folder / subset, own.manifest_sha256, workers.progress, sha256s[subset])
-        for subset, own in record.subsets.items()
-    }
-    for subset, found in audits.items():
-        for file, cause in found.faults().items():
+    expected = _as_recorded(expected, record, changes)
+    audits = {}
+    for subset, own in record.subsets.items():
+        sha256 = trust.hasher(own.quick_sha256()) if plan else file_sha256
+        audits[subset] = audit(folder / subset, own.manifest_sha256, workers.progress, sha256)
+        for file, cause in audits[subset].faults().items():
             checklist.fail(Point.CHECKSUMS, f"{subset}/{file}", [cause])
-        checklist.checked[Point.CHECKSUMS] += len(found.listed)
+        checklist.checked[Point.CHECKSUMS] += len(audits[subset].listed)
     for part, episodes in record.parts.items():
         root, found = folder / part, audits[part.subset]
         if part is Part.HELD_OUT:
@@ -116,20 +82,34 @@ def _check_pair(
         numbers = [each.index for each in episodes]
         # Only an earlier release had several splits in one dataset.
         splits = [each.split if part is Part.TRAINING else TRAIN for each in episodes]
-        own = [originals.get(_range_of(each)) for each in episodes]
-        before = trust.comparisons, plan.parts[part] if plan else None
-        checklist.merge(check_subset(root, dataset, own, numbers, splits, found, expected, workers, *before))
+        theirs = [originals.get(_range_of(each)) for each in episodes]
+        check = partial(SubsetCheck, root, dataset, theirs, numbers, splits, found, expected, workers)
+        checklist.merge(check(trust.comparisons, plan.parts[part] if plan else None).run())
+    trust.comparisons = checklist.comparisons
+    trusted = sorted(path.relative_to(folder).as_posix() for path in trust.used)
+    _name_gaps(checklist, trusted)
+    return checklist.report(record.export_id, deep=expected.deep).model_copy(update={"trusted": trusted})
+
+
+def _as_recorded(expected: Expectations, record: Record, changes: Changes) -> Expectations:
+    return replace(
+        expected,
+        is_retimed=any(each.edits and each.edits.retime_table for each in record.episodes),
+        is_of_first_release=record.writers_version in (1, 2),
+        carries_meaning=record.format_version > 1,
+        left_behind=record.left_behind,
+        added_columns=sorted({name for each in record.episodes if each.edits for name in each.edits.columns}),
+        has_subtasks=record.has_subtasks,
+        relative_actions=record.relative_actions,
+        has_other_description=changes.description,
+        options=record.made_with,
+    )
 
 
 def _unchanged_originals(
-    record: Record,
-    dataset: Source,
-    changes: Changes,
-    checklist: Checklist,
-    staged: bool,
-    stated: CameraStatistics | None,
+    record: Record, dataset: Source, changes: Changes, checklist: Checklist, plan: Plan | None
 ) -> dict[tuple[int, object], Original]:
-    if staged:
+    if plan:
         missed = [f"{wording.name_episodes(changes.added)} is in neither subset"] if changes.added else []
         checklist.fail(Point.COVERAGE, "during the export", [*changes.contradictions(), *missed])
     elif changes.added:
@@ -144,10 +124,9 @@ def _unchanged_originals(
     is_as_stated = all(
         then is None or then.matches(dataset.root / file) for file, then in record.statistics_files.items()
     )
-    if not is_as_stated or changes.statistics:
-        stated = None
-    elif stated is None:
-        stated = StatedStatistics.read(dataset).cameras
+    stated = None
+    if is_as_stated and not changes.statistics:
+        stated = plan.camera_statistics if plan else StatedStatistics.read(dataset).cameras
     held_out = {each.index: each.split for each in record.parts.get(Part.HELD_OUT, [])}
     for then in (then for then in record.episodes if then.index not in altered):
         episode = episodes[then.index]
@@ -199,7 +178,9 @@ def _coverage_faults(folder: Path, record: Record, dataset: Source, checklist: C
     )
 
 
-def _name_gaps(checklist: Checklist) -> None:
+def _name_gaps(checklist: Checklist, trusted: list[str]) -> None:
+    if trusted:
+        checklist.skip([Point.CHECKSUMS], f"{wording.count(len(trusted), 'file')} {ON_TRUST}")
     rest = checklist.pictures - checklist.checked[Point.PICTURES]
     if rest and not checklist.faults[Point.PICTURES]:
         checklist.skip([Point.PICTURES], f"the other {rest:,}; --deep decodes and compares them all")

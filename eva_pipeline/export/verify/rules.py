@@ -16,8 +16,6 @@ class Expectations:
 
     format: str
     deep: bool = False
-    is_staged: bool = False
-    """Then it must match the dataset. A published pair may have been overtaken, and says so."""
     is_import: bool = False
     is_retimed: bool = False
     is_of_first_release: bool = False

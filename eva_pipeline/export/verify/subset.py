@@ -1,7 +1,7 @@
 """The points of the checklist that are about one subset."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
@@ -40,100 +40,90 @@ CONTENT = (Point.TOTALS, Point.LAYOUT, Point.READ_BACK, Point.STATISTICS, Point.
 SAMPLED_EPISODES = 4
 
 
-def check_subset(
-    root: Path,
-    source: Source,
-    originals: Sequence[Original | None],
-    numbers: Sequence[int],
-    splits: Sequence[str],
-    audit: Audit,
-    expected: Expectations,
-    workers: Workers,
-    passed: Collection[str] = (),
-    plan: PlannedDataset | None = None,
-) -> Checklist:
-    """Each episode has one of `originals`, of `numbers` in the source, and of `splits`.
+@dataclass
+class SubsetCheck:
+    root: Path
+    source: Source
+    originals: Sequence[Original | None]
+    """Each episode has one of these, of `numbers` in the source, and of `splits`."""
+    numbers: Sequence[int]
+    splits: Sequence[str]
+    audit: Audit
+    expected: Expectations
+    workers: Workers
+    passed: Collection[str] = ()
+    """The `Comparisons` that need not be made again. To skip tables takes their `plan` too."""
+    plan: PlannedDataset | None = None
+    checklist: Checklist = field(default_factory=Checklist)
+    measured: Measured = field(default_factory=Measured)
 
-    `passed` has the `Comparisons` that need not be made again. To skip tables takes their `plan` too.
-    """
-    checklist = Checklist()
-    try:
-        subset = WrittenSubset(root, source, originals, audit, expected, plan, checklist)
-    except DatasetError as error:
-        checklist.fail(Point.LAYOUT, root.name, [str(error)])
-        checklist.skip(CONTENT, f"{root.name}, whose metadata cannot be used")
+    def run(self) -> Checklist:
+        checklist, name = self.checklist, self.root.name
+        try:
+            self._open()
+        except DatasetError as error:
+            checklist.fail(Point.LAYOUT, name, [str(error)])
+            checklist.skip(CONTENT, f"{name}, whose metadata cannot be used")
+            return checklist
+        written, audit = self.written, self.audit
+        checklist.fail(Point.LAYOUT, name, _layout_faults(written, self.expected))
+        checklist.fail(Point.TOTALS, f"{name}/{layout.INFO}", _total_faults(written, audit))
+        checklist.fail(Point.TOTALS, f"{name}/{layout.INFO}", metadata.split_faults(written, self.splits))
+        checklist.checked[Point.TOTALS] += 1
+        # A parser can crash on a file that is known to be damaged, and has nothing to add about it.
+        damaged = audit.faults().keys()
+        sound = {each.index for each in written.episodes if audit.listed and damaged.isdisjoint(each.files)}
+        self._check_episodes(sound)
+        if unread := len(self.originals) - len(sound):
+            checklist.skip(CONTENT, f"{unread} of the episodes of {name}, whose checksums failed")
+            checklist.obstacles.clear()
+            return checklist
+        self._check_statistics()
+        self._check_metadata()
+        # An obstacle must be named again in each export, so an episode that has one is always read.
+        checklist.comparisons = self.comparisons.without(self._name_obstacles(), self.blocks)
         return checklist
-    checklist.fail(Point.LAYOUT, root.name, _layout_faults(subset.written, expected))
-    checklist.fail(Point.TOTALS, f"{root.name}/{layout.INFO}", _total_faults(subset.written, audit))
-    checklist.fail(Point.TOTALS, f"{root.name}/{layout.INFO}", metadata.split_faults(subset.written, splits))
-    checklist.checked[Point.TOTALS] += 1
-    subset.check_episodes(passed, workers)
-    if unread := len(originals) - len(subset.sound):
-        checklist.skip(CONTENT, f"{unread} of the episodes of {root.name}, whose checksums failed")
-        checklist.obstacles.clear()
-        return checklist
-    subset.check_statistics()
-    subset.check_metadata()
-    # An obstacle must be named again in each export, so an episode that has one is always read.
-    checklist.comparisons = subset.comparisons.without(subset.name_obstacles(numbers), subset.blocks)
-    return checklist
 
-
-class WrittenSubset:
-    def __init__(
-        self,
-        root: Path,
-        source: Source,
-        originals: Sequence[Original | None],
-        audit: Audit,
-        expected: Expectations,
-        plan: PlannedDataset | None,
-        checklist: Checklist,
-    ) -> None:
-        format = load_format(expected.format)
-        self.source, self.originals, self.checklist, self.measured = source, originals, checklist, Measured()
-        self.fidelity = format.fidelity(source.info, expected.options)
-        self.expected = expected if self.fidelity.is_lerobot else replace(expected, relative_actions=None)
+    def _open(self) -> None:
+        format, root, originals = load_format(self.expected.format), self.root, self.originals
+        self.fidelity = format.fidelity(self.source.info, self.expected.options)
+        if not self.fidelity.is_lerobot:
+            self.expected = replace(self.expected, relative_actions=None)
         self.written = written = format.open_source(root, Info.read(root))
         self.starts = [0, *accumulate(_lengths(written, len(originals)))]
         self.bounds, self.subtasks = statistics.quantile_bounds(written), read_subtasks(root, written.info)
-        self.blocks = Block.each_of(plan, self.expected.relative_actions) if plan else []
-        self.comparisons = Comparisons(written, source, originals, audit, expected, self.subtasks)
-        # A parser can crash on a file that is known to be damaged, and has nothing to add about it.
-        damaged = audit.faults().keys()
-        self.sound = {
-            each.index for each in written.episodes if audit.listed and damaged.isdisjoint(each.files)
-        }
+        self.blocks = Block.each_of(self.plan, self.expected.relative_actions) if self.plan else []
+        rules = replace(self.expected, deep=False, options=self.expected.options.shaping)
+        self.comparisons = Comparisons(written, self.source, originals, self.audit, [rules, self.subtasks])
 
-    def check_episodes(self, passed: Collection[str], workers: Workers) -> None:
+    def _check_episodes(self, sound: set[int]) -> None:
         written, comparisons = self.written, self.comparisons
-        sound_blocks = (block for block in self.blocks if self.sound.issuperset(block.indices))
-        self._trust([block for block in sound_blocks if comparisons.of_block(block) in passed], workers)
-        unread = sorted(self.sound - self.measured.each.keys())
+        sound_blocks = (block for block in self.blocks if sound.issuperset(block.indices))
+        self._trust([block for block in sound_blocks if comparisons.of_block(block) in self.passed])
+        unread = sorted(sound - self.measured.each.keys())
         sampled = {unread[int(at)] for at in np.linspace(0, len(unread) - 1, SAMPLED_EPISODES) if unread}
-        trusted = {n for n in unread if comparisons.of_pictures.get(n) in passed}
+        trusted = {n for n in unread if comparisons.of_pictures.get(n) in self.passed}
         check = partial(EpisodeCheck, written.tasks, self.subtasks, self.bounds, self.fidelity, self.expected)
         checks = [
             check(written.episodes[n], self.starts[n], self.originals[n], n in sampled, n in trusted)
             for n in sorted(unread, key=lambda n: n not in sampled)  # The slowest must not come last.
         ]
+        self.workers.for_each(f"Verifying {self.root.name}", EpisodeCheck.run, checks, self._take)
 
-        def take(result: tuple[Checklist, Measured]) -> None:
-            self.checklist.merge(result[0])
-            self.measured.merge(result[1])
+    def _take(self, result: tuple[Checklist, Measured]) -> None:
+        self.checklist.merge(result[0])
+        self.measured.merge(result[1])
 
-        workers.for_each(f"Verifying {written.root.name}", EpisodeCheck.run, checks, take)
-
-    def _trust(self, blocks: Sequence[Block], workers: Workers) -> None:
+    def _trust(self, blocks: Sequence[Block]) -> None:
         info, recall = self.written.info, partial(Measured.of_block, self.bounds)
-        workers.for_each("Recalling statistics", recall, blocks, self.measured.merge)
+        self.workers.for_each("Recalling statistics", recall, blocks, self.measured.merge)
         for episode in (episode for block in blocks for episode in block.episodes):
             original = cast(Original, self.originals[episode.index])
             cameras = statistics.of_cameras(original, episode.cameras, info, decode=False)
             self.measured.each[episode.index] |= cameras
             self.checklist.on_trust.update(_points_of_an_episode(original, self.fidelity, info))
 
-    def check_statistics(self) -> None:
+    def _check_statistics(self) -> None:
         written, measured, checklist = self.written, self.measured, self.checklist
         if self.expected.is_of_first_release:
             faults = statistics.first_release_faults(written, measured, checklist)
@@ -145,7 +135,7 @@ class WrittenSubset:
             faults = statistics.statistics_faults(written, measured, self.fidelity, checklist, widens=widens)
         checklist.fail(Point.STATISTICS, f"{written.root.name}/{layout.STATS}", faults)
 
-    def check_metadata(self) -> None:
+    def _check_metadata(self) -> None:
         written, source, expected, checklist = self.written, self.source, self.expected, self.checklist
         unchanged, name, fidelity = list(filter(None, self.originals)), written.root.name, self.fidelity
         if expected.is_of_first_release or not all(self.originals) or expected.has_other_description:
@@ -162,9 +152,9 @@ class WrittenSubset:
             fail(f"{name}/{MODALITY}", modality_faults(written, source))
         checklist.checked[Point.METADATA] += 1
 
-    def name_obstacles(self, numbers: Sequence[int]) -> set[int]:
-        """By the source's `numbers`. Returns the written episodes that have any."""
-        checklist = self.checklist
+    def _name_obstacles(self) -> set[int]:
+        """Returns the written episodes that have any."""
+        checklist, numbers = self.checklist, self.numbers
         if not self.fidelity.is_lerobot:
             checklist.skip([Point.TRAINABLE], "LeRobot does not read this format")
             return set()
