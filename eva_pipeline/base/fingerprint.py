@@ -82,11 +82,8 @@ def is_sha256(digest: str) -> bool:
 
 
 def file_digest(path: Path) -> str:
-    digest = xxh3_128()
     with path.open("rb") as file:
-        while block := file.read(BLOCK_BYTES):
-            digest.update(block)
-    return digest.hexdigest()
+        return hashlib.file_digest(file, xxh3_128).hexdigest()
 
 
 def file_sha256(path: Path) -> str:

@@ -66,9 +66,9 @@ def store(path: Path, content: bytes) -> None:
             draft.unlink()
 
 
-def load(path: Path) -> bytes | None:
+def load(path: Path | None) -> bytes | None:
     with suppress(OSError):
-        stored = path.read_bytes()
+        stored = path.read_bytes() if path else b""
         if stored[:CHECK_BYTES] == xxh3_64_digest(stored[CHECK_BYTES:]):
             return stored[CHECK_BYTES:]
     return None

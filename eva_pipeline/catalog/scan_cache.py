@@ -23,9 +23,7 @@ OF_THE_TABLE = ("length", "stored_length", "table_bytes", "schema_digest", "task
 
 def fill_in_table(scan: Scan) -> bool:
     """Give the scan what its table has shown before. False if that is not known."""
-    path = _table_path(scan)
-    content = load(path) if path else None
-    if not content:
+    if not (content := load(_table_path(scan))):
         return False
     forms, values, (is_cut_short, losses) = unpack(content)
     scan.edit_effects = EditEffects(is_cut_short, tuple(losses))
@@ -36,8 +34,7 @@ def fill_in_table(scan: Scan) -> bool:
 
 
 def recall_video(scan: Scan, camera: str) -> VideoScan | None:
-    path = _video_path(scan, camera)
-    content = load(path) if path else None
+    content = load(_video_path(scan, camera))
     return _unpacked(unpack(content)) if content else None
 
 
@@ -60,8 +57,7 @@ def remember(scans: Sequence[Scan]) -> None:
 
 def learn(root: Path, video: Path) -> None:
     """Scan a video that is about to become part of a dataset."""
-    if path := _path(root, Fingerprint.of(video)):
-        store(path, pack(_plain(Clip(video).scan())))
+    store(_path(root, Fingerprint.of(video)), pack(_plain(Clip(video).scan())))
 
 
 def stored_files(episode: Episode) -> list[str]:
@@ -84,21 +80,19 @@ def _entries(scan: Scan) -> Iterator[tuple[Path | None, object]]:
 
 
 def _table_path(scan: Scan) -> Path | None:
-    fingerprint = scan.fingerprints.get(scan.episode.file)
-    return fingerprint and _path(scan.episode.root, fingerprint, scan.episode.source_index, scan.table_recipe)
+    known = scan.fingerprints.get(scan.episode.file)
+    return known and _path(scan.episode.root, known, scan.episode.source_index, scan.table_recipe)
 
 
 def _video_path(scan: Scan, camera: str) -> Path | None:
     episode, track = scan.episode, scan.episode.videos[camera]
-    edits, stored = episode.edits, episode.edits.stored_name(camera)
+    known, edits, stored = scan.fingerprints.get(track.file), episode.edits, episode.edits.stored_name(camera)
     read_as = edits.of_camera(stored), stored in edits.encode_again, bool(track.video.quantizer)
-    return _path(episode.root, scan.fingerprints.get(track.file), track.video.span_sec, *read_as)
+    return known and _path(episode.root, known, track.video.span_sec, *read_as)
 
 
-def _path(root: Path, fingerprint: Fingerprint | None, *part: object) -> Path | None:
+def _path(root: Path, fingerprint: Fingerprint, *part: object) -> Path:
     """`part` is all that makes a scan differ from that of the whole file."""
-    if fingerprint is None:
-        return None
     return cache_path(root, "scans", [fingerprint.digest, *(part if any(part) else ())])
 
 

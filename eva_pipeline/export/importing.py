@@ -46,7 +46,7 @@ from eva_pipeline.model.locks import Lock
 from eva_pipeline.model.manifest import Audit
 from eva_pipeline.model.options import ExportOptions
 from eva_pipeline.model.plan import PlannedDataset, PlannedEpisode
-from eva_pipeline.model.row import APPENDED_SPLIT, PROVENANCE_FIELDS
+from eva_pipeline.model.row import APPENDED_SPLIT, PROVENANCE_FIELDS, changed
 from eva_pipeline.model.scan import Scan
 from eva_pipeline.model.side_tables import side_file
 from eva_pipeline.model.source import Source
@@ -215,10 +215,9 @@ def _validated(dataset: Source, options: ImportOptions, workers: Workers) -> Val
 
 def _as_raw(source: Source) -> Source:
     """It no longer says that it is an export."""
-    features = {name: _without(feature, "decoded_from") for name, feature in source.info.features.items()}
-    return replace(
-        source, info=Info(_without(source.info.fields, "dataset_format", STORED_AS)).with_features(features)
-    )
+    features = {name: changed(own, {"decoded_from": None}) for name, own in source.info.features.items()}
+    fields = changed(source.info.fields, {"dataset_format": None, STORED_AS: None, "features": features})
+    return replace(source, info=Info(fields))
 
 
 def _plan(validation: Validation, scans: list[Scan]) -> PlannedDataset:
@@ -236,7 +235,7 @@ def _plan(validation: Validation, scans: list[Scan]) -> PlannedDataset:
 
 def _row(episode: PlannedEpisode) -> Row:
     """An export gives the `source_` fields new values, so those from before go under other names."""
-    stored, row = episode.source.unedited.row.fields, _without(episode.row, APPENDED_SPLIT)
+    stored, row = episode.source.unedited.row.fields, changed(episode.row, {APPENDED_SPLIT: None})
     for name in ("source_episode_index", *PROVENANCE_FIELDS):
         value = stored.get(name, row.pop(name, None))
         if value is not None and (name, value) != ("source_episode_index", episode.index):
@@ -245,10 +244,6 @@ def _row(episode: PlannedEpisode) -> Row:
     if has_outdated_keys or episode.video_keys != episode.info.video_keys:
         row["video_keys"] = episode.video_keys
     return row
-
-
-def _without(fields: Row, *names: str) -> Row:
-    return {key: value for key, value in fields.items() if key not in names}
 
 
 def _write_and_verify(source: Source, plan: PlannedDataset, folder: Path, workers: Workers) -> Report:

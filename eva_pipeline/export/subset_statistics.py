@@ -71,19 +71,14 @@ def with_usable_quantiles(pooled: dict[str, Summary], info: Info) -> tuple[dict[
 
 def _of_cameras(raw: Path | None, episodes: Sequence[PlannedEpisode], workers: Workers) -> EpisodeStatistics:
     """As the source states them, and where it does not, from sampled pictures."""
-    unstated = [episode for episode in episodes if set(episode.cameras) - episode.camera_statistics.keys()]
-    describe = partial(_camera_statistics, raw)
-    sampled = workers.map("Describing pictures", describe, unstated)
-    by_index = {episode.index: own for episode, own in zip(unstated, sampled, strict=True)}
-    return [by_index.get(episode.index) or describe(episode) for episode in episodes]
+    unstated = [(each, key) for each in episodes for key in each.cameras if key not in each.camera_statistics]
+    sampled = iter(workers.map("Describing pictures", partial(_sampled, raw), unstated))
+    return [{key: own.camera_statistics.get(key) or next(sampled) for key in own.cameras} for own in episodes]
 
 
-def _camera_statistics(raw: Path | None, episode: PlannedEpisode) -> dict[str, Summary]:
-    stated = episode.camera_statistics
-    return {camera: stated.get(camera) or _sampled(raw, episode, camera) for camera in episode.cameras}
+def _sampled(raw: Path | None, wanted: tuple[PlannedEpisode, str]) -> Summary:
+    episode, camera = wanted
 
-
-def _sampled(raw: Path | None, episode: PlannedEpisode, camera: str) -> Summary:
     def sample() -> bytes:
         with episode.unchanged(), episode.named_in_errors():
             return pack(Summary.of_track(episode.track(camera), episode.length).to_plain())

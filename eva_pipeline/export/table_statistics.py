@@ -68,12 +68,12 @@ class Block:
 
     def statistics(self) -> TableStatistics:
         """Those of the numbering are worked out anew, since a verdict on any earlier episode moves it."""
-        if content := self.cached():
+        if content := cache.load(self.path):
             found = TableStatistics.from_bytes(content)
         else:
             found = self._read()
-            if self._path and all(episode.scan.is_up_to_date() for episode in self.episodes):
-                cache.store(self._path, found.to_bytes())
+            if self.path and all(episode.scan.is_up_to_date() for episode in self.episodes):
+                cache.store(self.path, found.to_bytes())
         numbering = TableStatistics()
         for episode, summaries in zip(self.episodes, found.each, strict=True):
             columns = episode.numbering(episode.length)
@@ -82,11 +82,9 @@ class Block:
         found.histograms.update(numbering.histograms)
         return found
 
-    def cached(self) -> bytes | None:
-        return cache.load(self._path) if self._path else None
-
     @cached_property
-    def _path(self) -> Path | None:
+    def path(self) -> Path | None:
+        """Of its statistics in the cache."""
         recipes = [episode.content_recipe for episode in self.episodes]
         return cache.cache_path(self.raw, STATISTICS, [recipes, repr(self.relative)]) if self.raw else None
 

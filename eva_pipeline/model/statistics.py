@@ -208,11 +208,6 @@ def to_json(summaries: dict[str, Summary]) -> Row:
     return {name: summary.to_json() for name, summary in summaries.items()}
 
 
-def episode_rows(each: Iterable[dict[str, Summary]]) -> Iterable[Row]:
-    """The rows of `episodes_stats.jsonl`."""
-    return ({"episode_index": index, "stats": to_json(summaries)} for index, summaries in enumerate(each))
-
-
 def _shape(numbers: Array) -> tuple[int, ...]:
     return numbers.shape[1:] if numbers.ndim > 1 and numbers[0].size <= MAX_CHANNELS else (1,)
 

@@ -5,6 +5,7 @@ from dataclasses import fields
 
 from xxhash import xxh3_128_hexdigest
 
+from eva_pipeline.catalog.cache import load
 from eva_pipeline.export.table_statistics import Block
 from eva_pipeline.export.verify.expectation import Original
 from eva_pipeline.model.manifest import Audit
@@ -46,7 +47,7 @@ class Comparisons:
 
     def of_block(self, block: Block) -> str | None:
         """Of its episodes' pictures, tables and rows, and of the statistics that they were held against."""
-        episodes, statistics = list(map(self._of_episodes.get, block.indices)), block.cached()
+        episodes, statistics = list(map(self._of_episodes.get, block.indices)), load(block.path)
         return _digest(episodes, xxh3_128_hexdigest(statistics)) if statistics and all(episodes) else None
 
     def without(self, episodes: set[int], blocks: Sequence[Block]) -> set[str]:

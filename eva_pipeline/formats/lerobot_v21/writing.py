@@ -44,9 +44,9 @@ def jobs(plan: PlannedDataset, options: ExportOptions) -> list[Job]:
 
 def finalize(root: Path, plan: PlannedDataset, summaries: EpisodeStatistics, info: Row) -> Row:
     template = _video_template(plan)
-    (root / layout.EPISODE_STATS).write_bytes(
-        to_lines(statistics.episode_rows(map(_in_three_colours, summaries)))
-    )
+    each = enumerate(map(_in_three_colours, summaries))
+    rows = ({"episode_index": index, "stats": statistics.to_json(own)} for index, own in each)
+    (root / layout.EPISODE_STATS).write_bytes(to_lines(rows))
     return {name: value for name, value in info.items() if name not in OF_OTHER_FORMATS} | {
         "codebase_version": "v2.1",
         "data_path": layout.V2_DATA_PATH,

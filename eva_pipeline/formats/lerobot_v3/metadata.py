@@ -149,7 +149,7 @@ def _column(values: list[Any]) -> pa.Array:
         column = pa.array(values)
         is_storable = "struct<>" not in str(column.type)
         # Arrow would take a text among lists for a list of its letters.
-        if is_storable and (_is_numeric(column.type) or holds(column.to_pylist(), values)):
+        if is_storable and holds(column.to_pylist(), values):
             return column
     except (pa.ArrowException, OverflowError):
         pass
@@ -157,12 +157,6 @@ def _column(values: list[Any]) -> pa.Array:
     is_plain = not any(isinstance(value, list | dict) for value in values)
     texts = [own if own is None or (is_plain and isinstance(own, str)) else _as_text(own) for own in values]
     return pa.array(texts, pa.string())
-
-
-def _is_numeric(kind: pa.DataType) -> bool:
-    while pa.types.is_list(kind):
-        kind = kind.value_type
-    return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind))
 
 
 def _as_text(value: object) -> str:

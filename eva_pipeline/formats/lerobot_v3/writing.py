@@ -96,10 +96,8 @@ def _encode_video(episodes: list[PlannedEpisode], camera: str, target: Path) -> 
 
 def _write_tables(episodes: list[PlannedEpisode], target: Path) -> None:
     """One row group an episode, so that reading an episode reads nothing else."""
-    first = episodes[0].table()
-    with table_writer(target, first.schema) as writer:
-        writer.write_table(first)
-        for episode in episodes[1:]:
+    with table_writer(target, episodes[0].table().schema) as writer:
+        for episode in episodes:
             writer.write_table(episode.table())
 
 
