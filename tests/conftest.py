@@ -1,6 +1,7 @@
 import pytest
 
 from eva_pipeline.base import memory
+from eva_pipeline.formats.registry import FORMATS, is_lerobot
 from tests.support.datasets import CAMERAS, make_dataset
 from tests.support.processes import RESERVED_PORTS
 
@@ -14,14 +15,24 @@ pytest_plugins = [
     "tests.support.sftp",
 ]
 
+SLOW_FOLDERS = ("orchestration", "released")
+OTHER_FORMATS = {name for name in FORMATS if not is_lerobot(name)}
 ISSUE = [{"severity": "red", "code": "image_skew_exceeded", "detail": "late"}]
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"browser", "bucket", "cluster"}.intersection(item.fixturenames):
+        needs_a_program = {"browser", "bucket", "cluster"}.intersection(item.fixturenames)
+        if needs_a_program or item.path.parent.name in SLOW_FOLDERS or repeats_in_another_format(item):
             item.add_marker("slow")
+
+
+def repeats_in_another_format(item):
+    """Outside `tests/formats`, LeRobot's two formats stand for the others in `make test`."""
+    values = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    is_other = any(isinstance(value, str) and value in OTHER_FORMATS for value in values)
+    return is_other and item.path.parent.name != "formats"
 
 
 def pytest_collection_finish():
