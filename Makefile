@@ -56,7 +56,7 @@ TFDS ?= .interop/tfds/bin/python
 interop: $(READY) $(LEROBOT_V21) $(LEROBOT_V3) $(RERUN) $(TFDS)
 	LEROBOT_V21=$(LEROBOT_V21) LEROBOT_V3=$(LEROBOT_V3) RERUN=$(RERUN) TFDS=$(TFDS) \
 		$(BIN)/pytest tests/interop/lerobot_*.py tests/interop/manual.py
-	$(LEROBOT_V3) -m pytest --numprocesses 2 tests/export tests/formats tests/catalog
+	$(LEROBOT_V3) -m pytest --numprocesses 2 tests/export tests/formats tests/catalog tests/media
 
 .interop/v21/bin/python:
 	$(PYTHON_V21) -m venv .interop/v21

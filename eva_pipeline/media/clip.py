@@ -139,16 +139,17 @@ class Clip:
             if not all(-len(shown) <= index < len(shown) for index in wanted):
                 raise FileError(self.path, f"the video has only {len(shown)} frames")
             times, pictures = {shown[index][0] for index in wanted}, dict[int, Array]()
-            reformatter = remembered("reformatter", VideoReformatter)  # It is slow to make.
             # The last comes first, since others may lie on the way to it.
             for time, is_key in sorted((shown[index] for index in wanted), reverse=True):
                 if time not in pictures:
                     way = self._frames_up_to(container, stream, time, shown[0][0], is_key=is_key)
-                    pictures |= {at: self._picture(frame, reformatter) for at, frame in way if at in times}
+                    pictures |= {at: self._picture(frame) for at, frame in way if at in times}
             return {index: pictures[shown[index][0]] for index in wanted}
 
-    def _picture(self, frame: av.VideoFrame, reformatter: VideoReformatter) -> Array:
-        picture = to_array(frame, reformatter)
+    def _picture(self, frame: av.VideoFrame, reformatter: VideoReformatter | None = None) -> Array:
+        # A reformatter is slow to make. In PyAV 15 it keeps its colour range, so only like frames share one.
+        kind = "reformatter", frame.format.name, frame.color_range, frame.colorspace
+        picture = to_array(frame, reformatter or remembered(kind, VideoReformatter))
         return self.quantizer.millimetres(picture) if self.quantizer and picture.shape[2] == 1 else picture
 
     def _probed_size(self) -> tuple[int, int]:

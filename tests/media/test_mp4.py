@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from eva_pipeline import EvaError
+from eva_pipeline.base.batch import batch
 from eva_pipeline.media import packets, remux
 from eva_pipeline.media.clip import Clip
 from eva_pipeline.media.mp4 import plain_index
@@ -101,3 +102,12 @@ def test_ffmpeg_shows_each_frame_of_a_joined_video_at_its_time(tmp_path, suffix,
             30,
             Fraction(4, 5),
         )
+
+
+def test_a_sampled_picture_does_not_depend_on_the_video_before_it(tmp_path):
+    """It did with PyAV 15, which `make interop` has."""
+    full_range, usual = Clip(video(tmp_path / "a.mp4", pix_fmt="yuvj420p")), Clip(video(tmp_path / "b.mp4"))
+    alone = usual.frame(0)
+    with batch():
+        full_range.frame(0)
+        assert np.array_equal(usual.frame(0), alone)
