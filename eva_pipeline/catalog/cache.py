@@ -20,7 +20,6 @@ from eva_pipeline.base.batch import remembered
 from eva_pipeline.model.layout import export_root
 
 FOLDER = ".cache"
-ENTRY = "[0-9a-f]" * 32 + "*"
 CHECK_BYTES = 8
 MAX_BYTES = 5 * 10**9
 PRUNE_EVERY_SEC = 600
@@ -75,7 +74,7 @@ def load(path: Path | None) -> bytes | None:
 
 
 def clear(raw: Path, kind: str) -> None:
-    for path in cache_folder(raw, kind).glob(ENTRY):
+    for path in _entries(raw, kind):
         path.unlink(missing_ok=True)
 
 
@@ -86,7 +85,7 @@ def prune(raw: Path) -> None:
         if (marker := root / "pruned").exists() and now - marker.stat().st_mtime < PRUNE_EVERY_SEC:
             return
         marker.touch()
-        entries = [(path, path.lstat()) for path in root.glob(f"*/{ENTRY}") if not path.parent.is_symlink()]
+        entries = [(path, path.lstat()) for path in _entries(raw, "*")]
         excess_bytes = sum(status.st_size for _, status in entries) - MAX_BYTES
         for used_at, size_bytes, path in sorted(
             (max(s.st_atime, s.st_mtime), s.st_size, path) for path, s in entries
@@ -95,3 +94,8 @@ def prune(raw: Path) -> None:
                 return
             path.unlink()
             excess_bytes -= size_bytes
+
+
+def _entries(raw: Path, kind: str) -> list[Path]:
+    found = (export_root(raw) / FOLDER).glob(f"{kind}/{'[0-9a-f]' * 32}*")
+    return [path for path in found if not path.parent.is_symlink()]

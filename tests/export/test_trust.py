@@ -197,6 +197,15 @@ def test_the_cache_loses_its_oldest_entries_past_its_bound_and_nothing_else(raw,
     assert [path.exists() for path in (foreign, *paths)] == [True, False, False, True, True]
 
 
+def test_a_deep_export_removes_nothing_behind_a_link_in_the_cache(raw, tmp_path):
+    (theirs := tmp_path / "elsewhere" / ("0" * 32)).parent.mkdir()
+    theirs.touch()
+    (link := cache.cache_folder(raw, "statistics")).parent.mkdir(parents=True)
+    link.symlink_to(theirs.parent)
+    export(raw, deep=True)
+    assert theirs.exists()
+
+
 def test_status_counts_a_file_that_a_tag_shares_once(raw):
     done = export(raw, tag="kept")
     sizes = get_status(raw)["disk_bytes"]

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from eva_pipeline import verify_export
+from eva_pipeline import set_verdict, verify_export
 from eva_pipeline.curation import planning
 from eva_pipeline.export import building, staging
 from eva_pipeline.export.verify.report import VerificationError
@@ -14,7 +14,7 @@ from eva_pipeline.formats.registry import FORMATS
 from eva_pipeline.media import mp4, remux
 from eva_pipeline.model.plan import PlannedEpisode
 from eva_pipeline.model.row import Decision, Subset
-from tests.support.datasets import CAMERAS, export, flip_byte, make_dataset
+from tests.support.datasets import CAMERAS, edit_json, export, flip_byte, make_dataset
 from tests.support.decisions import review
 from tests.support.mistakes import distort
 
@@ -99,6 +99,13 @@ def test_an_episode_in_the_wrong_subset_fails(raw, monkeypatch):
 def test_an_episode_in_no_subset_fails(raw, monkeypatch):
     monkeypatch.setattr(planning, "partition_broken", lambda validation: (validation.scans[:4], []))
     assert failed_points(raw, "lerobot_v21") == {"coverage"}
+
+
+def test_a_broken_path_template_is_reported_though_the_source_has_moved_on(tmp_path):
+    raw = make_dataset(tmp_path / "raw", [{}], cameras=CAMERAS[:1])
+    edit_json(export(raw, "hdf5").accepted / "meta/info.json", data_path="../{nope}")
+    set_verdict(raw, 0, "fail")
+    assert any(fault.startswith("layout:") for fault in verify_export(raw, "hdf5", workers=1).faults)
 
 
 def test_a_wrong_marker_fails(raw, monkeypatch):

@@ -70,11 +70,8 @@ class SubsetCheck:
         checklist.fail(Point.TOTALS, f"{name}/{layout.INFO}", _total_faults(written, audit))
         checklist.fail(Point.TOTALS, f"{name}/{layout.INFO}", metadata.split_faults(written, self.splits))
         checklist.checked[Point.TOTALS] += 1
-        # A parser can crash on a file that is known to be damaged, and has nothing to add about it.
-        damaged = audit.faults().keys()
-        sound = {each.index for each in written.episodes if audit.listed and damaged.isdisjoint(each.files)}
-        self._check_episodes(sound)
-        if unread := len(self.originals) - len(sound):
+        self._check_episodes()
+        if unread := len(self.originals) - len(self.sound):
             checklist.skip(CONTENT, f"{unread} of the episodes of {name}, whose checksums failed")
             checklist.obstacles.clear()
             return checklist
@@ -92,12 +89,15 @@ class SubsetCheck:
         self.written = written = format.open_source(root, Info.read(root))
         self.starts = [0, *accumulate(_lengths(written, len(originals)))]
         self.bounds, self.subtasks = statistics.quantile_bounds(written), read_subtasks(root, written.info)
+        # A parser can crash on a file that is known to be damaged, and has nothing to add about it.
+        damaged, listed = self.audit.faults().keys(), self.audit.listed
+        self.sound = {each.index for each in written.episodes if damaged.isdisjoint(each.files) and listed}
         self.blocks = Block.each_of(self.plan, self.expected.relative_actions) if self.plan else []
         rules = replace(self.expected, deep=False, options=self.expected.options.shaping)
         self.comparisons = Comparisons(written, self.source, originals, self.audit, [rules, self.subtasks])
 
-    def _check_episodes(self, sound: set[int]) -> None:
-        written, comparisons = self.written, self.comparisons
+    def _check_episodes(self) -> None:
+        written, comparisons, sound = self.written, self.comparisons, self.sound
         sound_blocks = (block for block in self.blocks if sound.issuperset(block.indices))
         self._trust([block for block in sound_blocks if comparisons.of_block(block) in self.passed])
         unread = sorted(sound - self.measured.each.keys())

@@ -167,6 +167,6 @@ def _comparable(value: object) -> object:
     """The value without the nulls that a struct gains from other rows' keys, and with NaN equal to itself."""
     if isinstance(value, dict):
         return {key: _comparable(item) for key, item in value.items() if item is not None}
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return [_comparable(item) for item in value]
     return value if value == value else "NaN"
