@@ -66,8 +66,10 @@ def store(path: Path, content: bytes) -> None:
 
 
 def load(path: Path | None) -> bytes | None:
+    if path is None:
+        return None
     with suppress(OSError):
-        stored = path.read_bytes() if path else b""
+        stored = path.read_bytes()
         if stored[:CHECK_BYTES] == xxh3_64_digest(stored[CHECK_BYTES:]):
             return stored[CHECK_BYTES:]
     return None

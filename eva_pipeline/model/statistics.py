@@ -121,7 +121,7 @@ class Summary:
         """The moments of all the parts that have the first one's shape. Quantiles need a `Histogram`."""
         parts = [part for part in parts if part.shape == parts[0].shape]
         channels, rows = math.prod(parts[0].shape), 1 + len(MOMENTS)
-        stacked = np.frombuffer(b"".join(part._numbers[: rows * channels * 8] for part in parts))
+        stacked = np.array([np.frombuffer(part._numbers, count=rows * channels) for part in parts])
         weights, low, high, mean, std = stacked.reshape(len(parts), rows, channels).swapaxes(0, 1)
         total = weights.sum(axis=0)
         share = weights / np.maximum(total, 1)
@@ -138,10 +138,9 @@ class Summary:
     @classmethod
     def stacked(cls, parts: Sequence[Self]) -> dict[str, Array]:
         """What `to_json` gives of each, on axis 0. They have one shape."""
-        numbers = np.frombuffer(b"".join(part._numbers for part in parts))
-        _, *values = numbers.reshape(len(parts), -1, *parts[0].shape).swapaxes(0, 1)
+        values = np.array([part.values for part in parts]).reshape(len(parts), -1, *parts[0].shape)
         counts = np.array([[part.count] for part in parts])
-        return dict(zip(KINDS, values, strict=False)) | {"count": counts}
+        return dict(zip(KINDS, values.swapaxes(0, 1), strict=False)) | {"count": counts}
 
     def scaled(self, factor: float) -> Self:
         return self if factor == 1 else type(self)(self.shape, self.count, self.weights, self.values * factor)
@@ -156,7 +155,7 @@ class Summary:
         return summary
 
     def to_json(self) -> Row:
-        _, *rows = np.frombuffer(self._numbers).reshape(-1, *self.shape).tolist()
+        rows = self.values.reshape(-1, *self.shape).tolist()
         return dict(zip(KINDS, rows, strict=False)) | {"count": [self.count]}
 
 

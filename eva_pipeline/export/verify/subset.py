@@ -52,7 +52,7 @@ class SubsetCheck:
     expected: Expectations
     workers: Workers
     passed: Collection[str] = ()
-    """The `Comparisons` that need not be made again. To skip tables takes their `plan` too."""
+    """The `Comparisons` that need not be made again. Naming them takes the `plan`."""
     plan: PlannedDataset | None = None
     checklist: Checklist = field(default_factory=Checklist)
     measured: Measured = field(default_factory=Measured)
@@ -78,7 +78,7 @@ class SubsetCheck:
         self._check_statistics()
         self._check_metadata()
         # An obstacle must be named again in each export, so an episode that has one is always read.
-        checklist.comparisons = self.comparisons.without(self._name_obstacles(), self.blocks)
+        checklist.comparisons = self.comparisons.without(self._name_obstacles())
         return checklist
 
     def _open(self) -> None:
@@ -92,14 +92,15 @@ class SubsetCheck:
         # A parser can crash on a file that is known to be damaged, and has nothing to add about it.
         damaged, listed = self.audit.faults().keys(), self.audit.listed
         self.sound = {each.index for each in written.episodes if damaged.isdisjoint(each.files) and listed}
-        self.blocks = Block.each_of(self.plan, self.expected.relative_actions) if self.plan else []
         rules = replace(self.expected, deep=False, options=self.expected.options.shaping)
-        self.comparisons = Comparisons(written, self.source, originals, self.audit, [rules, self.subtasks])
+        self.comparisons = Comparisons(written, self.source, self.audit, [rules, self.subtasks])
+        for block in Block.each_of(self.plan, self.expected.relative_actions) if self.plan else ():
+            self.comparisons.add(block, originals, self.starts)
 
     def _check_episodes(self) -> None:
         written, comparisons, sound = self.written, self.comparisons, self.sound
-        sound_blocks = (block for block in self.blocks if sound.issuperset(block.indices))
-        self._trust([block for block in sound_blocks if comparisons.of_block(block) in self.passed])
+        unchanged = (block for name, block in comparisons.of_blocks.items() if name in self.passed)
+        self._trust([block for block in unchanged if sound.issuperset(block.indices)])
         unread = sorted(sound - self.measured.each.keys())
         sampled = {unread[int(at)] for at in np.linspace(0, len(unread) - 1, SAMPLED_EPISODES) if unread}
         trusted = {n for n in unread if comparisons.of_pictures.get(n) in self.passed}

@@ -96,8 +96,10 @@ def _encode_video(episodes: list[PlannedEpisode], camera: str, target: Path) -> 
 
 def _write_tables(episodes: list[PlannedEpisode], target: Path) -> None:
     """One row group an episode, so that reading an episode reads nothing else."""
-    with table_writer(target, episodes[0].table().schema) as writer:
-        for episode in episodes:
+    first = episodes[0].table()
+    with table_writer(target, first.schema) as writer:
+        writer.write_table(first)
+        for episode in episodes[1:]:
             writer.write_table(episode.table())
 
 
