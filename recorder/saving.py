@@ -43,8 +43,7 @@ def save(take: Take, encoders: dict[str, Encoder], judgement: Judgement, raw: Pa
     with incoming(raw, header.id) as draft:
         create_dataset(raw, header.info, draft, header.modality)
         episode = _episode(take, pieces, judgement, draft)
-        for video in episode.videos.values():
-            scan_cache.learn(raw, video)
+        scan_cache.learn(raw, episode.videos.values())
         return append_episode(raw, episode, draft)
 
 

@@ -1,6 +1,6 @@
 """Keeps what reading a table or a video has shown, by the file's checksum, so that it is read once."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -33,9 +33,11 @@ def fill_in_table(scan: Scan) -> bool:
     return True
 
 
-def recall_video(scan: Scan, camera: str) -> VideoScan | None:
-    content = load(_video_path(scan, camera))
-    return _unpacked(unpack(content)) if content else None
+def recall_videos(scan: Scan) -> dict[str, VideoScan]:
+    """By camera. An episode's are one entry, since making a file takes half as long as scanning one."""
+    keys = _video_keys(scan)
+    known = unpack(load(_path(scan.episode.root, *keys.values())) or pack({}))
+    return {camera: _unpacked(dict(known[key])) for camera, key in keys.items() if key in known}
 
 
 def remember(scans: Sequence[Scan]) -> None:
@@ -55,9 +57,10 @@ def remember(scans: Sequence[Scan]) -> None:
                         store(path, pack(content))
 
 
-def learn(root: Path, video: Path) -> None:
-    """Scan a video that is about to become part of a dataset."""
-    store(_path(root, Fingerprint.of(video)), pack(_plain(Clip(video).scan())))
+def learn(root: Path, videos: Iterable[Path]) -> None:
+    """Scan an episode's videos, which are about to become part of a dataset."""
+    scans = [(Fingerprint.of(video).digest, _plain(Clip(video).scan())) for video in videos]
+    store(_path(root, *(key for key, _ in scans)), pack(dict(scans)))
 
 
 def stored_files(episode: Episode) -> list[str]:
@@ -75,25 +78,30 @@ def _entries(scan: Scan) -> Iterator[tuple[Path | None, object]]:
             _table_path(scan),
             [scan.forms, {name: getattr(scan, name) for name in OF_THE_TABLE}, scan.edit_effects],
         )
-    for camera, video in scan.videos.items():
-        yield _video_path(scan, camera), _plain(video)
+    if keys := _video_keys(scan):
+        videos = {key: _plain(scan.videos[camera]) for camera, key in keys.items() if camera in scan.videos}
+        yield _path(scan.episode.root, *keys.values()), videos
 
 
 def _table_path(scan: Scan) -> Path | None:
-    known = scan.fingerprints.get(scan.episode.file)
-    return known and _path(scan.episode.root, known, scan.episode.source_index, scan.table_recipe)
+    if scan.episode.file not in scan.fingerprints:
+        return None
+    return _path(scan.episode.root, repr([scan.episode.source_index, scan.table_recipe]))
 
 
-def _video_path(scan: Scan, camera: str) -> Path | None:
-    episode, track = scan.episode, scan.episode.videos[camera]
-    known, edits, stored = scan.fingerprints.get(track.file), episode.edits, episode.edits.stored_name(camera)
-    read_as = edits.of_camera(stored), stored in edits.encode_again, bool(track.video.quantizer)
-    return known and _path(episode.root, known, track.video.span_sec, *read_as)
+def _video_keys(scan: Scan) -> dict[str, str]:
+    """For each camera, its file's digest and all that makes its scan differ from that of the whole file."""
+    keys, edits = {}, scan.episode.edits
+    for camera, track in scan.episode.videos.items():
+        stored, clip = edits.stored_name(camera), track.video
+        part = clip.span_sec, edits.of_camera(stored), stored in edits.encode_again, bool(clip.quantizer)
+        if known := scan.fingerprints.get(track.file):
+            keys[camera] = known.digest + (repr(part) if any(part) else "")
+    return keys
 
 
-def _path(root: Path, fingerprint: Fingerprint, *part: object) -> Path:
-    """`part` is all that makes a scan differ from that of the whole file."""
-    return cache_path(root, "scans", [fingerprint.digest, *(part if any(part) else ())])
+def _path(root: Path, *keys: str) -> Path:
+    return cache_path(root, "scans", sorted(keys))
 
 
 def _plain(video: VideoScan) -> Row:

@@ -18,6 +18,7 @@ from eva_pipeline.catalog.fetching import fetch_episodes
 from eva_pipeline.catalog.keys import read_key
 from eva_pipeline.media.clip import Clip
 from eva_pipeline.media.pictures import exactly
+from eva_pipeline.media.scan import VideoScan
 from eva_pipeline.media.timing import grid_error_sec
 from eva_pipeline.model.codes import Code
 from eva_pipeline.model.episode import Episode
@@ -113,9 +114,10 @@ class Scanner:
             if not is_known:
                 scan.was_read = True
                 self._scan_table(scan)
+        known = scan_cache.recall_videos(scan)
         for camera, track in episode.videos.items():
             with _reading(scan, track.file):
-                self._scan_video(scan, camera, track)
+                self._scan_video(scan, camera, track, known.get(camera))
         if not any(finding.is_error for finding in scan.findings):
             with _reading(scan, episode.file):
                 scan.findings += episode.findings(scan.videos)
@@ -141,8 +143,7 @@ class Scanner:
         if not self.for_writing and episode.unedited is episode:
             scan.summaries = summarise(columns)
 
-    def _scan_video(self, scan: Scan, camera: str, track: VideoTrack) -> None:
-        known = scan_cache.recall_video(scan, camera)
+    def _scan_video(self, scan: Scan, camera: str, track: VideoTrack, known: VideoScan | None) -> None:
         scan.was_read |= known is None
         if known is None or not self.trusts_times:
             scan.require_no_rot(track.file)
