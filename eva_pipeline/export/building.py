@@ -18,7 +18,8 @@ from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog.validation import refusal
 from eva_pipeline.export.reuse import EarlierWork, NewFile
 from eva_pipeline.export.side_writing import write_side_files
-from eva_pipeline.export.subset_statistics import subset_statistics, with_usable_quantiles
+from eva_pipeline.export.subset_statistics import subset_statistics, table_statistics, with_usable_quantiles
+from eva_pipeline.export.table_statistics import TableStatistics
 from eva_pipeline.formats.registry import load_format
 from eva_pipeline.model import layout, modality, statistics
 from eva_pipeline.model.finding import Finding
@@ -61,11 +62,16 @@ class Writer:
             written[made.root].append((made.job, cast(Checksums, outcome)))
         return written
 
-    def write_metadata(self, plan: PlannedDataset, root: Path, stated: Row) -> list[str]:
-        """`stated` goes into `info.json`, over what the plan gives. Returns what a user should know."""
+    def write_metadata(self, plans: dict[Path, PlannedDataset], stated: Row) -> dict[Path, list[str]]:
+        """`stated` goes into `info.json`, over what a plan gives. Returns what a user should know of each."""
+        is_lerobot = load_format(self.format).fidelity(self.source.info, self.options).is_lerobot
+        tables = table_statistics(list(plans.values()), self.workers, for_lerobot=is_lerobot)
+        return {root: self._describe(plan, tables.pop(0), root, stated) for root, plan in plans.items()}
+
+    def _describe(self, plan: PlannedDataset, tables: TableStatistics, root: Path, stated: Row) -> list[str]:
         format, info, episodes = load_format(self.format), plan.info, plan.episodes
         fidelity = format.fidelity(info, self.options)
-        each, pooled = subset_statistics(plan, self.workers, for_lerobot=fidelity.is_lerobot)
+        each, pooled = subset_statistics(plan, tables, self.workers, for_lerobot=fidelity.is_lerobot)
         pooled, remarks = with_usable_quantiles(pooled, info)
         videos = sum(len(episode.video_keys) for episode in episodes)
         totals = info.totals(episodes=len(episodes), frames=plan.frames, tasks=len(plan.tasks), videos=videos)

@@ -249,7 +249,7 @@ def _row(episode: PlannedEpisode) -> Row:
 def _write_and_verify(source: Source, plan: PlannedDataset, folder: Path, workers: Workers) -> Report:
     writer = Writer(source, IMPORT_FORMAT, ExportOptions(), workers)
     written = writer.write_data({folder: plan}, EarlierWork())
-    writer.write_metadata(plan, folder, {})
+    writer.write_metadata({folder: plan}, {})
     originals = [
         Original(
             each.source.unedited,

@@ -75,9 +75,7 @@ def _write_pair(plan: Plan, pair: Pair, folder: Path, earlier: EarlierWork, work
     plans = {folder / part: own for part, own in plan.parts.items()}
     writer = Writer(source, name, options, workers)
     written = writer.write_data(plans, earlier)
-    remarks = {
-        root: writer.write_metadata(own, root, {"dataset_format": name}) for root, own in plans.items()
-    }
+    remarks = writer.write_metadata(plans, {"dataset_format": name})
     said = [*plan.warnings, *fidelity.remarks(plan.parts[Part.TRAINING]), *remarks[folder / Part.TRAINING]]
     record = make_record(replace(plan, warnings=said), name)
     for part in plan.parts:

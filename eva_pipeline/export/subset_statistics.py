@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -27,11 +28,22 @@ from eva_pipeline.model.statistics import (
 )
 
 
+def table_statistics(
+    plans: Sequence[PlannedDataset], workers: Workers, *, for_lerobot: bool
+) -> list[TableStatistics]:
+    """In one stage, so that no worker waits while another reads a subset's only block."""
+    found = [TableStatistics() for _ in plans]
+    blocks = [Block.each_of(plan, plan.relative_actions if for_lerobot else None) for plan in plans]
+    totals = (total for total, own in zip(found, blocks, strict=True) for _ in own)
+    workers.for_each(
+        "Describing tables", Block.statistics, list(chain(*blocks)), lambda block: next(totals).extend(block)
+    )
+    return found
+
+
 def subset_statistics(
-    plan: PlannedDataset, workers: Workers, *, for_lerobot: bool
+    plan: PlannedDataset, tables: TableStatistics, workers: Workers, *, for_lerobot: bool
 ) -> tuple[EpisodeStatistics, dict[str, Summary]]:
-    tables, relative = TableStatistics(), plan.relative_actions if for_lerobot else None
-    workers.for_each("Describing tables", Block.statistics, Block.each_of(plan, relative), tables.extend)
     each = tables.each
     for summaries, cameras in zip(each, _of_cameras(plan.raw, plan.episodes, workers), strict=True):
         summaries.update(cameras)

@@ -12,7 +12,7 @@ from eva_pipeline.catalog import cache
 from eva_pipeline.model.histogram import Histogram
 from eva_pipeline.model.plan import PlannedDataset, PlannedEpisode
 from eva_pipeline.model.relative_actions import ACTION, RELATIVE_ACTION, STATE, RelativeActions
-from eva_pipeline.model.statistics import Summary, channels_of, numeric, summarise
+from eva_pipeline.model.statistics import Summary, numeric, with_sorted_channels
 
 STATISTICS = "statistics"
 
@@ -26,9 +26,9 @@ class TableStatistics:
     histograms: Histograms = field(default_factory=dict)
 
     def add(self, columns: dict[str, Array]) -> None:
-        self.each.append(summaries := summarise(columns))
-        for name, numbers in columns.items():
-            key, channels = (name, summaries[name].shape), channels_of(numbers)
+        self.each.append({})
+        for name, (summary, channels) in with_sorted_channels(columns).items():
+            self.each[-1][name], key = summary, (name, summary.shape)
             if key not in self.histograms:
                 self.histograms[key] = Histogram(len(channels))
             self.histograms[key].add(channels)

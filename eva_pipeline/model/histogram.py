@@ -15,7 +15,7 @@ PRECISION = 1 / 2048
 FLAT_SHARE = 2 * PRECISION
 # A bin's width is a power of two, so the range takes up between half of them and all.
 BINS = 4100
-# Counting has a cost for each bin, so values wait until they far outnumber the bins, or are this many in all.
+# Counting has a cost for each bin, so values wait until they outnumber the bins, or are this many in all.
 MAX_WAITING = 2**22
 
 
@@ -31,7 +31,7 @@ class Histogram:
         """Channels on axis 0, and their values on axis 1."""
         self._waiting.append(channels)
         self._waiting_values += channels.size
-        if self._waiting_values >= min(8 * BINS * len(channels), MAX_WAITING):
+        if self._waiting_values >= min(2 * BINS * len(channels), MAX_WAITING):
             self.settle()
 
     def settle(self) -> None:

@@ -49,22 +49,24 @@ class Summary:
         return np.frombuffer(self._numbers).reshape(-1, math.prod(self.shape))[1:]
 
     @classmethod
-    def of_each(cls, features: Sequence[Array]) -> Iterator[Self]:
+    def of_each(cls, features: Sequence[Array]) -> Iterator[tuple[Self, Array]]:
         """Features with equally many values a channel. Together they take little longer than one."""
-        parts = [channels_of(numbers) for numbers in features]
+        parts = [numbers.reshape(-1, math.prod(_shape(numbers))).T for numbers in features]
         channels = np.concatenate(parts, out=np.empty((sum(map(len, parts)), parts[0].shape[1])))
         finite = np.isfinite(channels)
+        channels[~finite] = np.inf
+        channels.sort()
+        weights, start = np.count_nonzero(finite, axis=1), 0
         if finite.all():
             values = _describe(channels)
         else:
-            kept = [
-                row[keep] if keep.any() else np.zeros(1) for row, keep in zip(channels, finite, strict=True)
-            ]
+            kept = (
+                row[:count] if count else np.zeros(1) for row, count in zip(channels, weights, strict=True)
+            )
             values = np.hstack([_describe(row[np.newaxis]) for row in kept])
-        weights, start = finite.sum(axis=1), 0
         for numbers, part in zip(features, parts, strict=True):
             own = slice(start, start := start + len(part))
-            yield cls(_shape(numbers), len(numbers), weights[own], values[:, own])
+            yield cls(_shape(numbers), len(numbers), weights[own], values[:, own]), channels[own]
 
     @classmethod
     def of_pictures(cls, pictures: Sequence[Array]) -> Self:
@@ -169,10 +171,15 @@ def numeric(columns: Mapping[str, Column]) -> dict[str, Array]:
 
 
 def summarise(columns: Mapping[str, Column]) -> dict[str, Summary]:
-    features = numeric(columns)
-    alike = groupby(features.values(), lambda numbers: channels_of(numbers).shape[1])
-    summaries = (summary for _, group in alike for summary in Summary.of_each(list(group)))
-    return dict(zip(features, summaries, strict=True))
+    return {name: summary for name, (summary, _) in with_sorted_channels(numeric(columns)).items()}
+
+
+def with_sorted_channels(features: dict[str, Array]) -> dict[str, tuple[Summary, Array]]:
+    """Each one's summary, and a sorted row for each channel, with infinity for whatever is not finite."""
+    alike = groupby(features.values(), lambda numbers: numbers.size // math.prod(_shape(numbers)))
+    return dict(
+        zip(features, (own for _, group in alike for own in Summary.of_each(list(group))), strict=True)
+    )
 
 
 def pool_by_name(episodes: Iterable[dict[str, Summary]]) -> dict[str, Summary]:
@@ -211,16 +218,11 @@ def _shape(numbers: Array) -> tuple[int, ...]:
     return numbers.shape[1:] if numbers.ndim > 1 and numbers[0].size <= MAX_CHANNELS else (1,)
 
 
-def channels_of(numbers: Array) -> Array:
-    """Channels on axis 0 and their values on axis 1."""
-    if numbers[0].size > MAX_CHANNELS:
-        return numbers.reshape(1, -1)
-    return numbers.reshape(len(numbers), -1).T
-
-
-def _describe(channels: Array) -> Array:
-    ordered = np.sort(channels, axis=1)
+def _describe(ordered: Array) -> Array:
     ranks = LEVELS * (ordered.shape[1] - 1)
     below, above = ordered[:, np.floor(ranks).astype(int)], ordered[:, np.ceil(ranks).astype(int)]
     quantiles = below + (above - below) * (ranks % 1)
-    return np.vstack([ordered[:, 0], ordered[:, -1], ordered.mean(axis=1), ordered.std(axis=1), quantiles.T])
+    mean = ordered.mean(axis=1)
+    deviations = ordered - mean[:, np.newaxis]
+    std = np.sqrt(np.einsum("ij,ij->i", deviations, deviations) / ordered.shape[1])
+    return np.vstack([ordered[:, 0], ordered[:, -1], mean, std, quantiles.T])

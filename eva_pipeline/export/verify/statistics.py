@@ -38,16 +38,15 @@ class Measured:
     def of(
         cls, index: int, columns: dict[str, Column], bounds: Bounds, relative: RelativeActions | None
     ) -> Self:
-        ranks, numeric = {}, statistics.numeric(columns)
+        summaries, ranks, numeric = {}, {}, statistics.numeric(columns)
         if relative and len(numeric[ACTION]) >= relative.chunk_size:
             numeric[RELATIVE_ACTION] = _relative_actions(numeric[ACTION], numeric[STATE], relative)
-        for name, numbers in numeric.items():
-            channels = np.ascontiguousarray(statistics.channels_of(numbers))
+        for name, (summary, channels) in statistics.with_sorted_channels(numeric).items():
+            summaries[name] = summary
             if name in bounds and bounds[name].shape[-1] == len(channels):
-                finite = np.where(np.isfinite(channels), channels, np.inf)
-                is_within = finite <= bounds[name][..., np.newaxis]
-                ranks[name] = np.bitwise_count(np.packbits(is_within, axis=-1)).sum(axis=-1, dtype=np.int64)
-        return cls({index: statistics.summarise(numeric)}, ranks)
+                both = zip(channels, bounds[name].T, strict=True)
+                ranks[name] = np.array([values.searchsorted(own, "right") for values, own in both]).T
+        return cls({index: summaries}, ranks)
 
     @classmethod
     def of_block(cls, bounds: Bounds, block: Block) -> Self:
