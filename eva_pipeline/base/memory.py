@@ -23,6 +23,7 @@ LARGE_BLOCK_BYTES = 30 * 2**20
 def collect_seldom() -> None:
     """By default, Python searches the imported libraries and a dataset's rows for cycles again and again."""
     gc.freeze()
+    gc.enable()
     gc.set_threshold(COLLECT_AFTER_OBJECTS, 10, YOUNG_SEARCHES_TO_A_FULL_ONE)
 
 

@@ -1,5 +1,6 @@
 """Runs pure, repeatable per-episode functions in parallel."""
 
+import math
 import socket
 import sys
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -56,8 +57,8 @@ class Workers:
 
         It is for a program of our own that has started no Python thread and taken no lock yet.
         """
+        memory.collect_seldom()
         if sys.platform == "linux" and self._cluster is None and self.count > 1:
-            memory.collect_seldom()
             self._pool = ProcessPool(self.count, fork=True)
 
     @contextmanager
@@ -134,7 +135,7 @@ class Workers:
         """They shrink towards the end, so that the workers finish together."""
         start = 0
         while start < len(items):
-            size = max(1, min(MAX_BATCH, (len(items) - start) // (4 * self.count)))
+            size = min(MAX_BATCH, math.ceil((len(items) - start) / (4 * self.count)))
             yield items[start : start + size]
             start += size
 
