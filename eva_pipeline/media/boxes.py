@@ -42,10 +42,10 @@ def outermost(file: BinaryIO, size_bytes: int) -> Iterator[tuple[bytes, range]]:
     while at < size_bytes:
         file.seek(at)
         size, name = HEADER.unpack(file.read(HEADER.size))
-        size = int.from_bytes(file.read(8)) if size == LARGE else size
-        if not file.tell() <= at + size <= size_bytes:
+        size, skip = (int.from_bytes(file.read(8)), 2 * HEADER.size) if size == LARGE else (size, HEADER.size)
+        if not skip <= size <= size_bytes - at:
             raise ValueError(f"the box {name!r} does not fit")
-        yield name, range(file.tell(), at + size)
+        yield name, range(at + skip, at + size)
         at += size
 
 

@@ -32,7 +32,6 @@ from eva_pipeline.media.demuxing import (
     Coded,
     Span,
     first_packet,
-    read_codec,
     read_stream,
     read_turns,
     shown_frames,
@@ -88,7 +87,8 @@ class Clip:
         return first_packet(self.path, self.span_sec)
 
     def codec(self) -> Codec:
-        return read_codec(self.path)
+        with read_stream(self.path, None) as stream:
+            return stream.codec
 
     def packets(self) -> Iterator[Packets]:
         with read_stream(self.path, self.span_sec) as stream:

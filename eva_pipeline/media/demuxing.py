@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice, takewhile
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
@@ -83,7 +84,9 @@ class Stream:
 def read_stream(path: Path, span_sec: Span | None, *, by_ffmpeg: bool = False) -> Iterator[Stream]:
     if index := None if by_ffmpeg else plain_index(path):
         bulks = from_index(path, index, _needed(index, span_sec))
-        yield Stream(read_codec(path), 1 / index.ticks_per_second, span_sec, bulks)
+        # FFmpeg is asked once for all of a batch's files that describe their codec alike.
+        codec = remembered(index.header, partial(_ask_for_codec, path))
+        yield Stream(codec, 1 / index.ticks_per_second, span_sec, bulks)
         return
     with open_shard(path, decoding=False) if span_sec else open_video(path) as (container, stream):
         codec, tick_sec = _codec_of(stream), float(stream.time_base or 1)
@@ -120,17 +123,6 @@ def shown_frames(path: Path, span_sec: Span | None) -> list[tuple[int, bool]]:
         return sorted(
             pair for own in shown for pair in zip(own.times.tolist(), own.is_key.tolist(), strict=True)
         )
-
-
-def read_codec(path: Path) -> Codec:
-    """FFmpeg is asked once for all of a batch's files that describe their codec alike."""
-
-    def ask_ffmpeg() -> Codec:
-        with open_video(path) as (_, stream):
-            return _codec_of(stream)
-
-    index = plain_index(path)
-    return remembered(index.header, ask_ffmpeg) if index else ask_ffmpeg()
 
 
 def read_turns(path: Path) -> int:
@@ -178,6 +170,11 @@ def _fits_mp4(container: InputContainer, codec: Codec) -> bool:
     colour_range, *tags = codec.colour
     has_tags_without_range = colour_range == 0 and tags != [2, 2, 2]
     return codec.name in MP4_CODECS and container.format.name != "avi" and not has_tags_without_range
+
+
+def _ask_for_codec(path: Path) -> Codec:
+    with open_video(path) as (_, stream):
+        return _codec_of(stream)
 
 
 def _codec_of(stream: av.VideoStream) -> Codec:

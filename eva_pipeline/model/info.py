@@ -124,9 +124,8 @@ class Info:
         return [name for name in columns if name == "task_index" or self.is_annotation(name)]
 
     def is_annotation(self, name: str) -> bool:
-        feature = self.features.get(name, {})
-        is_index = feature.get("dtype", "").startswith(("int", "uint")) and feature.get("shape") == [1]
-        return name.startswith("annotation.") and is_index
+        feature = self.features.get(name, {}) if name.startswith("annotation.") else {}
+        return feature.get("shape") == [1] and feature.get("dtype", "").startswith(("int", "uint"))
 
     @property
     def own_splits(self) -> Row:
