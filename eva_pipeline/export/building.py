@@ -4,7 +4,9 @@ Nothing is synced here: that would wait for the data, which the disk can write d
 """
 
 import shutil
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import cast
 
@@ -19,7 +21,7 @@ from eva_pipeline.catalog.validation import refusal
 from eva_pipeline.export.reuse import EarlierWork, NewFile
 from eva_pipeline.export.side_writing import write_side_files
 from eva_pipeline.export.subset_statistics import subset_statistics, table_statistics, with_usable_quantiles
-from eva_pipeline.export.table_statistics import TableStatistics
+from eva_pipeline.export.table_statistics import Block, TableStatistics
 from eva_pipeline.formats.registry import load_format
 from eva_pipeline.model import layout, modality, statistics
 from eva_pipeline.model.finding import Finding
@@ -41,8 +43,8 @@ class Writer:
     workers: Workers
 
     def write_data(self, plans: dict[Path, PlannedDataset], earlier: EarlierWork) -> dict[Path, Written]:
-        name, format = self.format, load_format(self.format)
-        jobs = [(job, root) for root, plan in plans.items() for job in format.jobs(plan, self.options)]
+        name = self.format
+        jobs = [(job, root) for root, plan in plans.items() for job in self._jobs(plan)]
         new = [earlier.new_file(job, root) for job, root in jobs if job.recipe not in earlier.files]
         _require_room(next(iter(plans)).parent, sum(file.job.size_bytes for file in new))
         written: dict[Path, Written] = {root: [] for root in plans}
@@ -61,6 +63,11 @@ class Writer:
         for made, outcome in zip(new, outcomes, strict=True):
             written[made.root].append((made.job, cast(Checksums, outcome)))
         return written
+
+    def _jobs(self, plan: PlannedDataset) -> Iterator[Job]:
+        for job in load_format(self.format).jobs(plan, self.options):
+            block = Block(plan.raw, job.block, plan.relative_actions)
+            yield replace(job, write=partial(block.write, job.write)) if job.block else job
 
     def write_metadata(self, plans: dict[Path, PlannedDataset], stated: Row) -> dict[Path, list[str]]:
         """`stated` goes into `info.json`, over what a plan gives. Returns what a user should know of each."""

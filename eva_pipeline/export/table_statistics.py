@@ -1,14 +1,18 @@
 """The statistics of a run of planned tables. The cache keeps them, so a re-export reads only new ones."""
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+import pyarrow as pa
+
 from eva_pipeline.base.arrays import Array, pack, unpack
 from eva_pipeline.base.tables import to_columns
 from eva_pipeline.catalog import cache
+from eva_pipeline.model.blocks import table_blocks
 from eva_pipeline.model.histogram import Histogram
 from eva_pipeline.model.plan import PlannedDataset, PlannedEpisode
 from eva_pipeline.model.relative_actions import ACTION, RELATIVE_ACTION, STATE, RelativeActions
@@ -60,7 +64,7 @@ class Block:
 
     @classmethod
     def each_of(cls, plan: PlannedDataset, relative: RelativeActions | None) -> list[Self]:
-        return [cls(plan.raw, episodes, relative) for episodes in plan.blocks()]
+        return [cls(plan.raw, episodes, relative) for episodes in table_blocks(plan)]
 
     @property
     def indices(self) -> list[int]:
@@ -71,9 +75,7 @@ class Block:
         if content := cache.load(self.path):
             found = TableStatistics.from_bytes(content)
         else:
-            found = self._read()
-            if self.path and all(episode.scan.is_up_to_date() for episode in self.episodes):
-                cache.store(self.path, found.to_bytes())
+            deque(self._described_into(found := TableStatistics()), maxlen=0)
         numbering = TableStatistics()
         for episode, summaries in zip(self.episodes, found.each, strict=True):
             columns = episode.numbering(episode.length)
@@ -82,20 +84,27 @@ class Block:
         found.histograms.update(numbering.histograms)
         return found
 
+    def write(self, write: Callable[[Iterator[pa.Table], Path], object], target: Path) -> None:
+        """Have its tables written, and describe them on the way, so that they are read once for both."""
+        tables = (episode.table() for episode in self.episodes)
+        write(tables if cache.load(self.path) else self._described_into(TableStatistics()), target)
+
     @cached_property
     def path(self) -> Path | None:
         """Of its statistics in the cache."""
         recipes = [episode.content_recipe for episode in self.episodes]
         return cache.cache_path(self.raw, STATISTICS, [recipes, repr(self.relative)]) if self.raw else None
 
-    def _read(self) -> TableStatistics:
-        found, relative = TableStatistics(), self.relative
+    def _described_into(self, found: TableStatistics) -> Iterator[pa.Table]:
+        """Its tables in turn. After the last, their statistics go into the cache."""
         for episode in self.episodes:
             with episode.named_in_errors():
-                columns = numeric(to_columns(episode.table(), without=episode.image_keys))
-            if relative and episode.length >= relative.chunk_size:
-                columns[RELATIVE_ACTION] = relative.values(columns[ACTION], columns[STATE])
+                columns = numeric(to_columns(table := episode.table(), without=episode.image_keys))
+            if self.relative and episode.length >= self.relative.chunk_size:
+                columns[RELATIVE_ACTION] = self.relative.values(columns[ACTION], columns[STATE])
             found.add(columns)
+            yield table
         for histogram in found.histograms.values():
             histogram.settle()
-        return found
+        if self.path and all(episode.scan.is_up_to_date() for episode in self.episodes):
+            cache.store(self.path, found.to_bytes())

@@ -1,6 +1,6 @@
 """What a format's module provides."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -8,7 +8,7 @@ from typing import Protocol
 from eva_pipeline.base.documents import Row
 from eva_pipeline.model.info import Info
 from eva_pipeline.model.options import ExportOptions
-from eva_pipeline.model.plan import Copying, PlannedDataset
+from eva_pipeline.model.plan import Copying, PlannedDataset, PlannedEpisode
 from eva_pipeline.model.source import Source
 from eva_pipeline.model.statistics import Summary
 
@@ -45,7 +45,7 @@ class Job:
     """The making of one file. It runs in a worker, so it is picklable, and may run twice."""
 
     path: str
-    write: Callable[[Path], object]
+    write: Callable[..., object]
     recipe: str
     """A digest of all that decides the file's content. A file made to the same recipe can stand in for it."""
     size_bytes: int
@@ -54,6 +54,8 @@ class Job:
     """The recipe of its pictures alone, if `rewrite` can take them from another file that has the same."""
     rewrite: Callable[[Path, Path], object] | None = None
     """Called with that other file, and the target."""
+    block: Sequence[PlannedEpisode] = ()
+    """Of a file that joins the tables of one of `table_blocks`. `write` is given those before the target."""
 
 
 class Format(Protocol):

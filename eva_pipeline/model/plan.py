@@ -1,10 +1,8 @@
 """The plan: which source episode becomes which. Writers read the source through it."""
 
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from itertools import groupby
 from pathlib import Path
 from typing import Self
 
@@ -33,9 +31,6 @@ from eva_pipeline.model.source import Source
 from eva_pipeline.model.statistics import CameraStatistics, Summary
 from eva_pipeline.model.subtasks import SUBTASK_TEXT
 from eva_pipeline.model.track import Track
-
-# A changed episode has the tables of its whole block read again.
-BLOCK_EPISODES, BLOCK_BYTES = 128, 100 * 2**20
 
 
 @dataclass(frozen=True)
@@ -218,15 +213,6 @@ class PlannedDataset:
             )
         episodes = [replace(each, info=info, copying=copying) for each in self.episodes]
         return replace(self, info=info, episodes=episodes)
-
-    def blocks(self) -> Iterator[list[PlannedEpisode]]:
-        """Cut at round source indices, so that an episode that comes or goes changes only its own block."""
-        for _, members in groupby(
-            self.episodes, lambda each: (each.source.origin, each.source.source_index // BLOCK_EPISODES)
-        ):
-            own = list(members)
-            size = math.ceil(BLOCK_BYTES / max(each.scan.table_bytes for each in own))
-            yield from (own[start : start + size] for start in range(0, len(own), size))
 
     @property
     def frames(self) -> int:

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from eva_pipeline import edit_episodes, merge_datasets
-from eva_pipeline.formats.lerobot_v3 import shards
+from eva_pipeline.model import blocks
 from eva_pipeline.model.edits import NO_EDITS
 from eva_pipeline.model.row import Decision
 from tests.support.datasets import CAMERAS, export, make_dataset, snapshot
@@ -63,11 +63,11 @@ class Planned:
         return SimpleNamespace(origin=None, source_index=self.index, unedited=stored, edits=NO_EDITS)
 
     def sizes(self):
-        return shards._as_if_untrimmed(self, [self.length], self.length)
+        return blocks.as_if_untrimmed(self, [self.length], self.length)
 
 
 def cut(episodes):
-    runs = list(shards._runs(episodes, lambda _: None, Planned.sizes, [LIMIT]))
+    runs = list(blocks.runs(episodes, lambda _: None, Planned.sizes, [LIMIT]))
     assert [episode for run in runs for episode in run] == episodes
     assert all(len(run) == 1 or sum(episode.length for episode in run) <= LIMIT for run in runs)
     return {tuple(episode.index for episode in run) for run in runs}

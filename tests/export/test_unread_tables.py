@@ -38,8 +38,7 @@ from tests.support.v3 import set_columns
 @pytest.fixture
 def raw(tmp_path, monkeypatch):
     """Three blocks of two episodes."""
-    for module in ("model.plan", "formats.lerobot_v3.shards"):
-        monkeypatch.setattr(f"eva_pipeline.{module}.BLOCK_EPISODES", 2)
+    monkeypatch.setattr("eva_pipeline.model.blocks.BLOCK_EPISODES", 2)
     monkeypatch.setattr("eva_pipeline.catalog.keys.MAX_UNCACHED", 0)
     random = np.random.default_rng(0)
     episodes = [{"length": 40, "columns": {"reach": random.normal(n, 1, 40)}} for n in range(6)]
@@ -74,6 +73,14 @@ def test_an_episode_that_comes_has_only_its_own_block_read(raw, read, name):
     assert read_json(done.accepted / "meta/stats.json") == read_json(
         fresh_export(raw, name).accepted / "meta/stats.json"
     )
+
+
+def test_v3_describes_each_table_from_the_reading_that_it_writes(raw, monkeypatch):
+    planned, table = [], PlannedEpisode.table
+    monkeypatch.setattr(
+        PlannedEpisode, "table", lambda episode: planned.append(episode.index) or table(episode)
+    )
+    assert export(raw, "v3").report.passed and sorted(planned) == list(range(6))
 
 
 def test_retimed_and_cut_episodes_are_neither_read_nor_hashed_again(raw, read, monkeypatch):

@@ -58,7 +58,7 @@ def v3(tmp_path, episodes, **info):
 
 
 def test_table_and_video_roll_together_at_the_table_size(tmp_path, monkeypatch):
-    monkeypatch.setattr(shards, "MAX_TABLE_BYTES", 2500)
+    monkeypatch.setattr("eva_pipeline.model.blocks.BLOCK_BYTES", 2500)
     subset = v3(tmp_path, [{"length": length} for length in (15, 15, 15, 60, 15)])
     assert files(subset, "data") == files(subset, f"videos/{TOP}") == [(0, 0), (0, 0), (0, 1), (0, 2), (0, 3)]
 

@@ -1,9 +1,12 @@
 """Writes LeRobot v3.0."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+import pyarrow as pa
 
 from eva_pipeline.base.documents import Row
 from eva_pipeline.base.fingerprint import value_sha256
@@ -13,6 +16,7 @@ from eva_pipeline.formats.lerobot_v3 import metadata, shards
 from eva_pipeline.media import remux
 from eva_pipeline.media.clip import Clip
 from eva_pipeline.model import layout
+from eva_pipeline.model.blocks import BLOCK_BYTES
 from eva_pipeline.model.format import EpisodeStatistics, Fidelity, Job
 from eva_pipeline.model.info import Info
 from eva_pipeline.model.options import ExportOptions
@@ -46,9 +50,10 @@ def jobs(plan: PlannedDataset, options: ExportOptions) -> list[Job]:
     tables = [
         Job(
             layout.fill(layout.V3_DATA_PATH, **shard.place),
-            partial(_write_tables, shard.episodes),
+            _write_tables,
             value_sha256([episode.table_recipe for episode in shard.episodes]),
             sum(episode.scan.table_bytes for episode in shard.episodes),
+            block=shard.episodes,
         )
         for shard in table_shards
     ]
@@ -74,7 +79,7 @@ def _first_shard(root: Path, episode: PlannedEpisode, camera: str) -> Path:
 
 def stated_limits() -> Row:
     return {
-        "data_files_size_in_mb": shards.MAX_TABLE_BYTES // 2**20,
+        "data_files_size_in_mb": BLOCK_BYTES // 2**20,
         "video_files_size_in_mb": shards.MAX_VIDEO_BYTES // 10**6,
     }
 
@@ -94,13 +99,12 @@ def _encode_video(episodes: list[PlannedEpisode], camera: str, target: Path) -> 
         remux.join(list(map(Clip, drafts)), episodes[0].info.frame_rate, target)
 
 
-def _write_tables(episodes: list[PlannedEpisode], target: Path) -> None:
+def _write_tables(tables: Iterator[pa.Table], target: Path) -> None:
     """One row group an episode, so that reading an episode reads nothing else."""
-    first = episodes[0].table()
+    first = next(tables)
     with table_writer(target, first.schema) as writer:
-        writer.write_table(first)
-        for episode in episodes[1:]:
-            writer.write_table(episode.table())
+        for table in chain([first], tables):
+            writer.write_table(table)
 
 
 def _locators(plan: PlannedDataset) -> list[Row]:
