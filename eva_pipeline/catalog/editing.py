@@ -88,9 +88,7 @@ class EditedEpisode(Episode):
         return remembered("edited table", self._edit_table, version=self)
 
     def _edit_table(self) -> TableEditor:
-        edits, editor = self.edits, TableEditor(self.original.usable_table())
-        for conversion in edits.conversions:
-            editor.convert(conversion)
+        edits, editor = self.edits, _in_new_units(self)
         source, frames = editor.table, FrameMap(edits, len(editor.table))
         editor.table = source.slice(0, edits.shortest)
         if edits.trim or edits.pauses or edits.step > 1:
@@ -207,7 +205,7 @@ def each_range(episode: Episode) -> list[Episode]:
 
 
 def cuts_task_short(episode: Episode) -> bool:
-    table = renamed_columns(episode.unedited.table(), episode.edits.dropped, episode.edits.renamed)
+    table = renamed_columns(_in_new_units(episode).table, episode.edits.dropped, episode.edits.renamed)
     return is_cut_short(_signals(table), episode.info, episode.edits)
 
 
@@ -218,6 +216,13 @@ def outcome_of(episode: Episode) -> str | None:
             if any(cuts_task_short(own) for own in each_range(episode) if own.edits.trim):
                 return None
     return episode.row.outcome
+
+
+def _in_new_units(episode: Episode) -> TableEditor:
+    editor = TableEditor(episode.unedited.usable_table())
+    for conversion in episode.edits.conversions:
+        editor.convert(conversion)
+    return editor
 
 
 def _signals(table: pa.Table) -> dict[str, Column]:

@@ -6,7 +6,10 @@ import pytest
 
 from eva_pipeline import EvaError, edit_episodes, merge_datasets, open_export, set_verdict
 from eva_pipeline.base.workers import Workers
+from eva_pipeline.catalog.editing import edited, outcome_of
+from eva_pipeline.catalog.snapshot import read_raw
 from eva_pipeline.export.importing import import_dataset
+from eva_pipeline.model.edits import Conversion
 from eva_pipeline.model.frame_map import FrameMap
 from eva_pipeline.model.meanings import registry
 from tests.curation.takes import Robot
@@ -194,6 +197,16 @@ def test_trim_idle_keeps_the_success_of_a_robot_that_creeps(tmp_path):
     row = first_row(export(raw))
     assert row["length"] < len(take[0]) - 100
     assert row["outcome"] == "success"
+
+
+def test_a_listing_judges_a_trim_in_the_units_that_the_export_has(tmp_path):
+    """After the trim only `b` moves, which is little beside `a` until that is converted from degrees."""
+    state = [[3.0 * min(frame, 19), frame / 120, 0] for frame in range(120)]
+    raw = one_take(tmp_path, dict.fromkeys(("observation.state", "action"), state), outcome="success")
+    trimmed = edited(read_raw(raw).episodes[0], trim=(0, 20))
+    radians = edited(trimmed, conversions=(Conversion("action", (0,), np.pi / 180, 0),))
+    assert [each.edit_effects().is_cut_short for each in (trimmed, radians)] == [False, True]
+    assert list(map(outcome_of, (trimmed, radians))) == ["success", None]
 
 
 def test_a_trim_that_cuts_the_task_short_claims_no_success_until_someone_does(tmp_path):
