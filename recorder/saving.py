@@ -8,13 +8,8 @@ from pathlib import Path
 from eva_pipeline.base.documents import Row
 from eva_pipeline.base.durable import sync
 from eva_pipeline.catalog import scan_cache
-from eva_pipeline.formats.lerobot_v21.appending import (
-    NewEpisode,
-    append_episode,
-    create_dataset,
-    incoming,
-    read_v21_info,
-)
+from eva_pipeline.formats.lerobot_v21 import appending
+from eva_pipeline.formats.lerobot_v21.appending import NewEpisode
 from eva_pipeline.media import remux
 from eva_pipeline.media.decoding import open_video
 from eva_pipeline.model.statistics import SAMPLED_PICTURES, Summary
@@ -28,7 +23,7 @@ from recorder.take import Take
 
 
 def require_fit(header: Header, raw: Path) -> None:
-    if (raw / "meta").exists() and (differences := header.differences(read_v21_info(raw))):
+    if (raw / "meta").exists() and (differences := header.differences(appending.read_v21_info(raw))):
         raise RecorderError(
             f"The dataset {header.dataset} does not fit this robot: {'; '.join(differences)}. "
             "Record into a new dataset, or put the settings back."
@@ -40,11 +35,11 @@ def save(take: Take, encoders: dict[str, Encoder], judgement: Judgement, raw: Pa
     header = take.header
     pieces = {video_key(camera): own for camera, encoder in encoders.items() if (own := encoder.pieces())}
     require_fit(header, raw)
-    with incoming(raw, header.id) as draft:
-        create_dataset(raw, header.info, draft, header.modality)
+    with appending.incoming(raw, header.id) as draft:
+        appending.create_dataset(raw, header.info, draft, header.modality)
         episode = _episode(take, pieces, judgement, draft)
         scan_cache.learn(raw, episode.videos.values())
-        return append_episode(raw, episode, draft)
+        return appending.append_episode(raw, episode, draft)
 
 
 def _episode(take: Take, pieces: dict[str, list[Piece]], judgement: Judgement, draft: Path) -> NewEpisode:

@@ -48,9 +48,7 @@ class Fingerprint(NamedTuple):
         return self[:3] == then[:3] and self.digest != then.digest and not is_sha256(then.digest)
 
     def matches(self, path: Path, compare: Compare = Compare.CONTENT) -> bool:
-        if compare is Compare.NOTHING:
-            return True
-        if (now := stamp(path)) == self[:3]:
+        if compare is Compare.NOTHING or (now := stamp(path)) == self[:3]:
             return True
         if compare is Compare.TIMES or now[:1] != (self.size_bytes,):
             return False

@@ -64,9 +64,8 @@ def hash_files(episodes: Sequence[Episode], workers: Workers | None = None) -> N
     """Those of their files that `content_key` does not know."""
     stored = (episode.unedited for episode in episodes if content_key(episode) is None)
     files = list(dict.fromkeys((episode.root, file) for episode in stored for file in episode.files))
-    taken = (workers or Workers(1)).map(
-        "Hashing", Fingerprint.of_readable, [root / file for root, file in files]
-    )
+    paths = [root / file for root, file in files]
+    taken = (workers or Workers(1)).map("Hashing", Fingerprint.of_readable, paths)
     remember_digests((*place, own) for place, own in zip(files, taken, strict=True) if own)
 
 

@@ -99,6 +99,5 @@ def _with_facts(episode: Episode, facts: Facts, texts: dict[int, str], has_outco
     row, tasks = episode.row, tuple(texts[int(index)] for index in facts.task_indices if index in texts)
     tasks = () if set(tasks) <= set(row.tasks) else tasks
     outcome = facts.outcome if has_outcomes and row.outcome is None else None
-    return episode.with_row(
-        replace(row, table_length=facts.length, table_tasks=tasks, column_outcome=outcome)
-    )
+    row = replace(row, table_length=facts.length, table_tasks=tasks, column_outcome=outcome)
+    return episode.with_row(row)

@@ -238,9 +238,8 @@ def _row(scan: Scan, index: int, first_frame: int, tasks_of_frames: list[str]) -
     episode, stored, edits = scan.episode, scan.episode.unedited, scan.episode.edits
     row = {name: value for name, value in episode.row.fields.items() if name not in PROVENANCE_FIELDS}
     row |= {"episode_index": index, "length": scan.length, "source_episode_index": stored.index}
-    for name, value in {"file_stem": f"episode_{index:06d}", "global_index_start": first_frame}.items():
-        if name in row:  # EVA's own.
-            row[name] = value
+    of_eva = {"file_stem": f"episode_{index:06d}", "global_index_start": first_frame}
+    row |= {name: value for name, value in of_eva.items() if name in row}
     if episode.origin:
         row["source_dataset"] = episode.origin
     if outcome := edits.outcome or stored.row.column_outcome:

@@ -84,14 +84,13 @@ class Changes:
 
     def contradictions(self) -> list[str]:
         """The changes that make the pair wrong."""
-        described = _described(
-            {
-                "the verdict of {} changed": self.verdicts,
-                "the metadata of {} changed": self.metadata,
-                "the files of {} changed": self.files,
-                "{} left the dataset": self.removed,
-            }
-        )
+        kinds = {
+            "the verdict of {} changed": self.verdicts,
+            "the metadata of {} changed": self.metadata,
+            "the files of {} changed": self.files,
+            "{} left the dataset": self.removed,
+        }
+        described = _described(kinds)
         if self.description:
             described.append("info.json or another metadata file changed")
         return described + self.typos

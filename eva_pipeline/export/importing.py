@@ -228,9 +228,8 @@ def _plan(validation: Validation, scans: list[Scan]) -> PlannedDataset:
     plan = with_labels(plan, validation.source, Labelling(has_subtasks(validation.source), adds_column=False))
     plan = replace(plan, episodes=[replace(episode, row=_row(episode)) for episode in plan.episodes])
     plan = replace(plan, relative_actions=relative_actions(validation.source)[0])
-    return plan.for_format(
-        load_format(IMPORT_FORMAT).fidelity(plan.info, ExportOptions()).copying, reads_language=False
-    )
+    copying = load_format(IMPORT_FORMAT).fidelity(plan.info, ExportOptions()).copying
+    return plan.for_format(copying, reads_language=False)
 
 
 def _row(episode: PlannedEpisode) -> Row:

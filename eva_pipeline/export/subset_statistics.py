@@ -12,20 +12,14 @@ from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog import cache
 from eva_pipeline.export.table_statistics import STATISTICS, Block, TableStatistics
 from eva_pipeline.formats.lerobot import video_recipe
+from eva_pipeline.model import statistics
 from eva_pipeline.model.format import EpisodeStatistics
 from eva_pipeline.model.histogram import FLAT_SHARE
 from eva_pipeline.model.info import Info
 from eva_pipeline.model.non_finite import name_channels
 from eva_pipeline.model.plan import PlannedDataset, PlannedEpisode
 from eva_pipeline.model.relative_actions import ACTION, RELATIVE_ACTION
-from eva_pipeline.model.statistics import (
-    KINDS,
-    Summary,
-    in_stated_units,
-    is_normalised,
-    pool_by_name,
-    refused_by_lerobot,
-)
+from eva_pipeline.model.statistics import KINDS, Summary
 
 
 def table_statistics(
@@ -47,16 +41,16 @@ def subset_statistics(
     each = tables.each
     for summaries, cameras in zip(each, _of_cameras(plan.raw, plan.episodes, workers), strict=True):
         summaries.update(cameras)
-    pooled = pool_by_name(each)
+    pooled = statistics.pool_by_name(each)
     for name in pooled.keys() - set(plan.info.cameras):
         pooled[name] = tables.histograms[name, pooled[name].shape].completed(pooled[name])
     if not for_lerobot:
         return each, pooled
     if RELATIVE_ACTION in pooled:
         pooled[ACTION] = pooled[RELATIVE_ACTION]
-    left_out = {RELATIVE_ACTION, *refused_by_lerobot(each, plan.info.cameras)}
+    left_out = {RELATIVE_ACTION, *statistics.refused_by_lerobot(each, plan.info.cameras)}
     kept = ({name: own[name] for name in own if name not in left_out} for own in [*each, pooled])
-    *each, pooled = (in_stated_units(own, plan.info.features) for own in kept)
+    *each, pooled = (statistics.in_stated_units(own, plan.info.features) for own in kept)
     return each, pooled
 
 
@@ -64,7 +58,7 @@ def with_usable_quantiles(pooled: dict[str, Summary], info: Info) -> tuple[dict[
     """LeRobot divides by q99 - q01, which is 0 in a channel that seldom moves."""
     usable, named = dict(pooled), []
     for name, summary in pooled.items():
-        if name in info.cameras or not is_normalised(name):
+        if name in info.cameras or not statistics.is_normalised(name):
             continue
         values = dict(zip(KINDS, summary.values, strict=True))
         if (is_flat := values["q99"] - values["q01"] < FLAT_SHARE * (values["max"] - values["min"])).any():

@@ -28,14 +28,7 @@ from eva_pipeline.media.decoding import (
     to_small_grey,
     without_leading_frames,
 )
-from eva_pipeline.media.demuxing import (
-    Coded,
-    Span,
-    first_packet,
-    read_stream,
-    read_turns,
-    shown_frames,
-)
+from eva_pipeline.media.demuxing import Coded, Span, first_packet, read_stream, read_turns, shown_frames
 from eva_pipeline.media.depth import Quantizer
 from eva_pipeline.media.mp4 import plain_index
 from eva_pipeline.media.packets import Packets

@@ -60,9 +60,7 @@ class Summary:
         if finite.all():
             values = _describe(channels)
         else:
-            kept = (
-                row[:count] if count else np.zeros(1) for row, count in zip(channels, weights, strict=True)
-            )
+            kept = (row[:n] if n else np.zeros(1) for row, n in zip(channels, weights, strict=True))
             values = np.hstack([_describe(row[np.newaxis]) for row in kept])
         for numbers, part in zip(features, parts, strict=True):
             own = slice(start, start := start + len(part))
@@ -177,9 +175,8 @@ def summarise(columns: Mapping[str, Column]) -> dict[str, Summary]:
 def with_sorted_channels(features: dict[str, Array]) -> dict[str, tuple[Summary, Array]]:
     """Each one's summary, and a sorted row for each channel, with infinity for whatever is not finite."""
     alike = groupby(features.values(), lambda numbers: numbers.size // math.prod(_shape(numbers)))
-    return dict(
-        zip(features, (own for _, group in alike for own in Summary.of_each(list(group))), strict=True)
-    )
+    found = (own for _, group in alike for own in Summary.of_each(list(group)))
+    return dict(zip(features, found, strict=True))
 
 
 def pool_by_name(episodes: Iterable[dict[str, Summary]]) -> dict[str, Summary]:

@@ -43,8 +43,7 @@ def follow_ups(
         raw = raw_root(settings.raw(dataset))
     except EvaError:
         return  # Any other run would fail for the same reason.
-    damaged = [name for name in FORMATS if _is_to_heal(run, Pair(raw, name))]
-    if damaged:
+    if damaged := [name for name in FORMATS if _is_to_heal(run, Pair(raw, name))]:
         uploads = [(name, to) for name, to in defined.automatic_uploads(settings) if name in damaged]
         healing = PendingWork(export=damaged, upload=uploads)
         yield healing.request(dataset, f"heal:{run.run_id}", {names.HEALING_TAG: "true"})

@@ -30,8 +30,7 @@ class Options(dg.ConfigurableResource["Options"]):
     )
     repair: bool | None = Field(None, description="Mend what can be mended, in the export only.")
     strict: bool | None = Field(
-        None,
-        description="False publishes what LeRobot could not train on, unless pipeline.strict is set.",
+        None, description="False publishes what LeRobot could not train on, unless pipeline.strict is set."
     )
     require_review: bool | None = Field(
         None,

@@ -8,16 +8,7 @@ from eva_pipeline.base import wording
 from eva_pipeline.base.documents import Row
 from eva_pipeline.base.errors import ConflictError, SettingsError
 from eva_pipeline.catalog.decisions.frames import parse_subtasks, parse_trim, ranges_text
-from eva_pipeline.model.decisions import (
-    NOTE,
-    OUTCOME_ENDS,
-    PAUSES,
-    RANGE_TASKS,
-    SPLIT,
-    TASK,
-    TRIM,
-    VERDICT,
-)
+from eva_pipeline.model.decisions import NOTE, OUTCOME_ENDS, PAUSES, RANGE_TASKS, SPLIT, TASK, TRIM, VERDICT
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.properties import Value, as_text, checked_property, parse_value
 from eva_pipeline.model.row import (

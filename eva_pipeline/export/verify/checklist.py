@@ -74,12 +74,11 @@ class Checklist:
             self.gaps[point] += gaps
 
     def report(self, export_id: str = "", *, deep: bool = False) -> Report:
-        results = [self._result(point) for point in Point]
         return Report(
             export_id=export_id,
             verified_at=datetime.now(UTC),
             deep=deep,
-            results=results,
+            results=[self._result(point) for point in Point],
             obstacles=self.obstacles,
             uncompared=self.uncompared,
         )

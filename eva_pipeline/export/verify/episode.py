@@ -54,24 +54,17 @@ class EpisodeCheck:
             measured = Measured.of(copy.index, columns, self.quantile_bounds, self.expected.relative_actions)
             if self.original is None:
                 return checklist, measured
-            expected = self.expected
+            original, expected = self.original, self.expected
             values = ValueComparison(
-                self.original,
-                copy,
-                columns,
-                self.first_frame,
-                self.tasks,
-                self.subtasks,
-                self.fidelity,
-                expected,
+                original, copy, columns, self.first_frame, self.tasks, self.subtasks, self.fidelity, expected
             )
             checklist.fail(Point.VALUES, place, values.table_faults())
             checklist.fail(Point.VALUES, place, RowComparison(values).faults())
             checklist.checked[Point.VALUES] += copy.row.length or 0
-            self._compare_cameras(self.original, videos, checklist, place)
+            self._compare_cameras(original, videos, checklist, place)
             if not expected.is_of_first_release:
-                cameras, decode = self.original.cameras(), expected.deep or self.is_sampled
-                measured.each[copy.index] |= of_cameras(self.original, cameras, copy.info, decode=decode)
+                cameras, decode = original.cameras(), expected.deep or self.is_sampled
+                measured.each[copy.index] |= of_cameras(original, cameras, copy.info, decode=decode)
             return checklist, measured
         return checklist, Measured()
 

@@ -136,9 +136,8 @@ class Original:
                 name: _tidy(column, is_index=name in derived) for name, column in (derived | columns).items()
             }
         if edits.retime_table and "timestamp" in columns:
-            columns["measured_timestamp" if "capture_time" in columns else "capture_time"] = columns[
-                "timestamp"
-            ]
+            measured = "measured_timestamp" if "capture_time" in columns else "capture_time"
+            columns[measured] = columns["timestamp"]
             columns["timestamp"] = (rows / fps).astype(np.float32)
         if edits.tidy:
             columns.setdefault("timestamp", (rows / fps).astype(np.float32))

@@ -117,8 +117,7 @@ def _unchanged_originals(
     if record.description_sha256 != description_sha256(dataset):
         checklist.skip(AGAINST_SOURCE, "all episodes: the source's info.json has changed since the export")
         return {}
-    altered = changes.altered
-    if altered:
+    if altered := changes.altered:
         checklist.skip(AGAINST_SOURCE, f"source {wording.name_episodes(altered)}, changed since the export")
     episodes, originals = {episode.index: episode for episode in dataset.episodes}, {}
     is_as_stated = all(

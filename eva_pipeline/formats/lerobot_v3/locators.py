@@ -73,14 +73,9 @@ def _stated(root: Path, info: Info, rows: list[Row]) -> list[Locator]:
         range(_number(row, "dataset_from_index") or 0, _number(row, "dataset_to_index") or 0) for row in rows
     ]
     by_file = by_key(zip(files, ranges, strict=True))
-    first_index = {file: min(indices.start for indices in own) for file, own in by_file.items()}
+    first = {file: min(indices.start for indices in own) for file, own in by_file.items()}
     return [
-        Locator(
-            file,
-            own,
-            range(own.start - first_index[file], own.stop - first_index[file]),
-            _spans(root, info, row),
-        )
+        Locator(file, own, range(own.start - first[file], own.stop - first[file]), _spans(root, info, row))
         for row, file, own in zip(rows, files, ranges, strict=True)
     ]
 
@@ -121,10 +116,8 @@ def _spans(root: Path, info: Info, row: Row) -> dict[str, Span]:
     for camera in info.video_keys:
         start_sec, end_sec = (row.get(f"videos/{camera}/{end}_timestamp") for end in ("from", "to"))
         if _is_time(start_sec):
-            file = _shard(info, row, "video_path", f"videos/{camera}", camera) or _only_shard(
-                root, info, camera
-            )
-            if file:
+            stated = _shard(info, row, "video_path", f"videos/{camera}", camera)
+            if file := stated or _only_shard(root, info, camera):
                 spans[camera] = Span(file, start_sec, end_sec if _is_time(end_sec) else start_sec)
     return spans
 

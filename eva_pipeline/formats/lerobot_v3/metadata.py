@@ -4,7 +4,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -145,14 +145,12 @@ def _lists(values: Array, is_stated: Array) -> pa.Array:
 
 def _column(values: list[Any]) -> pa.Array:
     """The values in their own type. Where they share none that Parquet can hold, as JSON text."""
-    try:
+    with suppress(pa.ArrowException, OverflowError):
         column = pa.array(values)
         is_storable = "struct<>" not in str(column.type)
         # Arrow would take a text among lists for a list of its letters.
         if is_storable and holds(column.to_pylist(), values):
             return column
-    except (pa.ArrowException, OverflowError):
-        pass
     # A property may be text in one episode and a number in another.
     is_plain = not any(isinstance(value, list | dict) for value in values)
     texts = [own if own is None or (is_plain and isinstance(own, str)) else _as_text(own) for own in values]

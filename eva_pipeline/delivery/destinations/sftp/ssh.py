@@ -86,10 +86,7 @@ def _command(settings: Sftp, *flags: str) -> list[str]:
         # Otherwise the agent's keys go first, and a server hangs up after a few wrong ones.
         options += [f"IdentityFile={_quoted(settings.identity_file)}", "IdentitiesOnly=yes"]
     if settings.known_hosts:
-        options += [
-            f"UserKnownHostsFile={_quoted(settings.known_hosts)}",
-            "GlobalKnownHostsFile=/dev/null",
-        ]
+        options += [f"UserKnownHostsFile={_quoted(settings.known_hosts)}", "GlobalKnownHostsFile=/dev/null"]
     user = ["-l", settings.user] if settings.user else []
     return ["ssh", *flags, *(f"-o{option}" for option in options), *user, "--", settings.host]
 
