@@ -1,6 +1,5 @@
 """Runs pure, repeatable per-episode functions in parallel."""
 
-import math
 import socket
 import sys
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -56,6 +55,7 @@ class Workers:
         """Start the pool as copies of this process, which saves every worker its imports.
 
         It is for a program of our own that has started no Python thread and taken no lock yet.
+        From here on, that program collects its garbage.
         """
         memory.collect_seldom()
         if sys.platform == "linux" and self._cluster is None and self.count > 1:
@@ -135,7 +135,7 @@ class Workers:
         """They shrink towards the end, so that the workers finish together."""
         start = 0
         while start < len(items):
-            size = min(MAX_BATCH, math.ceil((len(items) - start) / (4 * self.count)))
+            size = max(1, min(MAX_BATCH, (len(items) - start) // (4 * self.count)))
             yield items[start : start + size]
             start += size
 

@@ -78,8 +78,8 @@ def _entries(scan: Scan) -> Iterator[tuple[Path | None, object]]:
             _table_path(scan),
             [scan.forms, {name: getattr(scan, name) for name in OF_THE_TABLE}, scan.edit_effects],
         )
-    if keys := _video_keys(scan):
-        videos = {key: _plain(scan.videos[camera]) for camera, key in keys.items() if camera in scan.videos}
+    if (keys := _video_keys(scan)) and keys.keys() <= scan.videos.keys():
+        videos = {key: _plain(scan.videos[camera]) for camera, key in keys.items()}
         yield _path(scan.episode.root, *keys.values()), videos
 
 

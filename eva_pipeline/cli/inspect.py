@@ -36,8 +36,8 @@ def inspect(
     from eva_pipeline.curation.inspection.outcome import inspect_and_apply
     from eva_pipeline.settings import find_raw, load_settings
 
-    dataset, settings = read_raw(find_raw(raw, config)), load_settings(config)
     with terminal.workers(workers, scheduler) as pool:
+        dataset, settings = read_raw(find_raw(raw, config)), load_settings(config)
         outcome = inspect_and_apply(dataset, settings, apply, pool)
     if as_json:
         terminal.say_json(outcome.to_json())

@@ -19,7 +19,7 @@ from eva_pipeline.model.info import Info
 from eva_pipeline.model.non_finite import name_channels
 from eva_pipeline.model.plan import PlannedDataset, PlannedEpisode
 from eva_pipeline.model.relative_actions import ACTION, RELATIVE_ACTION
-from eva_pipeline.model.statistics import KINDS, Summary
+from eva_pipeline.model.statistics import KINDS, Summary, is_normalised
 
 
 def table_statistics(
@@ -58,7 +58,7 @@ def with_usable_quantiles(pooled: dict[str, Summary], info: Info) -> tuple[dict[
     """LeRobot divides by q99 - q01, which is 0 in a channel that seldom moves."""
     usable, named = dict(pooled), []
     for name, summary in pooled.items():
-        if name in info.cameras or not statistics.is_normalised(name):
+        if name in info.cameras or not is_normalised(name):
             continue
         values = dict(zip(KINDS, summary.values, strict=True))
         if (is_flat := values["q99"] - values["q01"] < FLAT_SHARE * (values["max"] - values["min"])).any():

@@ -86,8 +86,8 @@ class Block:
 
     def write(self, write: Callable[[Iterator[pa.Table], Path], object], target: Path) -> None:
         """Have its tables written, and describe them on the way, so that they are read once for both."""
-        tables = (episode.table() for episode in self.episodes)
-        write(tables if cache.load(self.path) else self._described_into(TableStatistics()), target)
+        is_known = cache.load(self.path)
+        write(map(_table, self.episodes) if is_known else self._described_into(TableStatistics()), target)
 
     @cached_property
     def path(self) -> Path | None:
@@ -98,8 +98,7 @@ class Block:
     def _described_into(self, found: TableStatistics) -> Iterator[pa.Table]:
         """Its tables in turn. After the last, their statistics go into the cache."""
         for episode in self.episodes:
-            with episode.named_in_errors():
-                columns = numeric(to_columns(table := episode.table(), without=episode.image_keys))
+            columns = numeric(to_columns(table := _table(episode), without=episode.image_keys))
             if self.relative and episode.length >= self.relative.chunk_size:
                 columns[RELATIVE_ACTION] = self.relative.values(columns[ACTION], columns[STATE])
             found.add(columns)
@@ -108,3 +107,8 @@ class Block:
             histogram.settle()
         if self.path and all(episode.scan.is_up_to_date() for episode in self.episodes):
             cache.store(self.path, found.to_bytes())
+
+
+def _table(episode: PlannedEpisode) -> pa.Table:
+    with episode.named_in_errors():
+        return episode.table()

@@ -9,7 +9,8 @@ from itertools import groupby
 
 from eva_pipeline.model.plan import PlannedDataset, PlannedEpisode
 
-# A changed episode has the tables of its whole block read again.
+# A changed episode has the tables of its whole block read again. A v3.0 export states the bytes,
+# and `verify` holds it to them.
 BLOCK_EPISODES, BLOCK_BYTES = 128, 100 * 2**20
 
 

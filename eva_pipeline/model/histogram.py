@@ -29,7 +29,7 @@ class Histogram:
 
     def add(self, channels: Array) -> None:
         """Channels on axis 0, and their values on axis 1."""
-        self._waiting.append(channels)
+        self._waiting.append(channels.copy())  # A view would keep its wide neighbours in memory.
         self._waiting_values += channels.size
         if self._waiting_values >= min(2 * BINS * len(channels), MAX_WAITING):
             self.settle()

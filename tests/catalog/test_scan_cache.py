@@ -3,6 +3,7 @@
 import os
 import shutil
 from dataclasses import replace
+from unittest.mock import Mock
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -72,6 +73,15 @@ def test_a_re_export_writes_no_known_scan_again(raw):
     entries = {path: path.stat().st_ino for path in raw.parent.glob("export/.cache/scans/*")}
     export(raw, "v21")
     assert entries and entries == {path: path.stat().st_ino for path in entries}
+
+
+def test_a_video_that_once_could_not_be_read_is_scanned_only_once_more(raw, scanned, monkeypatch):
+    with monkeypatch.context() as patched:
+        patched.setattr(VideoTrack, "scan", Mock(side_effect=OSError("Input/output error")))
+        scan_cache.remember(Scanner().scan_all(read_raw(raw).episodes, Workers(1)))
+    export(raw)
+    scanned.clear()
+    assert export(raw, "v21").report.passed and scanned == []
 
 
 def test_an_export_scans_no_video_that_the_recorder_saved(bench, scanned):

@@ -1,3 +1,5 @@
+import weakref
+
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
@@ -85,6 +87,14 @@ def test_quantiles_hold_while_the_range_grows_and_however_the_frames_are_shared_
     error = abs(results[0] - np.quantile(everything, LEVELS, axis=1))
     assert (error <= PRECISION * np.ptp(everything, axis=1)).all()
     assert results[0] == pytest.approx(results[1], rel=1e-12, abs=0)
+
+
+def test_a_waiting_channel_keeps_no_other_in_memory():
+    histogram, channels = Histogram(1), np.zeros((4096, 10))
+    histogram.add(channels[:1])
+    all_channels = weakref.ref(channels)
+    del channels
+    assert all_channels() is None
 
 
 def test_v3_states_a_camera_that_only_later_episodes_have(tmp_path, monkeypatch):
