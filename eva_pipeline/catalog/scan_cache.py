@@ -36,8 +36,10 @@ def fill_in_table(scan: Scan) -> bool:
 def recall_videos(scan: Scan) -> dict[str, VideoScan]:
     """By camera. An episode's are one entry, since making a file takes half as long as scanning one."""
     keys = _video_keys(scan)
-    known = unpack(load(_path(scan.episode.root, *keys.values())) or pack({}))
-    return {camera: _unpacked(dict(known[key])) for camera, key in keys.items() if key in known}
+    if not (content := load(_path(scan.episode.root, *keys.values()))):
+        return {}
+    known = {key: _unpacked(fields) for key, fields in unpack(content).items()}
+    return {camera: known[key] for camera, key in keys.items()}
 
 
 def remember(scans: Sequence[Scan]) -> None:

@@ -23,7 +23,6 @@ from eva_pipeline.export.changes import Changes
 from eva_pipeline.export.pair import Pair
 from eva_pipeline.export.record import Record, SourceEpisode
 from eva_pipeline.export.verify.report import CLAIMS, Report
-from eva_pipeline.formats.listing import read_rows
 from eva_pipeline.formats.opening import open_source
 from eva_pipeline.formats.registry import load_format
 from eva_pipeline.media.pictures import overview_camera, to_jpeg
@@ -31,7 +30,6 @@ from eva_pipeline.model import layout, split
 from eva_pipeline.model.codes import Severity
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.finding import Finding
-from eva_pipeline.model.info import Info
 from eva_pipeline.model.plan import Plan
 from eva_pipeline.model.row import EpisodeRow, Part, Subset
 from eva_pipeline.model.source import Source
@@ -155,27 +153,27 @@ def _cards(
     workers: Workers,
     slow: Collection[int],
 ) -> list[Card]:
-    rows, fps, caches = read_rows(root), Info.read(root).fps, {}
+    subset, wanted = open_source(root), {}
     with batch():
-        for index, source in enumerate(sources[:MAX_THUMBNAILS]):
+        for episode, source in zip(subset.episodes[:MAX_THUMBNAILS], sources, strict=False):
             content = [*(file.digest for file in source.files.values()), *source.spans]
             content += [repr(source.edits)] if source.edits else []
             cache = cache_path(pair.raw, "thumbnails", content)
             if source.index not in slow or cache.exists():
-                caches[index] = cache
-    episodes = open_source(root).episodes if caches else []
-    wanted = [(episodes[index], cache) for index, cache in caches.items()]
-    drawn = dict(zip(caches, workers.map(f"Drawing {root.name}", _thumbnail, wanted), strict=True))
+                wanted[episode.index] = episode, cache
+    drawn = dict(
+        zip(wanted, workers.map(f"Drawing {root.name}", _thumbnail, list(wanted.values())), strict=True)
+    )
     return [
         Card(
             row,
             source.index,
-            source.length / fps,
+            source.length / subset.info.fps,
             drawn.get(row.index, ""),
             source.index in inspected,
             inspected.get(source.index, []),
         )
-        for row, source in zip(rows, sources, strict=True)
+        for row, source in zip(subset.rows, sources, strict=True)
     ]
 
 

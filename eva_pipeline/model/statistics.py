@@ -219,7 +219,4 @@ def _describe(ordered: Array) -> Array:
     ranks = LEVELS * (ordered.shape[1] - 1)
     below, above = ordered[:, np.floor(ranks).astype(int)], ordered[:, np.ceil(ranks).astype(int)]
     quantiles = below + (above - below) * (ranks % 1)
-    mean = ordered.mean(axis=1)
-    deviations = ordered - mean[:, np.newaxis]
-    std = np.sqrt(np.einsum("ij,ij->i", deviations, deviations) / ordered.shape[1])
-    return np.vstack([ordered[:, 0], ordered[:, -1], mean, std, quantiles.T])
+    return np.vstack([ordered[:, 0], ordered[:, -1], ordered.mean(axis=1), ordered.std(axis=1), quantiles.T])
