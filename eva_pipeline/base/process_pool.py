@@ -14,7 +14,8 @@ import traceback
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
+from dataclasses import dataclass
 from multiprocessing.connection import wait
 from typing import Any
 
@@ -32,6 +33,13 @@ END_OF_RUN = b""
 WORKER_ENVIRONMENT = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
+@dataclass
+class _Task:
+    function: bytes
+    item: object
+    answer: Any = None
+
+
 class ProcessPool:
     """Copies of this process if `fork`, and otherwise loky's new processes.
 
@@ -41,7 +49,7 @@ class ProcessPool:
     def __init__(self, count: int, *, fork: bool = False) -> None:
         context: Any = multiprocessing.get_context("fork") if fork else loky.backend.get_context("loky")
         environment = {} if fork else {"env": WORKER_ENVIRONMENT}
-        self._workers = {}
+        self._workers, self._busy, self._waiting = {}, dict[Any, _Task](), list[_Task]()
         for _ in range(count):
             ours, theirs = context.Pipe()
             worker = context.Process(target=_serve, args=(theirs, os.getpid()), daemon=True, **environment)
@@ -49,31 +57,43 @@ class ProcessPool:
             theirs.close()
             self._workers[ours] = worker
 
-    def run(self, function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[tuple[int, Any]]:
-        """Each item's position with its result, as they are finished. After any error, stop the pool."""
-        packed, waiting, busy = cloudpickle.dumps(function), deque(enumerate(items)), {}
+    def queue(self, function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
+        """The results in order. After any error, stop the pool."""
+        packed = cloudpickle.dumps(function)
+        tasks = deque(_Task(packed, item) for item in items)
+        self._waiting = [*tasks, *self._waiting]
+        return self._results(packed, tasks)
 
-        def hand_out(pipe: Any) -> None:
-            if waiting:
-                busy[pipe], item = waiting.popleft()
-                with _noticing_death():
-                    pipe.send((packed, item))
+    def _results(self, function: bytes, tasks: deque[_Task]) -> Iterator[Any]:
+        """Once they are asked for, they go first. A worker with none of them left takes the newest other."""
+        self._waiting.sort(key=lambda task: task.function is not function)
+        while tasks:
+            while tasks[0].answer is None:
+                self._exchange()
+            result, error = pickle.loads(tasks.popleft().answer)
+            if error is not None:
+                raise error
+            yield result
 
-        for pipe in self._workers:
-            hand_out(pipe)
-        while busy:
-            ready: list[Any] = wait(list(busy))
-            for pipe in ready:
-                with _noticing_death():
-                    position, message = busy.pop(pipe), pipe.recv_bytes()
-                hand_out(pipe)
-                result, error = pickle.loads(message)
-                if error is not None:
-                    raise error
-                yield position, result
-        with _noticing_death():
+    def _hand_out(self, pipe: Any) -> None:
+        if self._waiting and pipe not in self._busy:
+            task = self._busy[pipe] = self._waiting.pop(0)
+            pipe.send((task.function, task.item))
+
+    def _exchange(self) -> None:
+        """Wait for an answer, and keep every worker busy."""
+        try:
             for pipe in self._workers:
-                pipe.send_bytes(END_OF_RUN)
+                self._hand_out(pipe)
+            ready: list[Any] = wait(list(self._workers))
+            for pipe in ready:
+                answer, task = pipe.recv_bytes(), self._busy.pop(pipe)
+                task.answer = answer
+                if not self._waiting or self._waiting[0].function is not task.function:
+                    pipe.send_bytes(END_OF_RUN)
+                self._hand_out(pipe)
+        except (EOFError, OSError) as error:
+            raise BrokenExecutor from error
 
     def stop(self) -> None:
         """All that a worker writes is safe against a kill."""
@@ -83,14 +103,6 @@ class ProcessPool:
         for pipe, worker in self._workers.items():
             worker.join()
             pipe.close()
-
-
-@contextmanager
-def _noticing_death() -> Iterator[None]:
-    try:
-        yield
-    except (EOFError, OSError) as error:
-        raise BrokenExecutor from error
 
 
 def _serve(pipe: Any, parent: int) -> None:

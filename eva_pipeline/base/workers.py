@@ -3,11 +3,12 @@
 import socket
 import sys
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, CancelledError, as_completed, wait
+from concurrent.futures import BrokenExecutor, CancelledError, wait
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 import loky
 
@@ -20,11 +21,36 @@ from eva_pipeline.base.progress import Progress, silent
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-Finished = Generator[tuple[int, list[Any]], None, None]
-"""Each batch's position with its results, in the order of finishing."""
+Finished = Generator[list[Any], None, None]
+"""Each batch's results, in order."""
 
 MAX_BATCH = 32
 CLUSTER_PATIENCE_SEC = 15
+
+
+@dataclass
+class Stage(Generic[Result]):
+    """Queued work. Once a method returns or raises, no worker is still at work on its items."""
+
+    finished: Finished
+    progress: Callable[[int, int], None]
+    total: int
+
+    def results(self) -> list[Result]:
+        results: list[Result] = []
+        self.for_each(results.append)
+        return results
+
+    def for_each(self, take: Callable[[Result], object]) -> None:
+        """`take` gets each result in turn, so that thousands need not pile up."""
+        if not self.total:
+            return
+        self.progress(done := 0, self.total)
+        with closing(self.finished):
+            for results in self.finished:
+                for result in results:
+                    take(result)
+                self.progress(done := done + len(results), self.total)
 
 
 class Workers:
@@ -71,46 +97,23 @@ class Workers:
             self._shared.pop()
 
     def map(self, stage: str, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-        """The results in order. Once this returns or raises, no worker is still at work on the items."""
-        results: list[Result] = []
-        self.for_each(stage, function, items, results.append)
-        return results
+        return self.queue(stage, function, items).results()
 
-    def for_each(
-        self,
-        stage: str,
-        function: Callable[[Item], Result],
-        items: Sequence[Item],
-        take: Callable[[Result], object],
-    ) -> None:
-        """The same, but `take` gets each result in turn, so that thousands need not pile up."""
-        if not items:
-            return
-        self.progress(stage, 0, len(items))
-        if self.count == 1 and self._cluster is None:
-            memory.keep_freed_blocks()
-            with batch():
-                for done, item in enumerate(items, start=1):
-                    take(function(item))
-                    self.progress(stage, done, len(items))
-            return
-        early, due, done = {}, 0, 0
-        run = self._run_on_cluster if self._cluster else self._run_in_pool
-        each = partial(_each, self._shared, function)
-        with closing(run(stage, each, list(self._batches(items)))) as finished:
-            for position, results in finished:
-                early[position] = results
-                while due in early:
-                    for result in early.pop(due):
-                        take(result)
-                    due += 1
-                done += len(results)
-                self.progress(stage, done, len(items))
+    def queue(self, stage: str, function: Callable[[Item], Result], items: Sequence[Item]) -> Stage[Result]:
+        """Until its results are asked for, the pool works on it only in the gaps between other stages."""
+        each, batches = partial(_each, self._shared, function), list(self._batches(items))
+        if self._cluster is not None:
+            finished = self._run_on_cluster(stage, each, batches)
+        elif self.count == 1 or not items:
+            finished = _run_here(function, items)
+        else:
+            self._pool = self._pool or ProcessPool(self.count)
+            finished = self._from_pool(stage, self._pool.queue(each, batches))
+        return Stage(finished, partial(self.progress, stage), len(items))
 
-    def _run_in_pool(self, stage: str, function: Callable[[Any], Any], batches: Sequence[Any]) -> Finished:
-        self._pool = self._pool or ProcessPool(self.count)
+    def _from_pool(self, stage: str, finished: Iterator[list[Any]]) -> Finished:
         try:
-            yield from self._pool.run(function, batches)
+            yield from finished
         except BaseException as error:
             self._stop_pool()
             if isinstance(error, BrokenExecutor):
@@ -121,12 +124,11 @@ class Workers:
 
     def _run_on_cluster(self, stage: str, function: Callable[[Any], Any], batches: Sequence[Any]) -> Finished:
         executor = self._cluster.get_executor(pure=False)
-        positions = {executor.submit(function, own): position for position, own in enumerate(batches)}
+        futures = [executor.submit(function, own) for own in batches]
         try:
-            for future in as_completed(positions):
-                yield positions[future], future.result()
+            yield from (future.result() for future in futures)
         except Exception as error:
-            wait([future for future in positions if not future.cancel()])
+            wait([future for future in futures if not future.cancel()])
             if isinstance(error, CancelledError) or type(error).__module__.startswith("distributed"):
                 raise EvaError(f"The Dask cluster gave up during '{stage}': {error}") from error
             raise
@@ -162,6 +164,12 @@ def _connect(scheduler: str) -> Any:
         client.close()
         raise SettingsError(f"The Dask scheduler at {scheduler} has no workers.") from None
     return client
+
+
+def _run_here(function: Callable[[Any], Any], items: Sequence[Any]) -> Finished:
+    memory.keep_freed_blocks()
+    with batch():
+        yield from ([function(item)] for item in items)
 
 
 def _each(shared: list[Path], function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:

@@ -14,7 +14,7 @@ from eva_pipeline.base.arrays import Array
 from eva_pipeline.base.batch import batch
 from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.base.grouping import by_key
-from eva_pipeline.base.workers import Workers
+from eva_pipeline.base.workers import Stage, Workers
 from eva_pipeline.catalog.cache import cache_path, cached
 from eva_pipeline.catalog.digests import StatTable, read_table, stat_of, update_table
 from eva_pipeline.catalog.fetching import fetch_episodes
@@ -66,20 +66,20 @@ def refs_of(source: Source, episodes: Sequence[Episode], keys: Sequence[EpisodeK
 
 
 def keys_with_previews(
-    source: Source,
-    episodes: Sequence[Episode],
-    workers: Workers | None = None,
-    *,
-    one_camera: bool = False,
-    keep: bool = True,
+    source: Source, episodes: Sequence[Episode], workers: Workers | None = None, *, keep: bool = True
 ) -> list[EpisodeKey]:
+    return queue_previews(source, episodes, workers, one_camera=False, keep=keep).results()
+
+
+def queue_previews(
+    source: Source, episodes: Sequence[Episode], workers: Workers | None, *, one_camera: bool, keep: bool
+) -> Stage[EpisodeKey]:
     """It decodes the first picture of each camera, or of one, unless the cache has it."""
     keys = keys_of(source, episodes, workers, keep=keep)
-    if not any(key.cameras for key in keys):
-        return keys
+    workers = workers if workers and any(key.cameras for key in keys) else Workers(1)
     jobs = [(episode.unedited, key) for episode, key in zip(episodes, keys, strict=True)]
     preview = partial(_with_previews, one_camera=one_camera, keep=keep)
-    return (workers or Workers(1)).map("Reading first pictures", preview, jobs)
+    return workers.queue("Reading first pictures", preview, jobs)
 
 
 def have_changed(source: Source, episodes: Sequence[Episode]) -> bool:

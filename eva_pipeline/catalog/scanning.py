@@ -78,7 +78,7 @@ class Scanner:
                 scan.forms = done[-1].forms
             done.append(scan)
 
-        workers.for_each("Validating", self._complete, begun, take)
+        workers.queue("Validating", self._complete, begun).for_each(take)
         return done
 
     def _begun(self, episode: Episode) -> Scan:

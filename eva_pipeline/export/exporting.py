@@ -34,7 +34,7 @@ from eva_pipeline.export.skipped import skipped_before
 from eva_pipeline.export.staging import stage
 from eva_pipeline.export.trust import Trust
 from eva_pipeline.export.verify.report import Report, VerificationError
-from eva_pipeline.export.versions.recording import add_version, complete_log, version_of
+from eva_pipeline.export.versions.recording import add_version, complete_log, queue_keys, version_of
 from eva_pipeline.formats.registry import is_lerobot
 from eva_pipeline.model.options import ExportOptions
 from eva_pipeline.model.plan import Plan
@@ -196,11 +196,12 @@ class Exporter:
         ):
             remembering = meanwhile.submit(scan_cache.remember, self._scans)
             meanwhile.submit(template)
-            record, report = stage(plan, pair, folder, earlier, self._trust, self.workers)
-            page = qa_report(pair, folder, record, report, plan.source, self.workers, plan)
             keyed = [each.scan for each in plan.episodes if each.scan.key]
             keys_of(plan.source, [scan.episode for scan in keyed], scans=keyed)  # For the version.
-            version = version_of(record, folder, plan.source, self.workers)
+            keys = queue_keys(plan.source, {each.source.index for each in plan.episodes}, self.workers)
+            record, report = stage(plan, pair, folder, earlier, self._trust, self.workers)
+            page = qa_report(pair, folder, record, report, plan.source, self.workers, plan)
+            version = version_of(record, folder, plan.source, keys())
         remembering.result()
         export = Export(pair, record, report, uninspected=_uninspected(record, plan.source))
         return _publish(plan, pair, folder, record, version, page) or export

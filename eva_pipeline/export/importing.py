@@ -271,8 +271,8 @@ def _write_and_verify(source: Source, plan: PlannedDataset, folder: Path, worker
         left_behind=plan.left_behind,
         relative_actions=plan.relative_actions,
     )
-    report = SubsetCheck(folder, source, originals, indices, splits, audit, expected, workers).run().report()
-    if not report.is_intact:
+    check = SubsetCheck(folder, source, originals, indices, splits, audit, expected, workers)
+    if not (report := check.start().finish().report()).is_intact:
         error = VerificationError(f"the import of {source.name}", report)
         is_lossy = not source.has_metadata and any(each.edits.encoding for each in originals)
         if is_lossy and any(each.faults for each in report.results if each.point is Point.PICTURES):

@@ -29,9 +29,8 @@ def table_statistics(
     found = [TableStatistics() for _ in plans]
     blocks = [Block.each_of(plan, plan.relative_actions if for_lerobot else None) for plan in plans]
     totals = (total for total, own in zip(found, blocks, strict=True) for _ in own)
-    workers.for_each(
-        "Describing tables", Block.statistics, list(chain(*blocks)), lambda block: next(totals).extend(block)
-    )
+    stage = workers.queue("Describing tables", Block.statistics, list(chain(*blocks)))
+    stage.for_each(lambda block: next(totals).extend(block))
     return found
 
 

@@ -3,14 +3,23 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
+from statistics import median
 
 import pytest
 
 from eva_pipeline import EvaError
+from eva_pipeline.base.batch import remembered
 from eva_pipeline.base.workers import Workers
 from tests.support.datasets import export, snapshot
 from tests.support.processes import run
+
+
+@pytest.fixture(scope="module")
+def pool():
+    with Workers(2) as workers:
+        yield workers
 
 
 def test_a_cluster_gives_the_local_result_though_a_worker_is_killed(raw, cluster, tmp_path):
@@ -47,6 +56,44 @@ def test_a_worker_that_cannot_see_the_dataset_says_so(raw, cluster, monkeypatch)
 def test_a_local_worker_that_dies_is_a_clear_error():
     with Workers(2) as workers, pytest.raises(EvaError, match="worker process died"):
         workers.map("Dying", os._exit, [1, 1])
+
+
+def test_a_stage_that_is_asked_for_goes_ahead_of_those_that_only_wait(pool):
+    def started_at(_):
+        time.sleep(0.01)
+        return time.monotonic()
+
+    waiting, asked, newest = (pool.queue("Working", started_at, range(40)) for _ in range(3))
+    second, third, last = asked.results(), newest.results(), waiting.results()
+    assert median(second) < median(third) < median(last)
+
+
+def test_a_worker_takes_a_waiting_stage_as_soon_as_it_has_nothing_else(pool, tmp_path):
+    def wait_for(path):
+        deadline = time.monotonic() + 60
+        while not path.exists() and time.monotonic() < deadline:
+            time.sleep(0.01)
+        return path.exists()
+
+    pool.queue("Waiting", Path.touch, [tmp_path / "done"])
+    assert pool.map("Asked", wait_for, [tmp_path / "done"]) == [True]
+
+
+def test_the_error_of_a_waiting_stage_is_its_own(pool):
+    waiting = pool.queue("Waiting", int, ["no number"])
+    assert pool.map("Asked", time.sleep, [0.2]) == [None]
+    with pytest.raises(ValueError, match="no number"):
+        waiting.results()
+    assert pool.map("Later", int, ["1", "2"]) == [1, 2]
+
+
+def test_a_stage_remembers_nothing_of_the_one_before(pool):
+    def recall(value):
+        return remembered("key", lambda: value)
+
+    stages = [pool.queue("Recalling", recall, [value] * 20) for value in "abc"]
+    assert [set(stage.results()) for stage in stages] == [{"a"}, {"b"}, {"c"}]
+    assert pool.map("Recalling", recall, "dd") == ["d", "d"]
 
 
 HALF_SENT = """

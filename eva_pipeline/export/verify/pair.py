@@ -63,7 +63,7 @@ def verify_pair(
         checklist.uncompared = "none of its episodes is in the source as it was exported"
     checklist.fail(Point.COVERAGE, "the export", _coverage_faults(folder, record, dataset, checklist))
     expected = _as_recorded(expected, record, changes)
-    audits = {}
+    audits, started = {}, []
     for subset, own in record.subsets.items():
         sha256 = trust.hasher(own.quick_sha256()) if plan else file_sha256
         audits[subset] = audit(folder / subset, own.manifest_sha256, workers.progress, sha256)
@@ -84,7 +84,9 @@ def verify_pair(
         splits = [each.split if part is Part.TRAINING else TRAIN for each in episodes]
         theirs = [originals.get(_range_of(each)) for each in episodes]
         check = partial(SubsetCheck, root, dataset, theirs, numbers, splits, found, expected, workers)
-        checklist.merge(check(trust.comparisons, plan.parts[part] if plan else None).run())
+        started.append(check(trust.comparisons, plan.parts[part] if plan else None).start())
+    while started:  # Each is let go when it is finished, since it is large.
+        checklist.merge(started.pop(0).finish())
     trust.comparisons = checklist.comparisons
     trusted = sorted(path.relative_to(folder).as_posix() for path in trust.used)
     _name_gaps(checklist, trusted)

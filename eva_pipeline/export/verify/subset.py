@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
-from typing import cast
+from typing import Self, cast
 
 import numpy as np
 
 from eva_pipeline.base.errors import DatasetError
-from eva_pipeline.base.workers import Workers
+from eva_pipeline.base.workers import Stage, Workers
 from eva_pipeline.export.table_statistics import Block
 from eva_pipeline.export.verify import metadata, statistics
 from eva_pipeline.export.verify.checklist import Checklist
@@ -56,21 +56,29 @@ class SubsetCheck:
     plan: PlannedDataset | None = None
     checklist: Checklist = field(default_factory=Checklist)
     measured: Measured = field(default_factory=Measured)
+    queued: Stage[tuple[Checklist, Measured]] | None = None
 
-    def run(self) -> Checklist:
-        checklist, name = self.checklist, self.root.name
+    def start(self) -> Self:
+        """Queue its episodes, so that the workers have them while another subset is finished."""
         try:
             self._open()
         except DatasetError as error:
-            checklist.fail(Point.LAYOUT, name, [str(error)])
-            checklist.skip(CONTENT, f"{name}, whose metadata cannot be used")
+            self.checklist.fail(Point.LAYOUT, self.root.name, [str(error)])
+            self.checklist.skip(CONTENT, f"{self.root.name}, whose metadata cannot be used")
+        else:
+            self._queue_episodes()
+        return self
+
+    def finish(self) -> Checklist:
+        checklist, name = self.checklist, self.root.name
+        if self.queued is None:
             return checklist
         written, audit = self.written, self.audit
         checklist.fail(Point.LAYOUT, name, _layout_faults(written, self.expected))
         checklist.fail(Point.TOTALS, f"{name}/{layout.INFO}", _total_faults(written, audit))
         checklist.fail(Point.TOTALS, f"{name}/{layout.INFO}", metadata.split_faults(written, self.splits))
         checklist.checked[Point.TOTALS] += 1
-        self._check_episodes()
+        self.queued.for_each(self._take)
         if unread := len(self.originals) - len(self.sound):
             checklist.skip(CONTENT, f"{unread} of the episodes of {name}, whose checksums failed")
             checklist.obstacles.clear()
@@ -97,7 +105,7 @@ class SubsetCheck:
         for block in Block.each_of(self.plan, self.expected.relative_actions) if self.plan else ():
             self.comparisons.add(block, originals, self.starts)
 
-    def _check_episodes(self) -> None:
+    def _queue_episodes(self) -> None:
         written, comparisons, sound = self.written, self.comparisons, self.sound
         unchanged = (block for name, block in comparisons.of_blocks.items() if name in self.passed)
         self._trust([block for block in unchanged if sound.issuperset(block.indices)])
@@ -109,7 +117,7 @@ class SubsetCheck:
             check(written.episodes[n], self.starts[n], self.originals[n], n in sampled, n in trusted)
             for n in sorted(unread, key=lambda n: n not in sampled)  # The slowest must not come last.
         ]
-        self.workers.for_each(f"Verifying {self.root.name}", EpisodeCheck.run, checks, self._take)
+        self.queued = self.workers.queue(f"Verifying {self.root.name}", EpisodeCheck.run, checks)
 
     def _take(self, result: tuple[Checklist, Measured]) -> None:
         self.checklist.merge(result[0])
@@ -117,7 +125,7 @@ class SubsetCheck:
 
     def _trust(self, blocks: Sequence[Block]) -> None:
         info, recall = self.written.info, partial(Measured.of_block, self.bounds)
-        self.workers.for_each("Recalling statistics", recall, blocks, self.measured.merge)
+        self.workers.queue("Recalling statistics", recall, blocks).for_each(self.measured.merge)
         for episode in (episode for block in blocks for episode in block.episodes):
             original = cast(Original, self.originals[episode.index])
             cameras = statistics.of_cameras(original, episode.cameras, info, decode=False)

@@ -1,5 +1,6 @@
 """Enters a pair into the log of versions."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -9,7 +10,7 @@ from pathlib import Path
 from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.base.fingerprint import file_sha256
 from eva_pipeline.base.workers import Workers
-from eva_pipeline.catalog.keys import keys_with_previews
+from eva_pipeline.catalog.keys import queue_previews
 from eva_pipeline.catalog.versions.log import VersionLog
 from eva_pipeline.catalog.versions.version import Version, VersionEpisode, dataset_state, episode_state
 from eva_pipeline.export.ownership import why_not_ours
@@ -25,15 +26,16 @@ from eva_pipeline.model.row import Subset
 from eva_pipeline.model.source import Source
 
 
-def version_of(
-    record: Record, folder: Path, source: Source, workers: Workers, changed: set[int] | None = None
-) -> Version:
-    """From a pair and its source. Of the episodes whose files have `changed` since, the key is not known."""
-    exported = {each.index for each in record.episodes} - (changed or set())
-    known = [episode for episode in source.episodes if episode.index in exported]
-    own = keys_with_previews(source, known, workers, one_camera=True)
-    keys, episodes = {episode.index: key for episode, key in zip(known, own, strict=True)}, []
-    decided = {episode.index: episode.row.edit for episode in known}
+def queue_keys(source: Source, indices: set[int], workers: Workers) -> Callable[[], dict[int, EpisodeKey]]:
+    """Of those episodes, as a version has them."""
+    episodes = [episode for episode in source.episodes if episode.index in indices]
+    stage = queue_previews(source, episodes, workers, one_camera=True, keep=True)
+    return lambda: {episode.index: key for episode, key in zip(episodes, stage.results(), strict=True)}
+
+
+def version_of(record: Record, folder: Path, source: Source, keys: dict[int, EpisodeKey]) -> Version:
+    """From a pair and its source. An episode whose files have changed since has no key."""
+    decided, episodes = {each.index: each.row.edit for each in source.episodes if each.index in keys}, []
     for part, recorded in record.parts.items():
         # A version has one entry for a take, however many ranges it has.
         for index, ranges in groupby(
@@ -68,21 +70,19 @@ def complete_log(source: Source, workers: Workers | None = None) -> VersionLog:
             if log.has(file_sha256(manifest)) or why_not_ours(pair.path, pair.raw):
                 continue
             if (record := pair.record()) and not log.has(record.subsets[Subset.ACCEPTED].manifest_sha256):
-                version = version_of(
-                    record, pair.path, source, workers or Workers(1), _changed(record, source)
-                )
-                add_version(log, version, record)
+                keys = queue_keys(source, _unchanged(record, source), workers or Workers(1))
+                add_version(log, version_of(record, pair.path, source, keys()), record)
     return log
 
 
-def _changed(record: Record, source: Source) -> set[int]:
-    """The exported episodes under whose numbers other content now lies. The files may have new names."""
-    episodes, changed = {episode.index: episode for episode in source.episodes}, set()
+def _unchanged(record: Record, source: Source) -> set[int]:
+    """The exported episodes whose content still lies under their numbers. The files may have new names."""
+    episodes, unchanged = {episode.index: episode for episode in source.episodes}, set()
     matches = cache(lambda fingerprint, file: fingerprint.matches(source.root / file))
     for then in record.episodes:
         now = episodes.get(then.index)
         files = now.files if now and now.spans == then.spans else []
         kept = [file for file in files if any(matches(each, file) for each in then.files.values())]
-        if not 0 < len(kept) == len(files) == len(then.files):
-            changed.add(then.index)
-    return changed
+        if 0 < len(kept) == len(files) == len(then.files):
+            unchanged.add(then.index)
+    return unchanged
