@@ -28,8 +28,10 @@ from tests.support.datasets import (
     export,
     make_dataset,
     read_json,
+    read_rows,
     table_of,
     video_of,
+    write_rows,
 )
 from tests.support.mistakes import distort
 from tests.support.v3 import set_columns
@@ -124,6 +126,27 @@ def test_a_closer_look_costs_the_next_export_no_trust(raw, options):
     export(raw, **options)
     set_verdict(raw, 5, note="only the last block changes")
     assert trusted_episodes(export(raw)) == 4
+
+
+def test_a_new_task_has_only_its_own_block_read(raw, read):
+    export(raw)
+    edit_episodes(raw, 5, task="pour")
+    read.clear()
+    done = export(raw)
+    assert read == {4, 5} and trusted_episodes(done) == 4
+    assert [row["task"] for row in read_rows(done.accepted / "meta/tasks.jsonl")] == ["stack", "pour"]
+    assert verify_export(raw, "v3", workers=1).passed
+
+
+def test_a_task_that_is_reworded_in_the_source_and_not_in_the_export_fails(raw, monkeypatch):
+    tasks = {row["task_index"]: row["task"] for row in read_rows(export(raw).accepted / "meta/tasks.jsonl")}
+    write_rows(raw / "meta/tasks.jsonl", [{"task_index": 1, "task": "pile up"}])
+    distort(monkeypatch, PlannedDataset, "for_format", lambda plan: replace(plan, tasks=plan.tasks and tasks))
+    reports = []
+    distort(monkeypatch, staging, "verify_pair", lambda report: reports.append(report) or report)
+    with pytest.raises(VerificationError):
+        export(raw)
+    assert any(re.match("values: .* episode 0 .* task_index differs", fault) for fault in reports[0].faults)
 
 
 def test_an_obstacle_is_named_each_time_and_costs_only_its_own_block(raw):

@@ -9,6 +9,7 @@ from eva_pipeline.catalog.cache import load
 from eva_pipeline.export.table_statistics import Block
 from eva_pipeline.export.verify.expectation import Original
 from eva_pipeline.model.manifest import Audit
+from eva_pipeline.model.plan import PlannedEpisode
 from eva_pipeline.model.source import Source
 
 
@@ -22,11 +23,12 @@ class Comparisons:
         """Of its episodes' pictures, tables and rows, and of the statistics that they are held against."""
         self._written, self._sha256, info = written, audit.listed.get, written.info
         self._cameras = _digest(info.fps, [info.features[name] for name in info.cameras])
-        texts = [(each.tasks, each.side_files.subtasks) for each in source.stored_datasets]
-        self._datasets = _digest(written.description, written.tasks, source.description, texts, rules)
+        subtasks = [each.side_files.subtasks for each in source.stored_datasets]
+        self._datasets = _digest(written.description, source.description, subtasks, rules)
 
     def add(self, block: Block, originals: Sequence[Original | None], starts: Sequence[int]) -> None:
-        names = [self._add_episode(n, own, starts[n]) for n in block.indices if (own := originals[n])]
+        known = ((each, originals[each.index], starts[each.index]) for each in block.episodes)
+        names = [self._add_episode(each, original, start) for each, original, start in known if original]
         if len(names) == len(block.episodes) and (statistics := load(block.path)):
             self.of_blocks[_digest(names, xxh3_128_hexdigest(statistics))] = block
 
@@ -35,18 +37,19 @@ class Comparisons:
         of_blocks = {name for name, block in self.of_blocks.items() if episodes.isdisjoint(block.indices)}
         return of_blocks | {name for index, name in self.of_pictures.items() if index not in episodes}
 
-    def _add_episode(self, index: int, original: Original, first_frame: int) -> str:
-        copy, sha256 = self._written.episodes[index], self._sha256
+    def _add_episode(self, planned: PlannedEpisode, original: Original, first_frame: int) -> str:
+        copy, sha256, used = self._written.episodes[planned.index], self._sha256, planned.new_task_index
         videos = [(name, sha256(own.file), own.video.span_sec) for name, own in copy.videos.items()]
         table = [sha256(copy.file), copy.row_range]
         inline = table if copy.info.image_keys else []
         pictures = _digest(original.content, original.edits, videos, inline, copy.row.length, self._cameras)
         if copy.info.cameras:
-            self.of_pictures[index] = pictures
+            self.of_pictures[planned.index] = pictures
         # Its row, and whatever its format adds to say where it lies.
         stated = [getattr(copy, each.name) for each in fields(copy) if each.name not in ("root", "info")]
         decided = [original.episode.row, original.dataset, original.held_out_as]
-        return _digest(pictures, table, first_frame, stated, decided, self._datasets)
+        tasks = [(original.tasks.get(old), self._written.tasks.get(new)) for old, new in used.items()]
+        return _digest(pictures, table, first_frame, stated, decided, tasks, self._datasets)
 
 
 def _digest(*parts: object) -> str:
