@@ -71,11 +71,12 @@ def episode_jobs(
         sources = [(camera, episode.scan.identity(camera), plan.info.features[camera]) for camera in cameras]
         pictures = value_sha256([compression, episode.info.fps, episode.length, sources, *decisive])
         rewrite = partial(_write, write, episode, compression)
+        tasks = [plan.tasks[index] for index in episode.new_task_index.values()]
         found.append(
             Job(
                 plan.info.episode_path(data_path, episode.index),
                 partial(rewrite, None),
-                value_sha256([pictures, episode.table_recipe, metadata(episode)]),
+                value_sha256([pictures, episode.table_recipe, tasks, metadata(episode)]),
                 episode.scan.table_bytes + episode.length * sum(sizes[camera] for camera in cameras),
                 pictures,
                 rewrite,

@@ -64,8 +64,7 @@ def encode(episodes: Sequence[PlannedEpisode], camera: str, targets: Sequence[Pa
 
 def video_recipe(episode: PlannedEpisode, camera: str) -> list[object]:
     how = "copied" if episode.packets(camera) else repr(_lossy_encoding(episode, camera))
-    quantizers = [each.info.quantizers for each in (episode, episode.source.unedited) if each.info.quantizers]
-    return [episode.scan.identity(camera), episode.info.fps, how, *map(repr, quantizers)]
+    return [episode.scan.identity(camera), episode.info.fps, how, repr(episode.info.quantizers.get(camera))]
 
 
 def video_bytes(episode: PlannedEpisode, camera: str) -> int:

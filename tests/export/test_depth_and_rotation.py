@@ -10,6 +10,7 @@ import pytest
 
 from eva_pipeline import EvaError, edit_episodes, merge_datasets, open_export
 from eva_pipeline.media.depth import Quantizer
+from eva_pipeline.model.scan import Scan
 from tests.support.commands import answer, done, refusal
 from tests.support.datasets import (
     CAMERAS,
@@ -106,6 +107,30 @@ def test_sources_with_other_ranges_merge_into_one_that_covers_both(tmp_path):
     exported = export(merge_datasets(tmp_path / "mix", [near, far]), deep=True)
     assert distances(exported.accepted) == pytest.approx(walls * 2, abs=1.5)
     assert [bool(episode.packet_digests) for episode in exported.record.episodes] == [False, True]
+
+
+def mix_with_a_corrected_range(tmp_path, name):
+    """The mix's own range stays, since its first source's covers both."""
+    (far, _), (near, _) = with_depth(tmp_path / "far", 10), with_depth(tmp_path / "near", 5)
+    true, wrong = (read_json(near / "meta/info.json")["features"] for _ in range(2))
+    wrong[DEPTH]["info"]["video.depth_max"] = 8
+    edit_json(near / "meta/info.json", features=wrong)
+    export(mix := merge_datasets(tmp_path / "mix", [far, near]), name)
+    edit_json(near / "meta/info.json", features=true)
+    return mix
+
+
+@pytest.mark.parametrize("name", ["v3", "hdf5", "mcap", "aloha", "foxglove", "rlds"])
+def test_a_corrected_range_of_a_source_reaches_the_next_export(tmp_path, name, caplog):
+    exported = export(mix_with_a_corrected_range(tmp_path, name), name)
+    assert open_export(exported.accepted).frame(1, DEPTH, 0)[0, 0, 0] == pytest.approx(WALL_MM, abs=2)
+    assert "made again" not in caplog.text
+
+
+def test_pictures_that_are_kept_though_their_range_was_corrected_are_not_trusted(tmp_path, monkeypatch):
+    monkeypatch.setattr(Scan, "identity", lambda scan, camera=None: f"{scan.episode.file} {camera}")
+    exported = export(mix_with_a_corrected_range(tmp_path, "hdf5"), "hdf5")
+    assert open_export(exported.accepted).frame(1, DEPTH, 0)[0, 0, 0] == pytest.approx(WALL_MM, abs=2)
 
 
 @pytest.mark.skipif("ffv1" not in av.open("/dev/null", "w", format="mp4").supported_codecs, reason="PyAV 15")

@@ -18,6 +18,7 @@ from tests.support.datasets import (
     read_json,
     snapshot,
     video_of,
+    write_rows,
     write_video,
 )
 
@@ -27,6 +28,16 @@ FOLDER = "cups/1.0.0"
 def record(subset, name):
     with tfrecord.open_example(subset / FOLDER / name) as example:
         return {key: example.values(key) for key in example.lists}
+
+
+def test_tasks_whose_texts_are_exchanged_are_written_anew_at_once(tmp_path, caplog):
+    episode = {"tasks": ["lift", "pour"], "columns": {"task_index": np.array([0, 0, 1, 1])}}
+    raw = make_dataset(tmp_path / "cups/raw", [episode])
+    for texts in (["lift", "pour"], ["pour", "lift"]):
+        write_rows(raw / "meta/tasks.jsonl", [{"task_index": n, "task": own} for n, own in enumerate(texts)])
+        written = record(export(raw, "rlds").accepted, "cups-train.tfrecord-00000-of-00001")
+        assert written["steps/language_instruction"][::2] == [text.encode() for text in texts]
+    assert "made again" not in caplog.text
 
 
 def test_steps_have_the_task_the_subtask_and_the_outcome(raw):

@@ -42,7 +42,8 @@ class Comparisons:
         videos = [(name, sha256(own.file), own.video.span_sec) for name, own in copy.videos.items()]
         table = [sha256(copy.file), copy.row_range]
         inline = table if copy.info.image_keys else []
-        pictures = _digest(original.content, original.edits, videos, inline, copy.row.length, self._cameras)
+        theirs = [original.content, original.episode.info.digest, original.edits]
+        pictures = _digest(theirs, videos, inline, copy.row.length, self._cameras)
         if copy.info.cameras:
             self.of_pictures[planned.index] = pictures
         # Its row, and whatever its format adds to say where it lies.
