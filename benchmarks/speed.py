@@ -16,6 +16,7 @@ from benchmarks.tiling import REJECTED, tile
 from eva_pipeline import edit_episodes, merge_datasets, set_verdict
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.catalog import scan_cache
+from eva_pipeline.catalog.keys import keys_with_previews
 from eva_pipeline.catalog.scanning import Scanner
 from eva_pipeline.catalog.snapshot import read_raw
 from tests.support.processes import command
@@ -46,7 +47,9 @@ def converting(folder, given):
     yield "v3, 200 episodes, nothing changed", full, export(raw, "v3").seconds
     shutil.rmtree(raw.parent / "export")
     with Workers(1) as workers:  # As `inspect` does, whose decoding would take minutes here.
-        scan_cache.remember(Scanner().scan_all(read_raw(raw).episodes, workers))
+        dataset = read_raw(raw)
+        scan_cache.remember(Scanner().scan_all(dataset.episodes, workers))
+        keys_with_previews(dataset, dataset.episodes, workers)
     yield "v3, 200 episodes, after inspect", theirs, export(raw, "v3").seconds
     imported = measure(command("import", folder / "v3/raw", folder / "imported"))
     yield "import of v3.0, 200 episodes, against our v3 export", full, imported.seconds

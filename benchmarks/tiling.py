@@ -35,8 +35,7 @@ def tile(source, raw, episodes, repeats=1, rejected=REJECTED):
                     remux.join([track.video] * repeats, info.frame_rate, video)
                 else:
                     shutil.copyfile(track.video.path, video)
-                with video.open("ab") as end:  # A padding box, so that no two files are the same.
-                    end.write((12).to_bytes(4) + b"free" + index.to_bytes(4))
+                video.write_bytes(_distinct(video.read_bytes(), index))
         quality = "red" if index % 10 in rejected else "green"
         rows.append(
             {"episode_index": index, "tasks": original.row.tasks, "length": length, "quality": quality}
@@ -51,6 +50,12 @@ def tile(source, raw, episodes, repeats=1, rejected=REJECTED):
     write_rows(raw / layout.EPISODE_STATS, statistics)
     shutil.copyfile(source / layout.TASKS, raw / layout.TASKS)
     return raw
+
+
+def _distinct(video, index):
+    """Our cache would know a copy by its file or its first packet, in which x264 leaves a text."""
+    padding_box = (12).to_bytes(4) + b"free" + index.to_bytes(4)
+    return video.replace(b"Copyleft", b"%08d" % index, 1) + padding_box
 
 
 def _table(original, index, first_frame, length, fps):
