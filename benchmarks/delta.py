@@ -10,25 +10,13 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.tiling import tile
 from eva_pipeline import edit_episodes, export_dataset, set_verdict, upload_accepted
-from eva_pipeline.catalog.snapshot import read_raw
 from tests.support.sftp import Relay, openssh
 
 FORMATS = ("lerobot_v3", "lerobot_v21")
-# Text that x264 leaves in a video's first packet, and that decoders pass over.
-X264_NOTE = b"H.264/MPEG-4 AVC codec"
-
-
-def make_distinct(raw):
-    """Copies of one episode would export to equal files, and those would be reused as real ones never are."""
-    for episode in read_raw(raw).episodes:
-        for track in episode.videos.values():
-            with (raw / track.file).open("r+b") as video:
-                video.seek(video.read().index(X264_NOTE))
-                video.write(b"%0*d" % (len(X264_NOTE), episode.index))
 
 
 def main(source, episodes, folder):
-    make_distinct(raw := tile(source, folder / "bench/raw", episodes))
+    raw = tile(source, folder / "bench/raw", episodes)
     middle = str(episodes // 20 * 10)
     changes = {
         "first delivery": lambda: None,

@@ -53,7 +53,7 @@ def tile(source, raw, episodes, repeats=1, rejected=REJECTED):
 
 
 def _distinct(video, index):
-    """Our cache would know a copy by its file or its first packet, in which x264 leaves a text."""
+    """Copies would be reused as real takes never are. x264 leaves a text in the first packet to change."""
     padding_box = (12).to_bytes(4) + b"free" + index.to_bytes(4)
     return video.replace(b"Copyleft", b"%08d" % index, 1) + padding_box
 

@@ -12,9 +12,8 @@ import threading
 import time
 import traceback
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor
-from contextlib import suppress
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from multiprocessing.connection import wait
 from typing import Any
@@ -26,18 +25,22 @@ from eva_pipeline.base import memory
 from eva_pipeline.base.batch import batch
 from eva_pipeline.base.errors import EvaError
 
+Finished = Generator[tuple[int, Any], None, None]
+"""Each item's position with its result, in the order of finishing."""
+
 WATCH_SEC = 0.1
-# Until then, all of a run's items that one worker gets are one batch.
-END_OF_RUN = b""
+# Until then, all of a stage's items that one worker gets are one batch.
+END_OF_STAGE = b""
 # The pool is the parallelism. A thread per core in every worker only adds contention.
 WORKER_ENVIRONMENT = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
-@dataclass
-class _Task:
+@dataclass(eq=False)
+class _Stage:
+    name: str
     function: bytes
-    item: object
-    answer: Any = None
+    waiting: deque[tuple[int, object]]
+    answers: deque[tuple[int, bytes]]
 
 
 class ProcessPool:
@@ -49,7 +52,9 @@ class ProcessPool:
     def __init__(self, count: int, *, fork: bool = False) -> None:
         context: Any = multiprocessing.get_context("fork") if fork else loky.backend.get_context("loky")
         environment = {} if fork else {"env": WORKER_ENVIRONMENT}
-        self._workers, self._busy, self._waiting = {}, dict[Any, _Task](), list[_Task]()
+        self._stages: list[_Stage] = []  # The one that is waited for, and then the newest first.
+        self._busy: dict[Any, tuple[_Stage, int]] = {}
+        self._workers = {}
         for _ in range(count):
             ours, theirs = context.Pipe()
             worker = context.Process(target=_serve, args=(theirs, os.getpid()), daemon=True, **environment)
@@ -57,43 +62,46 @@ class ProcessPool:
             theirs.close()
             self._workers[ours] = worker
 
-    def queue(self, function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
-        """The results in order. After any error, stop the pool."""
-        packed = cloudpickle.dumps(function)
-        tasks = deque(_Task(packed, item) for item in items)
-        self._waiting = [*tasks, *self._waiting]
-        return self._results(packed, tasks)
+    def queue(self, name: str, function: Callable[[Any], Any], items: Sequence[Any]) -> Finished:
+        """After any error, stop the pool."""
+        stage = _Stage(name, cloudpickle.dumps(function), deque(enumerate(items)), deque())
+        self._stages.insert(0, stage)
+        return self._results(stage, len(items))
 
-    def _results(self, function: bytes, tasks: deque[_Task]) -> Iterator[Any]:
-        """Once they are asked for, they go first. A worker with none of them left takes the newest other."""
-        self._waiting.sort(key=lambda task: task.function is not function)
-        while tasks:
-            while tasks[0].answer is None:
+    def _results(self, stage: _Stage, count: int) -> Finished:
+        self._stages.sort(key=lambda each: each is not stage)
+        for _ in range(count):
+            while not stage.answers:
                 self._exchange()
-            result, error = pickle.loads(tasks.popleft().answer)
+            position, answer = stage.answers.popleft()
+            result, error = pickle.loads(answer)
             if error is not None:
                 raise error
-            yield result
-
-    def _hand_out(self, pipe: Any) -> None:
-        if self._waiting and pipe not in self._busy:
-            task = self._busy[pipe] = self._waiting.pop(0)
-            pipe.send((task.function, task.item))
+            yield position, result
+        self._stages.remove(stage)
 
     def _exchange(self) -> None:
-        """Wait for an answer, and keep every worker busy."""
-        try:
-            for pipe in self._workers:
-                self._hand_out(pipe)
-            ready: list[Any] = wait(list(self._workers))
-            for pipe in ready:
-                answer, task = pipe.recv_bytes(), self._busy.pop(pipe)
-                task.answer = answer
-                if not self._waiting or self._waiting[0].function is not task.function:
-                    pipe.send_bytes(END_OF_RUN)
-                self._hand_out(pipe)
-        except (EOFError, OSError) as error:
-            raise BrokenExecutor from error
+        """Keep every worker busy, and wait for an answer."""
+        for pipe in self._workers.keys() - self._busy.keys():
+            self._hand_out(pipe)
+        ready: list[Any] = wait(list(self._busy))
+        for pipe in ready:
+            stage, position = self._busy.pop(pipe)
+            with _noticing_death(stage):
+                stage.answers.append((position, pipe.recv_bytes()))
+                if self._next_stage() is not stage:
+                    pipe.send_bytes(END_OF_STAGE)
+            self._hand_out(pipe)
+
+    def _hand_out(self, pipe: Any) -> None:
+        if stage := self._next_stage():
+            position, item = stage.waiting.popleft()
+            self._busy[pipe] = stage, position
+            with _noticing_death(stage):
+                pipe.send((stage.function, item))
+
+    def _next_stage(self) -> _Stage | None:
+        return next((stage for stage in self._stages if stage.waiting), None)
 
     def stop(self) -> None:
         """All that a worker writes is safe against a kill."""
@@ -105,13 +113,23 @@ class ProcessPool:
             pipe.close()
 
 
+@contextmanager
+def _noticing_death(stage: _Stage) -> Iterator[None]:
+    try:
+        yield
+    except (EOFError, OSError) as error:
+        raise EvaError(
+            f"A worker process died during '{stage.name}'. If memory ran out, use fewer with --workers."
+        ) from error
+
+
 def _serve(pipe: Any, parent: int) -> None:
     _follow_parent(parent)
     memory.collect_seldom()
     with suppress(EOFError, OSError):
         while True:
             with batch():
-                while (message := pipe.recv_bytes()) != END_OF_RUN:
+                while (message := pipe.recv_bytes()) != END_OF_STAGE:
                     _answer(pipe, message)
 
 

@@ -2,9 +2,9 @@
 
 import socket
 import sys
-from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, CancelledError, wait
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, as_completed, wait
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -15,14 +15,11 @@ import loky
 from eva_pipeline.base import memory
 from eva_pipeline.base.batch import batch
 from eva_pipeline.base.errors import EvaError, SettingsError
-from eva_pipeline.base.process_pool import ProcessPool
+from eva_pipeline.base.process_pool import Finished, ProcessPool
 from eva_pipeline.base.progress import Progress, silent
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-Finished = Generator[list[Any], None, None]
-"""Each batch's results, in order."""
 
 MAX_BATCH = 32
 CLUSTER_PATIENCE_SEC = 15
@@ -30,11 +27,12 @@ CLUSTER_PATIENCE_SEC = 15
 
 @dataclass
 class Stage(Generic[Result]):
-    """Queued work. Once a method returns or raises, no worker is still at work on its items."""
+    """Once a method returns or raises, no worker is still at work on its items. Call one, once."""
 
-    finished: Finished
-    progress: Callable[[int, int], None]
     total: int
+    batches: Finished
+    progress: Callable[[int, int], None]
+    stop: Callable[[], None]
 
     def results(self) -> list[Result]:
         results: list[Result] = []
@@ -42,15 +40,23 @@ class Stage(Generic[Result]):
         return results
 
     def for_each(self, take: Callable[[Result], object]) -> None:
-        """`take` gets each result in turn, so that thousands need not pile up."""
-        if not self.total:
-            return
-        self.progress(done := 0, self.total)
-        with closing(self.finished):
-            for results in self.finished:
-                for result in results:
-                    take(result)
-                self.progress(done := done + len(results), self.total)
+        """`take` gets each result in order, so that thousands need not pile up."""
+        early, due, done = {}, 0, 0
+        try:
+            if self.total:
+                self.progress(0, self.total)
+            for position, results in self.batches:
+                early[position] = results
+                while due in early:
+                    for result in early.pop(due):
+                        take(result)
+                    due += 1
+                done += len(results)
+                self.progress(done, self.total)
+        except BaseException:
+            self.batches.close()
+            self.stop()
+            raise
 
 
 class Workers:
@@ -96,41 +102,34 @@ class Workers:
         finally:
             self._shared.pop()
 
-    def map(self, stage: str, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-        return self.queue(stage, function, items).results()
+    def map(self, name: str, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        return self.queue(name, function, items).results()
 
-    def queue(self, stage: str, function: Callable[[Item], Result], items: Sequence[Item]) -> Stage[Result]:
-        """Until its results are asked for, the pool works on it only in the gaps between other stages."""
+    def queue(self, name: str, function: Callable[[Item], Result], items: Sequence[Item]) -> Stage[Result]:
+        """Until its results are asked for, the pool gives it to workers that another stage leaves idle.
+
+        An error in any stage ends them all.
+        """
         each, batches = partial(_each, self._shared, function), list(self._batches(items))
         if self._cluster is not None:
-            finished = self._run_on_cluster(stage, each, batches)
+            finished = self._run_on_cluster(name, each, batches)
         elif self.count == 1 or not items:
             finished = _run_here(function, items)
         else:
             self._pool = self._pool or ProcessPool(self.count)
-            finished = self._from_pool(stage, self._pool.queue(each, batches))
-        return Stage(finished, partial(self.progress, stage), len(items))
+            finished = self._pool.queue(name, each, batches)
+        return Stage(len(items), finished, partial(self.progress, name), self._stop_pool)
 
-    def _from_pool(self, stage: str, finished: Iterator[list[Any]]) -> Finished:
-        try:
-            yield from finished
-        except BaseException as error:
-            self._stop_pool()
-            if isinstance(error, BrokenExecutor):
-                raise EvaError(
-                    f"A worker process died during '{stage}'. If memory ran out, use fewer with --workers."
-                ) from error
-            raise
-
-    def _run_on_cluster(self, stage: str, function: Callable[[Any], Any], batches: Sequence[Any]) -> Finished:
+    def _run_on_cluster(self, name: str, function: Callable[[Any], Any], batches: Sequence[Any]) -> Finished:
         executor = self._cluster.get_executor(pure=False)
-        futures = [executor.submit(function, own) for own in batches]
+        positions = {executor.submit(function, own): position for position, own in enumerate(batches)}
         try:
-            yield from (future.result() for future in futures)
+            for future in as_completed(positions):
+                yield positions[future], future.result()
         except Exception as error:
-            wait([future for future in futures if not future.cancel()])
+            wait([future for future in positions if not future.cancel()])
             if isinstance(error, CancelledError) or type(error).__module__.startswith("distributed"):
-                raise EvaError(f"The Dask cluster gave up during '{stage}': {error}") from error
+                raise EvaError(f"The Dask cluster gave up during '{name}': {error}") from error
             raise
 
     def _batches(self, items: Sequence[Item]) -> Iterator[Sequence[Item]]:
@@ -169,7 +168,7 @@ def _connect(scheduler: str) -> Any:
 def _run_here(function: Callable[[Any], Any], items: Sequence[Any]) -> Finished:
     memory.keep_freed_blocks()
     with batch():
-        yield from ([function(item)] for item in items)
+        yield from enumerate([function(item)] for item in items)
 
 
 def _each(shared: list[Path], function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
@@ -178,6 +177,4 @@ def _each(shared: list[Path], function: Callable[[Item], Result], items: Sequenc
             f"A worker on {socket.gethostname()} cannot see {unseen[0]}. "
             "Every worker needs the same file system, mounted at the same path."
         )
-    memory.keep_freed_blocks()
-    with batch():
-        return [function(item) for item in items]
+    return [result for _, [result] in _run_here(function, items)]

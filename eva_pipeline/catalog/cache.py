@@ -48,7 +48,8 @@ def cache_path(raw: Path, kind: str, key: object) -> Path:
 
 
 def cached(path: Path, compute: Callable[[], bytes]) -> bytes:
-    if (content := load(path)) is None:
+    """What is empty could not be worked out, and is tried again."""
+    if not (content := load(path)):
         store(path, content := compute())
     return content
 

@@ -76,7 +76,7 @@ def queue_previews(
 ) -> Stage[EpisodeKey]:
     """It decodes the first picture of each camera, or of one, unless the cache has it."""
     keys = keys_of(source, episodes, workers, keep=keep)
-    workers = workers if workers and any(key.cameras for key in keys) else Workers(1)
+    workers = workers if workers and any(key.cameras for key in keys) else Workers(1)  # Nothing to decode.
     jobs = [(episode.unedited, key) for episode, key in zip(episodes, keys, strict=True)]
     preview = partial(_with_previews, one_camera=one_camera, keep=keep)
     return workers.queue("Reading first pictures", preview, jobs)

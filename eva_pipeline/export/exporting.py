@@ -198,10 +198,11 @@ class Exporter:
             meanwhile.submit(template)
             keyed = [each.scan for each in plan.episodes if each.scan.key]
             keys_of(plan.source, [scan.episode for scan in keyed], scans=keyed)  # For the version.
-            keys = queue_keys(plan.source, {each.source.index for each in plan.episodes}, self.workers)
+            exported = {each.source.index for each in plan.episodes}
+            wait_for_keys = queue_keys(plan.source, exported, self.workers)
             record, report = stage(plan, pair, folder, earlier, self._trust, self.workers)
             page = qa_report(pair, folder, record, report, plan.source, self.workers, plan)
-            version = version_of(record, folder, plan.source, keys())
+            version = version_of(record, folder, plan.source, wait_for_keys())
         remembering.result()
         export = Export(pair, record, report, uninspected=_uninspected(record, plan.source))
         return _publish(plan, pair, folder, record, version, page) or export

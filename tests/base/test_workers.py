@@ -6,6 +6,7 @@ import sys
 import time
 from pathlib import Path
 from statistics import median
+from unittest.mock import Mock
 
 import pytest
 
@@ -85,6 +86,25 @@ def test_the_error_of_a_waiting_stage_is_its_own(pool):
     with pytest.raises(ValueError, match="no number"):
         waiting.results()
     assert pool.map("Later", int, ["1", "2"]) == [1, 2]
+
+
+def test_an_error_does_not_wait_for_the_items_before_it(pool):
+    with pytest.raises(ValueError, match="non-negative"):
+        pool.map("Sleeping", time.sleep, [3600, -1])
+
+
+def test_a_death_is_named_after_the_stage_that_caused_it(pool):
+    pool.queue("Dying", os._exit, [1])
+    with pytest.raises(EvaError, match="died during 'Dying'"):
+        pool.map("Sleeping", time.sleep, [3600])
+
+
+def test_a_stage_that_is_interrupted_before_it_starts_is_never_worked_on(tmp_path):
+    with Workers(2, Mock(side_effect=[KeyboardInterrupt, None, None])) as workers:
+        with pytest.raises(KeyboardInterrupt):
+            workers.map("Writing", Path.touch, [tmp_path / "written"])
+        workers.map("Sleeping", time.sleep, [2])
+    assert not (tmp_path / "written").exists()
 
 
 def test_a_stage_remembers_nothing_of_the_one_before(pool):

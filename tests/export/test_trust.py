@@ -10,6 +10,8 @@ import pytest
 from eva_pipeline import EvaError, edit_episodes, get_status, set_verdict, upload_accepted, verify_export
 from eva_pipeline.base import fingerprint
 from eva_pipeline.catalog import cache, digests
+from eva_pipeline.catalog.keys import keys_of, keys_with_previews
+from eva_pipeline.catalog.snapshot import read_raw
 from eva_pipeline.export import record, reuse, staging, trust
 from eva_pipeline.formats.lerobot_v3 import writing
 from tests.support.datasets import (
@@ -184,6 +186,15 @@ def test_an_episode_that_is_pointed_to_anothers_pictures_in_a_trusted_file_is_ca
     monkeypatch.setattr(writing, "_locators", shifted)
     with pytest.raises(EvaError, match="packets"):
         export(raw)
+
+
+def test_a_first_picture_that_could_not_be_read_is_tried_again(raw):
+    dataset, video = read_raw(raw), video_of(raw, 0)
+    keys_of(dataset, dataset.episodes)
+    away = video.rename(video.with_suffix(".away"))
+    assert not keys_with_previews(dataset, dataset.episodes)[0].cameras[0].preview
+    away.rename(video)
+    assert keys_with_previews(dataset, dataset.episodes)[0].cameras[0].preview
 
 
 def test_the_cache_loses_its_oldest_entries_past_its_bound_and_nothing_else(raw, monkeypatch):

@@ -149,6 +149,26 @@ def test_a_task_that_is_reworded_in_the_source_and_not_in_the_export_fails(raw, 
     assert any(re.match("values: .* episode 0 .* task_index differs", fault) for fault in reports[0].faults)
 
 
+def test_an_annotation_that_a_new_task_would_give_a_text_is_not_trusted(raw):
+    for episode in range(6):
+        table = pq.read_table(table_of(raw, episode))
+        values = [2 if episode == 0 else 1] * 40
+        pq.write_table(table.append_column("annotation.valid", [values]), table_of(raw, episode))
+    declared = {"annotation.valid": {"dtype": "int64", "shape": [1], "names": None}}
+    edit_json(raw / "meta/info.json", features=read_json(raw / "meta/info.json")["features"] | declared)
+    export(raw)
+    edit_episodes(raw, 5, task="pour")
+    with pytest.raises(VerificationError, match=r"episode 0 .*annotation\.valid differs"):
+        export(raw)
+
+
+def test_a_table_that_is_kept_though_its_task_has_another_number_is_made_anew(raw, monkeypatch):
+    monkeypatch.setattr(PlannedEpisode, "content_recipe", property(lambda episode: episode.scan.table_recipe))
+    export(raw, "v21")
+    edit_episodes(raw, "4,5", task="never used")
+    assert pq.read_table(table_of(export(raw, "v21").accepted, 0))["task_index"][0].as_py() == 1
+
+
 def test_an_obstacle_is_named_each_time_and_costs_only_its_own_block(raw):
     edit_row(raw, 4, video_keys=[], qc_verdict="fail")
     video_of(raw, 4).unlink()

@@ -24,7 +24,9 @@ class Comparisons:
         self._written, self._sha256, info = written, audit.listed.get, written.info
         self._cameras = _digest(info.fps, [info.features[name] for name in info.cameras])
         subtasks = [each.side_files.subtasks for each in source.stored_datasets]
-        self._datasets = _digest(written.description, source.description, subtasks, rules)
+        # An annotation column may hold the number of any task, even of one that has no text yet.
+        tasks = written.tasks if any(map(info.is_annotation, info.features)) else None
+        self._datasets = _digest(written.description, tasks, source.description, subtasks, rules)
 
     def add(self, block: Block, originals: Sequence[Original | None], starts: Sequence[int]) -> None:
         known = ((each, originals[each.index], starts[each.index]) for each in block.episodes)
@@ -38,7 +40,7 @@ class Comparisons:
         return of_blocks | {name for index, name in self.of_pictures.items() if index not in episodes}
 
     def _add_episode(self, planned: PlannedEpisode, original: Original, first_frame: int) -> str:
-        copy, sha256, used = self._written.episodes[planned.index], self._sha256, planned.new_task_index
+        copy, sha256 = self._written.episodes[planned.index], self._sha256
         videos = [(name, sha256(own.file), own.video.span_sec) for name, own in copy.videos.items()]
         table = [sha256(copy.file), copy.row_range]
         inline = table if copy.info.image_keys else []
@@ -49,7 +51,8 @@ class Comparisons:
         # Its row, and whatever its format adds to say where it lies.
         stated = [getattr(copy, each.name) for each in fields(copy) if each.name not in ("root", "info")]
         decided = [original.episode.row, original.dataset, original.held_out_as]
-        tasks = [(original.tasks.get(old), self._written.tasks.get(new)) for old, new in used.items()]
+        used = planned.new_task_index
+        tasks = [used, [(original.tasks.get(old), self._written.tasks.get(new)) for old, new in used.items()]]
         return _digest(pictures, table, first_frame, stated, decided, tasks, self._datasets)
 
 

@@ -56,10 +56,10 @@ class SubsetCheck:
     plan: PlannedDataset | None = None
     checklist: Checklist = field(default_factory=Checklist)
     measured: Measured = field(default_factory=Measured)
-    queued: Stage[tuple[Checklist, Measured]] | None = None
 
     def start(self) -> Self:
         """Queue its episodes, so that the workers have them while another subset is finished."""
+        self.queued: Stage[tuple[Checklist, Measured]] | None = None
         try:
             self._open()
         except DatasetError as error:

@@ -27,7 +27,7 @@ from eva_pipeline.model.source import Source
 
 
 def queue_keys(source: Source, indices: set[int], workers: Workers) -> Callable[[], dict[int, EpisodeKey]]:
-    """Of those episodes, as a version has them."""
+    """Have those episodes' keys read as a version needs them. The function returned waits for them."""
     episodes = [episode for episode in source.episodes if episode.index in indices]
     stage = queue_previews(source, episodes, workers, one_camera=True, keep=True)
     return lambda: {episode.index: key for episode, key in zip(episodes, stage.results(), strict=True)}
@@ -35,7 +35,8 @@ def queue_keys(source: Source, indices: set[int], workers: Workers) -> Callable[
 
 def version_of(record: Record, folder: Path, source: Source, keys: dict[int, EpisodeKey]) -> Version:
     """From a pair and its source. An episode whose files have changed since has no key."""
-    decided, episodes = {each.index: each.row.edit for each in source.episodes if each.index in keys}, []
+    decided = {episode.index: episode.row.edit for episode in source.episodes if episode.index in keys}
+    episodes = []
     for part, recorded in record.parts.items():
         # A version has one entry for a take, however many ranges it has.
         for index, ranges in groupby(
@@ -70,8 +71,8 @@ def complete_log(source: Source, workers: Workers | None = None) -> VersionLog:
             if log.has(file_sha256(manifest)) or why_not_ours(pair.path, pair.raw):
                 continue
             if (record := pair.record()) and not log.has(record.subsets[Subset.ACCEPTED].manifest_sha256):
-                keys = queue_keys(source, _unchanged(record, source), workers or Workers(1))
-                add_version(log, version_of(record, pair.path, source, keys()), record)
+                wait_for_keys = queue_keys(source, _unchanged(record, source), workers or Workers(1))
+                add_version(log, version_of(record, pair.path, source, wait_for_keys()), record)
     return log
 
 
