@@ -25,6 +25,9 @@ class Source:
     """Whether verdicts can be written into `episodes.jsonl`."""
     has_metadata: ClassVar[bool] = True
     """Whether its folder is a dataset's, with a `meta/`. Another program's recordings have none."""
+    list_file: ClassVar[str] = layout.EPISODES
+    """Where its episodes are listed."""
+    tasks_file: ClassVar[str] = layout.TASKS
     stated_totals: ClassVar[tuple[str, ...]] = (
         "total_episodes",
         "total_frames",
@@ -88,15 +91,6 @@ class Source:
 
     def decided(self, episode: Episode) -> Decided:
         return self.dataset_of(episode).decisions.of(episode.source_index)
-
-    @property
-    def list_file(self) -> str:
-        """Where its episodes are listed."""
-        return layout.EPISODES
-
-    @property
-    def tasks_file(self) -> str:
-        return layout.TASKS
 
     @property
     def loose_files(self) -> set[str]:
