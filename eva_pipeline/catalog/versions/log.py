@@ -52,13 +52,9 @@ class VersionLog:
         return str(found[0])
 
     def get(self, id: str) -> Version:
+        own = (self._whole(each["id"]) for each in self.lines if each["version"] == id)
         try:
-            line = next(
-                filter(
-                    lambda each: "runs" in each,
-                    (self._whole(each["id"]) for each in self.lines if each["version"] == id),
-                )
-            )
+            line = next(each for each in own if "runs" in each)
             states = [self._whole(table)["new"][start:stop] for table, start, stop in line["runs"]]
         except (StopIteration, KeyError):
             raise ExportError(
@@ -129,14 +125,9 @@ def _digest(state: Row) -> int:
 
 
 def _totals(version: Version) -> Row:
-    frames = {
-        subset: [each.state["frames"] for each in version.episodes if each.subset is subset]
-        for subset in Subset
-    }
-    hours = sum(frames[Subset.ACCEPTED]) / version.state["info"]["fps"] / 3600
-    held_out = sum(
-        each.subset is Subset.ACCEPTED and each.state["split"] != TRAIN for each in version.episodes
-    )
+    accepted = [each.state for each in version.episodes if each.subset is Subset.ACCEPTED]
+    hours = sum(state["frames"] for state in accepted) / version.state["info"]["fps"] / 3600
+    held_out = any(state["split"] != TRAIN for state in accepted)
     ranges = Counter[Subset]()
     for each in version.episodes:
         ranges[each.subset] += len(each.state["edits"].get("ranges", ())) or 1
