@@ -104,11 +104,8 @@ class Matcher:
 
     @cached_property
     def _by_clue(self) -> dict[tuple[int, str], list[int]]:
-        found = defaultdict(list)
-        for index, key in self._keys.items():
-            for clue in {key.digest, *key.clues} - {""}:
-                found[key.length, clue].append(index)
-        return found
+        keys = self._keys.items()
+        return by_key(((key.length, clue), n) for n, key in keys for clue in {key.digest, *key.clues} - {""})
 
     @cached_property
     def _positions(self) -> dict[int, int]:

@@ -4,7 +4,6 @@ Values that are not finite are left out, since JSON cannot hold what they would 
 """
 
 import math
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Self
@@ -191,11 +190,9 @@ def is_normalised(feature: str) -> bool:
 
 def refused_by_lerobot(each: Iterable[dict[str, Summary]], cameras: Collection[str]) -> set[str]:
     """It will not open a dataset that has statistics of these: of several shapes, or of no picture's."""
-    shapes: dict[str, set[tuple[int, ...]]] = defaultdict(set)
-    for summaries in each:
-        for name, summary in summaries.items():
-            shapes[name].add(summary.shape)
-    return {name for name, own in shapes.items() if len(own) > 1 or ("image" in name and name not in cameras)}
+    shapes = by_key((name, summary.shape) for summaries in each for name, summary in summaries.items())
+    uneven = {name for name, own in shapes.items() if len(set(own)) > 1}
+    return uneven | {name for name in shapes if "image" in name and name not in cameras}
 
 
 def stated_unit_mm(feature: Row) -> float:
