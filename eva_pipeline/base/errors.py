@@ -1,5 +1,7 @@
 """The errors that a user can act on. Any other exception is a bug."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 
@@ -44,3 +46,15 @@ class ExportError(EvaError):
 
 class DeliveryError(EvaError):
     """The gate refused an upload, or the transfer failed. Nothing was published on the server."""
+
+
+@contextmanager
+def needing_extra(extra: str, subject: str) -> Iterator[None]:
+    """For a block that imports. With no extra to install, a missing module is a bug."""
+    try:
+        yield
+    except ModuleNotFoundError:
+        if not extra:
+            raise
+        remedy = f"pip install '.[{extra}]' in the checkout"
+        raise SettingsError(f"{subject} needs the {extra} extra: {remedy}.") from None

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
-from eva_pipeline.base.errors import DeliveryError, SettingsError
+from eva_pipeline.base.errors import DeliveryError, SettingsError, needing_extra
 
 if TYPE_CHECKING:
     from eva_pipeline.delivery.destination import Destination
@@ -75,13 +75,7 @@ def load_destination(pair: "Pair", settings: "Settings", to: str | None = None) 
         raise SettingsError(
             f"The {entry.title} takes only {' and '.join(entry.formats or ())}, not {pair.format}."
         )
-    try:
+    with needing_extra("" if name == DEFAULT else name, f"--to {name}"):
         implementation = resolve_name(f"{__package__}.destinations.{entry.implementation}")
-    except ModuleNotFoundError:
-        if name == DEFAULT:
-            raise
-        raise SettingsError(
-            f"--to {name} needs the {name} extra: pip install '.[{name}]' in the checkout."
-        ) from None
     destination: Destination = implementation(getattr(settings.collection.storage, name), pair)
     return destination

@@ -3,10 +3,9 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from importlib import import_module
-from types import ModuleType
 from typing import TYPE_CHECKING, cast
 
-from eva_pipeline.base.errors import SettingsError
+from eva_pipeline.base.errors import SettingsError, needing_extra
 
 if TYPE_CHECKING:
     from eva_pipeline.formats.foreign.recording import Layout
@@ -77,7 +76,8 @@ def format_names(texts: Iterable[str]) -> list[str]:
 
 def load_format(name: str) -> "Format":
     entry = FORMATS[format_name(name)]
-    return cast("Format", _load(entry.module, entry.extra, f"The format {name}"))
+    with needing_extra(entry.extra, f"The format {name}"):
+        return cast("Format", import_module(entry.module, __package__))
 
 
 def load_appender() -> "Appender":
@@ -90,18 +90,8 @@ def layout_of(file: str) -> str | None:
 
 def load_layout(name: str) -> "Layout":
     entry = LAYOUTS[name]
-    return cast("Layout", _load(entry.module, entry.extra, f"Reading {entry.title}"))
-
-
-def _load(module: str, extra: str, subject: str) -> ModuleType:
-    try:
-        return import_module(module, __package__)
-    except ModuleNotFoundError as error:
-        if not extra:
-            raise
-        raise SettingsError(
-            f"{subject} needs the {extra} extra: pip install '.[{extra}]' in the checkout."
-        ) from error
+    with needing_extra(entry.extra, f"Reading {entry.title}"):
+        return cast("Layout", import_module(entry.module, __package__))
 
 
 def require_format_for_jpeg(names: Collection[str]) -> None:

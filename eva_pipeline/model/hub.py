@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from eva_pipeline.base.documents import read_json, to_document
 from eva_pipeline.base.durable import replace_file
-from eva_pipeline.base.errors import EvaError, SettingsError
+from eva_pipeline.base.errors import EvaError, SettingsError, needing_extra
 from eva_pipeline.base.progress import Progress, silent
 from eva_pipeline.model import layout
 from eva_pipeline.model.side_files import CREDITS
@@ -126,11 +126,9 @@ def _read_listing(path: Path) -> Listing:
 @contextmanager
 def _explained(repo_id: str, file: str) -> Iterator[None]:
     """No error of the library's is kept as a cause, since it may quote a signed request."""
-    try:
+    with needing_extra("hub", "hf://"):
         import httpx
         from huggingface_hub import errors
-    except ModuleNotFoundError:
-        raise SettingsError("hf:// needs the hub extra: pip install '.[hub]' in the checkout.") from None
     causes: dict[type | tuple[type, ...], str] = {
         errors.GatedRepoError: "It is gated. Accept its terms on its page, and run hf auth login",
         errors.RepositoryNotFoundError: "It is missing or private. If it is private, run hf auth login",
