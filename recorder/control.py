@@ -9,7 +9,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from eva_pipeline.base.web import local_app, read_body
+from eva_pipeline.base.web import jpeg, local_app, read_body
 from eva_pipeline.model.properties import Value
 from recorder.recorder import Recorder
 
@@ -30,10 +30,6 @@ class Operator(BaseModel, extra="forbid"):
 
 
 def control_app(recorder: Recorder) -> Starlette:
-    def preview(request: Request) -> Response:
-        jpeg = recorder.preview(request.path_params["camera"])
-        return Response(jpeg, media_type="image/jpeg", headers={"Cache-Control": "no-store"})
-
     return local_app(
         [
             Route("/status", lambda _: JSONResponse(recorder.status())),
@@ -46,7 +42,7 @@ def control_app(recorder: Recorder) -> Starlette:
             _command("/arm", recorder.arm),
             _command("/disarm", recorder.disarm),
             _command("/retry", lambda: {"retried": recorder.queue.retry()}),
-            Route("/preview/{camera}.jpg", preview),
+            Route("/preview/{camera}.jpg", lambda request: jpeg(recorder.preview(**request.path_params))),
         ]
     )
 

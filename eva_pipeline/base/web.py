@@ -49,6 +49,10 @@ async def read_body(request: Request, model: type[Body], limit_bytes: int = MAX_
         raise BadRequest(f"{'.'.join(map(str, fault['loc'])) or 'The request'}: {fault['msg']}.") from None
 
 
+def jpeg(content: bytes) -> Response:
+    return Response(content, media_type="image/jpeg", headers={"Cache-Control": "no-store"})
+
+
 @contextmanager
 def serving(app: ASGIApp, listener: socket.socket) -> Iterator[None]:
     """Serve from a thread for the length of the block."""

@@ -6,7 +6,8 @@ from pydantic import BaseModel
 from starlette.routing import Route
 
 from eva_pipeline.base.recorder_client import RecorderClient
-from eva_pipeline.console.routing import jpeg, route
+from eva_pipeline.base.web import jpeg
+from eva_pipeline.console.routing import route
 
 # An operator must learn quickly that the recorder hangs. A command is given longer to take effect.
 WATCHING_TIMEOUT_SEC = 2

@@ -7,10 +7,11 @@ from starlette.responses import FileResponse, JSONResponse, Response
 from starlette.routing import Route
 
 from eva_pipeline.base.errors import ConflictError
+from eva_pipeline.base.web import jpeg
 from eva_pipeline.console import media
 from eva_pipeline.console.datasets import Datasets
 from eva_pipeline.console.reviewing import KeyedChange
-from eva_pipeline.console.routing import DATASET, jpeg, route
+from eva_pipeline.console.routing import DATASET, route
 from eva_pipeline.model.decisions import VIA_UNDO
 from eva_pipeline.model.properties import as_text, parse_value
 

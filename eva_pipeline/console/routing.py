@@ -25,7 +25,3 @@ def route(path: str, answer: Callable[..., Any], body: type[BaseModel] | None = 
         return result if isinstance(result, Response) else JSONResponse(result)
 
     return Route(path, endpoint, methods=["POST" if body else "GET"])
-
-
-def jpeg(content: bytes) -> Response:
-    return Response(content, media_type="image/jpeg", headers={"Cache-Control": "no-store"})
