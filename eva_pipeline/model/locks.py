@@ -5,7 +5,7 @@ import fcntl
 import os
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -25,11 +25,9 @@ class Lock:
         self.path = path
         self._file = FileLock(path, thread_local=False)
 
-    @contextmanager
-    def held(self) -> Iterator[None]:
+    def held(self) -> AbstractContextManager[object]:
         """Wait for the lock for as long as it takes."""
-        with self._file:
-            yield
+        return self._file
 
     @contextmanager
     def held_and_removed(self) -> Iterator[None]:
