@@ -138,8 +138,6 @@ def _with_updates(source: Source, updates: Sequence[Update]) -> Source:
                 {name: now.row.fields.get(name) for name in ROW_FIELDS} | {NOTE: now.row.note or None}
             )
             now = replace(episode, row=replace(mixed, is_doubtful=now.row.is_doubtful))
-        changed[episode.index] = (
-            now if now.row.id == episode.row.id else replace(now, row=replace(now.row, id=episode.row.id))
-        )
+        changed[episode.index] = now.with_row(replace(now.row, id=episode.row.id))
     episodes = [changed.get(episode.row.index, episode) for episode in source.episodes]
     return replace(source, episodes=episodes, stamp=metadata_stamp(source.root))
