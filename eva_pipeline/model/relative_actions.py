@@ -58,9 +58,7 @@ class RelativeActions:
         return cls(size, tuple(np.flatnonzero(as_relative <= as_absolute).tolist()))
 
     def values(self, action: Array, state: Array) -> Array:
-        """Those of one episode, a row for each action of each chunk."""
-        if len(action) < self.chunk_size:
-            return action[:0]
+        """Those of an episode that is at least one chunk long, a row for each action of each chunk."""
         chunks = sliding_window_view(action, self.chunk_size, axis=0).swapaxes(1, 2).copy()
         channels = [channel for channel in self.channels if channel < state.shape[1]]
         chunks[:, :, channels] -= state[: len(chunks), np.newaxis, channels]
