@@ -29,6 +29,8 @@ def table_statistics(
     found = [TableStatistics() for _ in plans]
     blocks = [Block.each_of(plan, plan.relative_actions if for_lerobot else None) for plan in plans]
     totals = (total for total, own in zip(found, blocks, strict=True) for _ in own)
+    if all(block.path and block.path.exists() for block in chain(*blocks)):
+        workers = Workers(1, workers.progress)  # Sending a block would take as long as recalling it.
     stage = workers.queue("Describing tables", Block.statistics, list(chain(*blocks)))
     stage.for_each(lambda block: next(totals).extend(block))
     return found
