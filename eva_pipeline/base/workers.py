@@ -14,7 +14,7 @@ import loky
 
 from eva_pipeline.base import memory
 from eva_pipeline.base.batch import batch
-from eva_pipeline.base.errors import EvaError, SettingsError
+from eva_pipeline.base.errors import EvaError, SettingsError, needing_extra
 from eva_pipeline.base.process_pool import Finished, ProcessPool
 from eva_pipeline.base.progress import Progress, silent
 
@@ -147,12 +147,8 @@ class Workers:
 
 
 def _connect(scheduler: str) -> Any:
-    try:
+    with needing_extra("dask", "--scheduler"):
         from distributed import Client
-    except ImportError:
-        raise SettingsError(
-            "--scheduler needs the dask extra: pip install '.[dask]' in the checkout."
-        ) from None
     try:
         client = Client(scheduler, timeout=CLUSTER_PATIENCE_SEC, set_as_default=False)
     except (OSError, ValueError) as error:

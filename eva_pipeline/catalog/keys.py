@@ -11,7 +11,6 @@ from PIL import Image
 from xxhash import xxh3_64_hexdigest
 
 from eva_pipeline.base.arrays import Array
-from eva_pipeline.base.batch import batch
 from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.base.grouping import by_key
 from eva_pipeline.base.workers import Stage, Workers
@@ -157,7 +156,7 @@ def _work_out(
 
 def _with_previews(job: tuple[Episode, EpisodeKey], *, one_camera: bool, keep: bool) -> EpisodeKey:
     episode, key = job
-    with batch(), suppress(DatasetError):
+    with suppress(DatasetError):
         tracks = episode.cameras() if key.cameras else {}
         wanted, cameras = [overview_camera(list(tracks))] if one_camera else list(tracks), []
         for (name, track), camera in zip(tracks.items(), key.cameras, strict=False):

@@ -17,7 +17,6 @@ from eva_pipeline.delivery.registry import DESTINATIONS, configured, load_destin
 from eva_pipeline.delivery.status import DeliveryStatus, delivery_statuses
 from eva_pipeline.delivery.versions import list_versions
 from eva_pipeline.export.exporting import Exporter
-from eva_pipeline.export.reverifying import saved_report
 from eva_pipeline.export.status import ExportStatus, State, export_status
 from eva_pipeline.export.versions.diffing import diff_versions
 from eva_pipeline.export.versions.tagging import export_version
@@ -38,7 +37,7 @@ def delivery_page(settings: Settings, raw: Path, name: str) -> Row:
     except (EvaError, OSError) as error:
         refusal = for_operator(str(error))
     is_damaged = status.state is State.STALE and len(status.reasons) > len(status.staleness)
-    report = saved_report(status.pair) if status.record else None
+    report = status.pair.report() if status.record else None
     subsets = status.record.subsets.items() if status.record else ()
     return {
         "state": "damaged" if is_damaged else status.state,

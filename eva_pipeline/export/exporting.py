@@ -29,7 +29,7 @@ from eva_pipeline.export.pair import Pair
 from eva_pipeline.export.qa_report import qa_report, restate_qa_report, template
 from eva_pipeline.export.record import Record
 from eva_pipeline.export.reuse import EarlierWork
-from eva_pipeline.export.reverifying import saved_report, verify_published
+from eva_pipeline.export.reverifying import verify_published
 from eva_pipeline.export.skipped import skipped_before
 from eva_pipeline.export.staging import stage
 from eva_pipeline.export.trust import Trust
@@ -119,7 +119,7 @@ class Exporter:
     def export(self, name: str, plan: Plan | None = None) -> Export:
         """Write, verify and publish a pair."""
         pair, self._plan = Pair(self.raw, name), plan or self._plan
-        if (last := saved_report(pair)) and not last.is_intact:
+        if (last := pair.report()) and not last.is_intact:
             # The fault may lie in the source, so this export looks as closely as what found it.
             self.options = replace(self.options, deep=self.options.deep or last.deep or bool(last.last_deep))
             self._distrust_source()

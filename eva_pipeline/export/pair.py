@@ -14,6 +14,7 @@ from eva_pipeline.base import durable
 from eva_pipeline.base.errors import ExportError
 from eva_pipeline.export.ownership import set_aside, stray_files, why_not_ours
 from eva_pipeline.export.record import RECORD, Record
+from eva_pipeline.export.verify.report import REPORT, Report
 from eva_pipeline.model import hub, layout
 from eva_pipeline.model.locks import Lock
 from eva_pipeline.model.options import ExportOptions
@@ -63,6 +64,12 @@ class Pair:
         """None if there is none that can be read."""
         with suppress(ExportError):
             return Record.read(self.path / RECORD)
+        return None
+
+    def report(self) -> Report | None:
+        """Of its last verification. None if there is none that can be read."""
+        with suppress(ExportError):
+            return Report.read(self.path / REPORT)
         return None
 
     def kept_options(self) -> ExportOptions | None:

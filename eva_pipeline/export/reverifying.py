@@ -32,7 +32,7 @@ def verify_published(pair: Pair, required: ExportOptions, workers: Workers, *, d
         fetch_episodes((each for each in dataset.episodes if each.index in exported), workers.progress)
         report = verify_pair(pair.path, dataset, Expectations(pair.format, deep), workers)
         report = _with_staleness(pair, report, dataset, required)
-        if earlier := saved_report(pair):
+        if earlier := pair.report():
             report = report.following(earlier)
         report.write(pair.path / REPORT)
         _renew_qa_report(pair, report, dataset, workers)
@@ -84,14 +84,6 @@ def restated_qa_report(pair: Pair, required: ExportOptions) -> Path | None:
     with suppress(DatasetError):  # Then it stays as it was last stated.
         restated_status(read_raw(pair.raw), pair.format, required)
     return pair.qa_report
-
-
-def saved_report(pair: Pair) -> Report | None:
-    """None if there is none that can be read."""
-    try:
-        return Report.read(pair.path / REPORT)
-    except ExportError:
-        return None
 
 
 def _source_of(pair: Pair) -> Source:

@@ -9,7 +9,6 @@ from typing import Self
 
 import msgpack
 
-from eva_pipeline.base.errors import ExportError
 from eva_pipeline.catalog import cache
 from eva_pipeline.export.pair import Pair
 from eva_pipeline.export.verify.report import REPORT, Report
@@ -31,16 +30,12 @@ class Trust:
     @classmethod
     def of(cls, pair: Pair) -> Self:
         """Empty unless the pair's last verification passed."""
-        with suppress(ExportError):
-            if content := cache.load(_path(pair)):
-                export_id, files, comparisons = msgpack.unpackb(content, use_list=False)
-                report = Report.read(pair.path / REPORT)
-                if report.is_intact and report.export_id == export_id:
-                    now = dict(_stamps(pair))
-                    own = {
-                        identity: sha256 for identity, ctime, sha256 in files if now.get(identity) == ctime
-                    }
-                    return cls(own, set(comparisons))
+        if (report := pair.report()) and report.is_intact and (content := cache.load(_path(pair))):
+            export_id, files, comparisons = msgpack.unpackb(content, use_list=False)
+            if report.export_id == export_id:
+                now = dict(_stamps(pair))
+                own = {identity: sha256 for identity, ctime, sha256 in files if now.get(identity) == ctime}
+                return cls(own, set(comparisons))
         return cls()
 
     def clear(self) -> None:

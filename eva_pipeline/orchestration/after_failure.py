@@ -7,7 +7,6 @@ from dagster._core.definitions.unresolved_asset_job_definition import Unresolved
 
 from eva_pipeline.base.errors import EvaError
 from eva_pipeline.export.pair import Pair
-from eva_pipeline.export.reverifying import saved_report
 from eva_pipeline.formats.registry import FORMATS
 from eva_pipeline.model.layout import raw_root
 from eva_pipeline.orchestration import names
@@ -64,7 +63,7 @@ def _is_to_heal(run: dg.DagsterRun, pair: Pair) -> bool:
     is_automatic = names.AUTOMATIC_TAG in run.tags and names.HEALING_TAG not in run.tags
     if not is_automatic or names.verified_key(pair.format) not in (run.asset_selection or ()):
         return False
-    report = saved_report(pair)
+    report = pair.report()
     return report is not None and not report.is_intact
 
 

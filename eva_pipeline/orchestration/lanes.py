@@ -10,7 +10,6 @@ from eva_pipeline.base import loopback
 from eva_pipeline.export.exporting import Export
 from eva_pipeline.export.pair import Pair
 from eva_pipeline.export.record import RECORD, Record
-from eva_pipeline.export.reverifying import saved_report
 from eva_pipeline.export.verify.report import REPORT, VerificationError
 from eva_pipeline.formats.registry import ALL, FORMATS, require_format_for_jpeg
 from eva_pipeline.model.plan import Plan
@@ -122,7 +121,7 @@ def _report_url(settings: Settings, dataset: str, name: str) -> str:
 def _damage_of(pair: Pair) -> str | None:
     if not pair.path.exists():
         return None
-    if pair.record() is None or (report := saved_report(pair)) is None:
+    if pair.record() is None or (report := pair.report()) is None:
         return f"its {RECORD} or its {REPORT} could not be read"
     return None if report.is_intact else report.faults[0]
 

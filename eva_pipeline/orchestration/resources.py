@@ -17,7 +17,7 @@ from eva_pipeline.base.progress import amount
 from eva_pipeline.base.workers import Workers
 from eva_pipeline.export.exporting import Exporter
 from eva_pipeline.export.pair import Pair, make_export_root
-from eva_pipeline.export.reverifying import restate, saved_report, verify_published
+from eva_pipeline.export.reverifying import restate, verify_published
 from eva_pipeline.export.verify.report import Report
 from eva_pipeline.model import layout
 from eva_pipeline.model.locks import run_lock
@@ -60,7 +60,7 @@ class DatasetRun:
     def verification(self, pair: Pair) -> Report:
         """A new one, unless the pair was verified during this run. At night, every file is read."""
         if pair not in self._reports:
-            saved, deep = saved_report(pair), self.options.over(None, self.settings).deep
+            saved, deep = pair.report(), self.options.over(None, self.settings).deep
             is_enough = saved and saved.deep >= deep and not (self.is_nightly and saved.trusted)
             if saved and is_enough and saved.verified_at >= self._began_at:
                 self._reports[pair] = restate(pair, self.settings.export_options, self.workers, redraw=True)

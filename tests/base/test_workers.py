@@ -171,3 +171,9 @@ with Workers(2) as workers:
 def test_ctrl_c_does_not_wait_for_the_episodes_under_way(raw):
     ended = subprocess.run([sys.executable, "-c", ENDLESS, raw], capture_output=True, text=True, timeout=120)
     assert ended.returncode == -signal.SIGINT and ended.stderr.strip().endswith("KeyboardInterrupt")
+
+
+def test_a_scheduler_without_dask_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with pytest.raises(EvaError, match=r"--scheduler needs the dask extra: pip install '\.\[dask\]'"):
+        Workers(scheduler="tcp://127.0.0.1:1")

@@ -9,7 +9,6 @@ import pytest
 
 from eva_pipeline import EvaError, list_versions, verify_export
 from eva_pipeline.export.pair import Pair
-from eva_pipeline.export.reverifying import saved_report
 from eva_pipeline.model.locks import run_lock
 from eva_pipeline.model.options import Compression, ExportOptions
 from eva_pipeline.model.row import Decision
@@ -259,6 +258,6 @@ def test_the_sensor_trusts_untouched_files_and_the_night_reads_them_even_after_i
 ):
     pair = export(raw).pair
     review(raw, 0, Decision.PASS)
-    assert deployment.serve(*deployment.tick().run_requests).success and saved_report(pair).trusted
+    assert deployment.serve(*deployment.tick().run_requests).success and pair.report().trusted
     review(raw, 4, Decision.PASS)
-    assert deployment.serve(*deployment.night()).success and not saved_report(pair).trusted
+    assert deployment.serve(*deployment.night()).success and not pair.report().trusted

@@ -75,7 +75,6 @@ def _rows_by_episode(path: Path, column: str) -> dict[int | None, list[str]]:
     rows, found = read_rows(path), dict[int | None, list[str]]()
     for row in rows if isinstance(rows, list) else ():
         number = episode_number(row.pop(column, None))
-        found.setdefault(number, []).append(
-            repr({name: cell for name, cell in row.items() if cell not in (None, "")})
-        )
+        filled = {name: cell for name, cell in row.items() if cell not in (None, "")}
+        found.setdefault(number, []).append(repr(filled))
     return found

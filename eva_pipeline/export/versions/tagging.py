@@ -22,7 +22,6 @@ from eva_pipeline.export.provenance import planned_version
 from eva_pipeline.export.qa_report import qa_report
 from eva_pipeline.export.record import RECORD, Record
 from eva_pipeline.export.reuse import EarlierWork
-from eva_pipeline.export.reverifying import saved_report
 from eva_pipeline.export.staging import stage
 from eva_pipeline.export.trust import Trust, trust_kept
 from eva_pipeline.export.verify.report import REPORT, Report
@@ -123,7 +122,7 @@ def _keep(
     with pair.disk_errors(), current.held(), tags.tags_lock(pair.raw).held():
         tags.require_free(pair.raw, pair.tag or "", version)
         with trust_kept(current), pair.staging() as folder:
-            record, report = pair.record(), saved_report(pair)
+            record, report = pair.record(), pair.report()
             is_sound = record and report and report.is_intact and record.compression == options.compression
             if record and report and is_sound and is_whole(pair, record, workers.progress, Trust()):
                 return Export(pair, record, report, was_current=True)
