@@ -30,7 +30,7 @@ class Trust:
     @classmethod
     def of(cls, pair: Pair) -> Self:
         """Empty unless the pair's last verification passed."""
-        if (report := pair.report()) and report.is_intact and (content := cache.load(_path(pair))):
+        if (content := cache.load(_path(pair))) and (report := pair.report()) and report.is_intact:
             export_id, files, comparisons = msgpack.unpackb(content, use_list=False)
             if report.export_id == export_id:
                 now = dict(_stamps(pair))

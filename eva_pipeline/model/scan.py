@@ -88,4 +88,5 @@ class Scan:
         stored = episode.edits.stored_name(camera or "")
         shown = episode.edits.of_camera(stored)
         edits = [stored, *shown] if camera and (shown or stored != camera) else []
-        return value_sha256([digest, part, edits, repr(track and track.video.quantizer)])
+        quantizer = track.video.quantizer if track else None
+        return value_sha256([digest, part, edits, repr(quantizer)]) if part or edits or quantizer else digest

@@ -29,8 +29,7 @@ class Comparisons:
         self._datasets = _digest(written.description, tasks, source.description, subtasks, rules)
 
     def add(self, block: Block, originals: Sequence[Original | None], starts: Sequence[int]) -> None:
-        known = ((each, originals[each.index], starts[each.index]) for each in block.episodes)
-        names = [self._add_episode(each, original, start) for each, original, start in known if original]
+        names = [self._add(each, own, starts) for each in block.episodes if (own := originals[each.index])]
         if len(names) == len(block.episodes) and (statistics := load(block.path)):
             self.of_blocks[_digest(names, xxh3_128_hexdigest(statistics))] = block
 
@@ -39,7 +38,7 @@ class Comparisons:
         of_blocks = {name for name, block in self.of_blocks.items() if episodes.isdisjoint(block.indices)}
         return of_blocks | {name for index, name in self.of_pictures.items() if index not in episodes}
 
-    def _add_episode(self, planned: PlannedEpisode, original: Original, first_frame: int) -> str:
+    def _add(self, planned: PlannedEpisode, original: Original, starts: Sequence[int]) -> str:
         copy, sha256 = self._written.episodes[planned.index], self._sha256
         videos = [(name, sha256(own.file), own.video.span_sec) for name, own in copy.videos.items()]
         table = [sha256(copy.file), copy.row_range]
@@ -53,7 +52,7 @@ class Comparisons:
         decided = [original.episode.row, original.dataset, original.held_out_as]
         used = planned.new_task_index
         tasks = [used, [(original.tasks.get(old), self._written.tasks.get(new)) for old, new in used.items()]]
-        return _digest(pictures, table, first_frame, stated, decided, tasks, self._datasets)
+        return _digest(pictures, table, starts[planned.index], stated, decided, tasks, self._datasets)
 
 
 def _digest(*parts: object) -> str:
