@@ -10,13 +10,17 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.tiling import tile
 from eva_pipeline import edit_episodes, export_dataset, set_verdict, upload_accepted
+from eva_pipeline.catalog.keys import keys_of
+from eva_pipeline.catalog.snapshot import read_raw
 from tests.support.sftp import Relay, openssh
 
 FORMATS = ("lerobot_v3", "lerobot_v21")
 
 
 def main(source, episodes, folder):
-    raw = tile(source, folder / "bench/raw", episodes)
+    dataset = read_raw(raw := tile(source, folder / "bench/raw", episodes))
+    if len({key.cameras for key in keys_of(dataset, dataset.episodes)}) < episodes:
+        raise SystemExit("Only copies of x264's videos can be made to differ. Equal ones would be reused.")
     middle = str(episodes // 20 * 10)
     changes = {
         "first delivery": lambda: None,

@@ -176,4 +176,4 @@ def test_ctrl_c_does_not_wait_for_the_episodes_under_way(raw):
 def test_a_scheduler_without_dask_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(EvaError, match=r"--scheduler needs the dask extra: pip install '\.\[dask\]'"):
-        Workers(scheduler="tcp://127.0.0.1:1")
+        Workers(scheduler="unused://")
