@@ -193,11 +193,16 @@ def _packet_digest(track: Track) -> str:
 def _preview(track: Track, frames: Iterable[int]) -> bytes:
     """Empty if the camera cannot be read."""
     try:
-        images = [Image.fromarray(to_rgb(track.frame(frame))) for frame in frames]
+        return b"".join(_mean_colours(to_rgb(track.frame(frame))) for frame in frames)
     except (DatasetError, OSError):
         return b""
-    size = PREVIEW_WIDTH, PREVIEW_HEIGHT
-    return b"".join(image.resize(size, Image.Resampling.BOX).tobytes() for image in images)
+
+
+def _mean_colours(picture: Array) -> bytes:
+    if len(picture) % PREVIEW_HEIGHT == 0:  # NumPy averages rows several times as quickly as Pillow.
+        bands = picture.reshape(PREVIEW_HEIGHT, -1, *picture.shape[1:])
+        picture = bands.mean(axis=1, dtype=np.float32).round().astype(np.uint8)
+    return Image.fromarray(picture).resize((PREVIEW_WIDTH, PREVIEW_HEIGHT), Image.Resampling.BOX).tobytes()
 
 
 def _digest(content: bytes) -> str:

@@ -18,19 +18,20 @@ from eva_pipeline.base.errors import FileError
 from eva_pipeline.media.decoding import (
     decode,
     demux,
-    open_shard,
+    open_once,
     open_video,
     seek,
     shown_at,
     skipping_unneeded,
     span_ticks,
     to_array,
+    to_packet,
     to_small_grey,
     without_leading_frames,
 )
 from eva_pipeline.media.demuxing import Coded, Span, first_packet, read_stream, read_turns, shown_frames
 from eva_pipeline.media.depth import Quantizer
-from eva_pipeline.media.mp4 import plain_index
+from eva_pipeline.media.mp4 import plain_index, plain_movie
 from eva_pipeline.media.packets import Packets
 from eva_pipeline.media.pictures import Preview
 from eva_pipeline.media.scan import Codec, PacketList, VideoScan
@@ -111,6 +112,12 @@ class Clip:
                     yield convert(frame, reformatter)
 
     def frame(self, index: int) -> Array:
+        if index == 0 and self.span_sec is None and (movie := plain_movie(self.path)):
+            # That is its first packet, which the decoder of any file with the same header can take.
+            with open_once(self.path, ("decoder", movie.header)) as (_, stream):
+                stream.codec_context.flush_buffers()
+                for frame in decode(stream, [to_packet(self.first_packet())]):
+                    return self._picture(frame)
         return self.sample([index])[index]
 
     def sample(
@@ -121,7 +128,7 @@ class Clip:
         If `among` has no keyframe, its first frame stands in.
         """
         shown = shown_frames(self.path, self.span_sec)
-        opening = open_shard(self.path, decoding=True) if self.span_sec else open_video(self.path)
+        opening = open_once(self.path, ("frames", self.path)) if self.span_sec else open_video(self.path)
         with opening as (container, stream):
             frames = among or range(len(shown))
             chosen = set(frames)

@@ -1,7 +1,6 @@
 """A reader gets the distances and the upright pictures of the source, in every format."""
 
 import math
-import struct
 
 import av
 import h5py
@@ -20,6 +19,7 @@ from tests.support.datasets import (
     make_dataset,
     picture,
     read_json,
+    rotate,
     table_of,
     video_of,
     write_video,
@@ -158,15 +158,6 @@ def test_a_range_that_gives_no_distances_is_refused(tmp_path):
     features[DEPTH]["info"]["video.depth_max"] = "far"
     edit_json(raw / "meta/info.json", features=features)
     assert "give no distances" in refusal("export", raw)
-
-
-def rotate(path, turns):
-    """Set the track's matrix, which is the second of the file's two."""
-    cosine, sine = (round(65536 * each(-turns * math.pi / 2)) for each in (math.cos, math.sin))
-    content = bytearray(path.read_bytes())
-    at = content.index(b"tkhd") + 44
-    content[at : at + 20] = struct.pack(">5i", cosine, sine, 0, -sine, cosine)
-    path.write_bytes(content)
 
 
 def shown(path):

@@ -11,7 +11,7 @@ from eva_pipeline.base.batch import batch
 from eva_pipeline.media import packets, remux
 from eva_pipeline.media.clip import Clip
 from eva_pipeline.media.mp4 import plain_index
-from tests.support.datasets import decode, label, picture, write_video
+from tests.support.datasets import decode, label, overwrite_packet, picture, rotate, write_video
 
 B_FRAMES = {"g": "5", "bf": "2", "b_strategy": "0", "sc_threshold": "0"}
 
@@ -111,3 +111,34 @@ def test_a_sampled_picture_does_not_depend_on_the_video_before_it(tmp_path):
     with batch():
         full_range.frame(0)
         assert np.array_equal(usual.frame(0), alone)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        B_FRAMES,
+        {"pix_fmt": "yuvj420p"},
+        {"codec": "libsvtav1"},
+        {"codec": "libx265"},
+        {"codec": "libvpx-vp9"},
+        {"audio": True},
+        B_FRAMES | {"first": -7},
+    ],
+)
+def test_a_first_frame_is_the_one_that_ffmpeg_shows_whichever_videos_came_before(tmp_path, options):
+    clips = [Clip(video(tmp_path / f"{episode}.mp4", episode, **options)) for episode in range(4)]
+    rotate(clips[1].path, 1)
+    rotate(clips[3].path, 1)
+    with batch():
+        for clip in clips * 2:
+            assert np.array_equal(clip.frame(0), next(clip.frames()))
+
+
+def test_a_damaged_first_frame_is_blamed_on_its_own_file_and_harms_no_other(tmp_path):
+    sound, damaged = (Clip(video(tmp_path / f"{episode}.mp4", episode)) for episode in range(2))
+    overwrite_packet(damaged.path, 0)
+    with batch():
+        sound.frame(0)
+        with pytest.raises(EvaError, match=r"1\.mp4"):
+            damaged.frame(0)
+        assert label(sound.frame(0)) == (0, 0, 0)

@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import math
 import os
+import struct
 import sys
 from fractions import Fraction
 from io import BytesIO
@@ -196,6 +198,15 @@ def edit_row(root, episode, **changes):
 def flip_byte(path, at=None):
     content = bytearray(path.read_bytes())
     content[len(content) // 2 if at is None else at] ^= 1
+    path.write_bytes(content)
+
+
+def rotate(path, turns):
+    """Set the track's matrix, which is the second of the file's two."""
+    cosine, sine = (round(65536 * each(-turns * math.pi / 2)) for each in (math.cos, math.sin))
+    content = bytearray(path.read_bytes())
+    at = content.index(b"tkhd") + 44
+    content[at : at + 20] = struct.pack(">5i", cosine, sine, 0, -sine, cosine)
     path.write_bytes(content)
 
 
