@@ -16,13 +16,14 @@ from eva_pipeline.base.batch import batch
 from eva_pipeline.base.durable import replace_file
 from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.base.workers import Workers
-from eva_pipeline.catalog.cache import cache_path, cached
+from eva_pipeline.catalog.cache import cache_path, load, store
 from eva_pipeline.curation import tally
 from eva_pipeline.curation.inspection.coverage import was_inspected
 from eva_pipeline.export.changes import Changes
 from eva_pipeline.export.pair import Pair
 from eva_pipeline.export.record import Record, SourceEpisode
 from eva_pipeline.export.verify.report import CLAIMS, Report
+from eva_pipeline.formats.listing import read_rows
 from eva_pipeline.formats.opening import open_source
 from eva_pipeline.formats.registry import load_format
 from eva_pipeline.media.pictures import overview_camera, to_jpeg
@@ -30,6 +31,7 @@ from eva_pipeline.model import layout, split
 from eva_pipeline.model.codes import Severity
 from eva_pipeline.model.episode import Episode
 from eva_pipeline.model.finding import Finding
+from eva_pipeline.model.info import Info
 from eva_pipeline.model.plan import Plan
 from eva_pipeline.model.row import EpisodeRow, Part, Subset
 from eva_pipeline.model.source import Source
@@ -153,43 +155,40 @@ def _cards(
     workers: Workers,
     slow: Collection[int],
 ) -> list[Card]:
-    subset, wanted = open_source(root), {}
+    info, jpegs, missing = Info.read(root), {}, {}
     with batch():
-        for episode, source in zip(subset.episodes[:MAX_THUMBNAILS], sources, strict=False):
-            content = [*(file.digest for file in source.files.values()), *source.spans]
-            content += [repr(source.edits)] if source.edits else []
-            cache = cache_path(pair.raw, "thumbnails", content)
-            if source.index not in slow or cache.exists():
-                wanted[episode.index] = episode, cache
-    drawn = dict(
-        zip(wanted, workers.map(f"Drawing {root.name}", _thumbnail, list(wanted.values())), strict=True)
-    )
+        for index, source in enumerate(sources[:MAX_THUMBNAILS] if info.cameras else ()):
+            content = [*(file.digest for file in source.files.values()), *source.spans, repr(source.edits)]
+            jpegs[index] = load(path := cache_path(pair.raw, "thumbnails", content))
+            if not jpegs[index] and source.index not in slow:
+                missing[index] = path
+    episodes = open_source(root).episodes if missing else []
+    wanted = [(episodes[index], path) for index, path in missing.items()]
+    jpegs |= zip(missing, workers.map(f"Drawing {root.name}", _thumbnail, wanted), strict=True)
     return [
         Card(
             row,
             source.index,
-            source.length / subset.info.fps,
-            drawn.get(row.index, ""),
+            source.length / info.fps,
+            b64encode(jpegs.get(row.index) or b"").decode(),
             source.index in inspected,
             inspected.get(source.index, []),
         )
-        for row, source in zip(subset.rows, sources, strict=True)
+        for row, source in zip(read_rows(root), sources, strict=True)
     ]
 
 
-def _thumbnail(wanted: tuple[Episode, Path]) -> str:
-    """The episode's last frame, as a JPEG in base64."""
-    episode, cache = wanted
-
-    def draw() -> bytes:
+def _thumbnail(wanted: tuple[Episode, Path]) -> bytes:
+    """The episode's last frame as a JPEG, which also goes into the cache at that path."""
+    episode, path = wanted
+    try:
         tracks = episode.cameras()
         camera = overview_camera(list(tracks))
-        return to_jpeg(tracks[camera].frame((episode.row.length or 0) - 1), THUMBNAIL_SIDE) if camera else b""
-
-    try:
-        return b64encode(cached(cache, draw)).decode() if episode.info.cameras else ""
+        jpeg = to_jpeg(tracks[camera].frame((episode.row.length or 0) - 1), THUMBNAIL_SIDE) if camera else b""
     except DatasetError as error:
         raise DatasetError(f"{error}\nThe source's video is damaged there; see --skip-broken.") from error
+    store(path, jpeg)
+    return jpeg
 
 
 def _bars(cards: dict[Subset, list[Card]]) -> list[tuple[float, float, int, int]]:

@@ -43,6 +43,14 @@ def test_verify_adds_slow_thumbnails_and_withdraws_the_report_of_a_damaged_pair(
     assert not done.pair.qa_report.exists()
 
 
+def test_after_a_verdict_each_thumbnail_follows_its_episode_and_none_is_drawn_again(raw, monkeypatch):
+    export(raw)
+    edit_row(raw, 0, qc_verdict="fail")
+    monkeypatch.delattr("eva_pipeline.export.qa_report.to_jpeg")
+    page = export(raw).pair.qa_report.read_text("utf-8")
+    assert last_frames(page) == [(2, 0, 6), (4, 0, 2), (0, 0, 5), (1, 0, 3), (3, 0, 4)]
+
+
 def test_a_kill_just_after_the_swap_leaves_no_report_of_the_old_pair(raw, monkeypatch):
     def publish_and_die(pair, staging):
         publish(pair, staging)
