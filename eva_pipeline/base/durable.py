@@ -13,10 +13,7 @@ from uuid import uuid4
 
 AT_FDCWD = -100
 RENAME_EXCHANGE = 2
-SYNC_FILE_RANGE_WRITE = 2
 SYNCING_THREADS = 8
-
-_libc = ctypes.CDLL(None, use_errno=True)
 
 
 def sync(path: Path) -> None:
@@ -26,14 +23,6 @@ def sync(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
-
-
-def start_sync(path: Path) -> None:
-    """Have the disk begin on a file now, so that a later `sync` has little left to wait for."""
-    if sys.platform == "linux":
-        with path.open("rb") as file:
-            whole = (ctypes.c_int64(0), ctypes.c_int64(0))
-            _libc.sync_file_range(file.fileno(), *whole, SYNC_FILE_RANGE_WRITE)
 
 
 def sync_tree(root: Path) -> None:
@@ -63,7 +52,7 @@ def replace_file(path: Path, content: bytes, *, like: Path | None = None) -> Non
 
 def exchange(first: Path, second: Path) -> bool:
     """Swap two folders in one step. False where the system cannot, as on NFS or outside Linux."""
-    rename = getattr(_libc, "renameat2", None)
+    rename = getattr(ctypes.CDLL(None, use_errno=True), "renameat2", None)
     if sys.platform != "linux" or rename is None:
         return False
     if rename(AT_FDCWD, bytes(first), AT_FDCWD, bytes(second), RENAME_EXCHANGE) == 0:

@@ -9,7 +9,7 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from eva_pipeline.base.durable import link_or_copy, start_sync
+from eva_pipeline.base.durable import link_or_copy
 from eva_pipeline.base.errors import DatasetError, ExportError
 from eva_pipeline.base.fingerprint import Checksums, file_digest
 from eva_pipeline.catalog.cache import code_digest
@@ -54,7 +54,6 @@ class NewFile:
                 self.job.write(target)
         except DatasetError as error:
             return Finding.of_error(self.root, error, self.job.path)
-        start_sync(target)
         checksums = Checksums.of(target)
         if self.unpublished:
             name = f"{code_digest()}.{self.job.recipe}.{self.job.pictures}.{'.'.join(checksums)}"
