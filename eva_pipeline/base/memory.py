@@ -5,7 +5,6 @@ import gc
 import os
 import resource
 import sys
-from functools import cache
 
 from eva_pipeline.base import wording
 from eva_pipeline.base.errors import EvaError
@@ -17,7 +16,6 @@ M_ARENA_MAX = -8
 COLLECT_AFTER_OBJECTS = 2000
 # A full search walks every episode's rows. At Python's 10, that is a sixth of an export of 20,000.
 YOUNG_SEARCHES_TO_A_FULL_ONE = 100
-LARGE_BLOCK_BYTES = 30 * 2**20
 
 
 def collect_seldom() -> None:
@@ -25,12 +23,6 @@ def collect_seldom() -> None:
     gc.freeze()
     gc.enable()
     gc.set_threshold(COLLECT_AFTER_OBJECTS, 10, YOUNG_SEARCHES_TO_A_FULL_ONE)
-
-
-@cache
-def keep_freed_blocks() -> None:
-    """Once glibc has freed a block this large it keeps smaller ones, so buffers need no fresh pages."""
-    bytes(LARGE_BLOCK_BYTES)
 
 
 def address_space_limit() -> int | None:

@@ -162,7 +162,6 @@ def _connect(scheduler: str) -> Any:
 
 
 def _run_here(function: Callable[[Any], Any], items: Sequence[Any]) -> Finished:
-    memory.keep_freed_blocks()
     with batch():
         yield from enumerate([function(item)] for item in items)
 

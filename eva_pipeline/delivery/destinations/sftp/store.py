@@ -10,7 +10,6 @@ from operator import setitem
 from pathlib import PurePosixPath
 from queue import SimpleQueue
 
-from eva_pipeline.base import memory
 from eva_pipeline.base.errors import DeliveryError
 from eva_pipeline.delivery.destinations.sftp import folders
 from eva_pipeline.delivery.destinations.sftp.client import COPY_DATA, HARDLINK, Client
@@ -37,7 +36,6 @@ class SftpStore:
         """Of the files that have been listed."""
         self.threads = len(sessions)
         self.block_bytes = sessions[0].largest_write() or BLOCK_BYTES
-        memory.keep_freed_blocks()
         self._idle: SimpleQueue[Client] = SimpleQueue()
         for session in sessions:
             self._idle.put(session)
