@@ -21,7 +21,7 @@ from eva_pipeline.base.progress import Progress, silent
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-MAX_BATCH = 32
+MAX_BATCH, MAX_BACKGROUND_BATCH = 32, 256
 CLUSTER_PATIENCE_SEC = 15
 
 
@@ -105,12 +105,20 @@ class Workers:
     def map(self, name: str, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         return self.queue(name, function, items).results()
 
-    def queue(self, name: str, function: Callable[[Item], Result], items: Sequence[Item]) -> Stage[Result]:
+    def queue(
+        self,
+        name: str,
+        function: Callable[[Item], Result],
+        items: Sequence[Item],
+        *,
+        background: bool = False,
+    ) -> Stage[Result]:
         """Until its results are asked for, the pool gives it to workers that another stage leaves idle.
 
         An error in any stage ends them all.
         """
-        each, batches = partial(_each, self._shared, function), list(self._batches(items))
+        each = partial(_each, self._shared, function)
+        batches = self._background_batches(items) if background else list(self._batches(items))
         if self._cluster is not None:
             finished = self._run_on_cluster(name, each, batches)
         elif self.count == 1 or not items:
@@ -139,6 +147,11 @@ class Workers:
             size = max(1, min(MAX_BATCH, (len(items) - start) // (4 * self.count)))
             yield items[start : start + size]
             start += size
+
+    def _background_batches(self, items: Sequence[Item]) -> list[Sequence[Item]]:
+        """Nothing is handed out while the caller computes, so these last long, and leave it a core."""
+        size = min(MAX_BACKGROUND_BATCH, 1 + len(items) // max(1, self.count - 1))
+        return [items[start : start + size] for start in range(0, len(items), size)]
 
     def _stop_pool(self) -> None:
         if self._pool is not None:

@@ -67,18 +67,18 @@ def refs_of(source: Source, episodes: Sequence[Episode], keys: Sequence[EpisodeK
 def keys_with_previews(
     source: Source, episodes: Sequence[Episode], workers: Workers | None = None, *, keep: bool = True
 ) -> list[EpisodeKey]:
-    return queue_previews(source, episodes, workers, one_camera=False, keep=keep).results()
+    return queue_previews(source, episodes, workers, for_version=False, keep=keep).results()
 
 
 def queue_previews(
-    source: Source, episodes: Sequence[Episode], workers: Workers | None, *, one_camera: bool, keep: bool
+    source: Source, episodes: Sequence[Episode], workers: Workers | None, *, for_version: bool, keep: bool
 ) -> Stage[EpisodeKey]:
-    """It decodes the first picture of each camera, or of one, unless the cache has it."""
+    """It decodes each first picture that the cache lacks. A version needs one camera's, and can wait."""
     keys = keys_of(source, episodes, workers, keep=keep)
     workers = workers if workers and any(key.cameras for key in keys) else Workers(1)  # Nothing to decode.
     jobs = [(episode.unedited, key) for episode, key in zip(episodes, keys, strict=True)]
-    preview = partial(_with_previews, one_camera=one_camera, keep=keep)
-    return workers.queue("Reading first pictures", preview, jobs)
+    preview = partial(_with_previews, one_camera=for_version, keep=keep)
+    return workers.queue("Reading first pictures", preview, jobs, background=for_version)
 
 
 def have_changed(source: Source, episodes: Sequence[Episode]) -> bool:

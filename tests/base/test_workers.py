@@ -14,7 +14,7 @@ from eva_pipeline import EvaError
 from eva_pipeline.base.batch import remembered
 from eva_pipeline.base.workers import Workers
 from tests.support.datasets import export, snapshot
-from tests.support.processes import run
+from tests.support.processes import eventually, run
 
 
 @pytest.fixture(scope="module")
@@ -78,6 +78,13 @@ def test_a_worker_takes_a_waiting_stage_as_soon_as_it_has_nothing_else(pool, tmp
 
     pool.queue("Waiting", Path.touch, [tmp_path / "done"])
     assert pool.map("Asked", wait_for, [tmp_path / "done"]) == [True]
+
+
+def test_a_background_stage_goes_on_while_the_caller_computes(pool, tmp_path):
+    files = [tmp_path / str(number) for number in range(100)]
+    pool.queue("Waiting", Path.touch, files, background=True)
+    pool.map("Asked", int, ["1"])
+    eventually(files[-1].exists)
 
 
 def test_the_error_of_a_waiting_stage_is_its_own(pool):

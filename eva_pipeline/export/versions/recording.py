@@ -29,7 +29,7 @@ from eva_pipeline.model.source import Source
 def queue_keys(source: Source, indices: set[int], workers: Workers) -> Callable[[], dict[int, EpisodeKey]]:
     """Have those episodes' keys read as a version needs them. The function returned waits for them."""
     episodes = [episode for episode in source.episodes if episode.index in indices]
-    stage = queue_previews(source, episodes, workers, one_camera=True, keep=True)
+    stage = queue_previews(source, episodes, workers, for_version=True, keep=True)
     return lambda: {episode.index: key for episode, key in zip(episodes, stage.results(), strict=True)}
 
 
