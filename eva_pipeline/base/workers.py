@@ -149,7 +149,7 @@ class Workers:
             start += size
 
     def _background_batches(self, items: Sequence[Item]) -> list[Sequence[Item]]:
-        """Nothing is handed out while the caller computes, so these last long, and leave it a core."""
+        """Nothing is handed out while the caller computes, so these are few and long."""
         size = min(MAX_BACKGROUND_BATCH, 1 + len(items) // max(1, self.count - 1))
         return [items[start : start + size] for start in range(0, len(items), size)]
 

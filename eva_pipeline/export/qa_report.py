@@ -170,11 +170,11 @@ def _cards(
             row,
             source.index,
             source.length / info.fps,
-            b64encode(jpegs.get(row.index) or b"").decode(),
+            b64encode(jpegs.get(index) or b"").decode(),
             source.index in inspected,
             inspected.get(source.index, []),
         )
-        for row, source in zip(read_rows(root), sources, strict=True)
+        for index, (row, source) in enumerate(zip(read_rows(root), sources, strict=True))
     ]
 
 

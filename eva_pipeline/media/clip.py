@@ -18,14 +18,13 @@ from eva_pipeline.base.errors import FileError
 from eva_pipeline.media.decoding import (
     decode,
     demux,
-    open_once,
+    open_shard,
     open_video,
     seek,
     shown_at,
     skipping_unneeded,
     span_ticks,
     to_array,
-    to_packet,
     to_small_grey,
     without_leading_frames,
 )
@@ -112,11 +111,10 @@ class Clip:
                     yield convert(frame, reformatter)
 
     def frame(self, index: int) -> Array:
-        if index == 0 and self.span_sec is None and (movie := plain_movie(self.path)):
-            # That is its first packet, which the decoder of any file with the same header can take.
-            with open_once(self.path, ("decoder", movie.header)) as (_, stream):
-                stream.codec_context.flush_buffers()
-                for frame in decode(stream, [to_packet(self.first_packet())]):
+        if index == 0 and self.span_sec is None and plain_movie(self.path):
+            # That is its first packet, so neither its index nor a seek is needed.
+            with open_video(self.path) as (container, stream):
+                for frame in decode(stream, islice(demux(container, stream), 1)):
                     return self._picture(frame)
         return self.sample([index])[index]
 
@@ -128,7 +126,7 @@ class Clip:
         If `among` has no keyframe, its first frame stands in.
         """
         shown = shown_frames(self.path, self.span_sec)
-        opening = open_once(self.path, ("frames", self.path)) if self.span_sec else open_video(self.path)
+        opening = open_shard(self.path, decoding=True) if self.span_sec else open_video(self.path)
         with opening as (container, stream):
             frames = among or range(len(shown))
             chosen = set(frames)

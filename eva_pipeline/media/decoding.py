@@ -1,13 +1,13 @@
 """Opens video files, and turns their packets into pictures."""
 
 import re
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 import av
 import numpy as np
@@ -61,12 +61,12 @@ def _named_in_errors(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def open_once(path: Path, key: Hashable) -> Iterator[Opened]:
-    """Opening reads a shard's whole index and sets up a decoder, so a batch does it once for each key.
+def open_shard(path: Path, *, decoding: bool) -> Iterator[Opened]:
+    """Opening a shard reads the index of all its episodes, so a batch does it once.
 
-    Decoding rewrites the codec's parameters, which a scan reports, so the two never share a key.
+    Decoding rewrites the codec's parameters, which a scan reports, so the two never share an opening.
     """
-    with _named_in_errors(path), kept_open(key, partial(open_video, path)) as opened:
+    with _named_in_errors(path), kept_open((path, decoding), partial(open_video, path)) as opened:
         yield opened
 
 
@@ -84,13 +84,6 @@ def seek(container: InputContainer, stream: av.VideoStream, span_sec: tuple[floa
     if span_sec is not None:
         first_sec = span_sec[0] + 0.5 / float(stream.average_rate or np.inf)
         container.seek(max(0, round(first_sec / float(stream.time_base or 1))), stream=stream)
-
-
-def to_packet(data: bytes) -> Packet:
-    """Decoders read a little past the end, so the packet needs memory of FFmpeg's own."""
-    packet = cast(Packet, av.Packet(len(data)))
-    packet.update(data)
-    return packet
 
 
 def shown_at(packet: Packet) -> int:

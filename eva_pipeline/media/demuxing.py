@@ -17,7 +17,7 @@ from eva_pipeline.base.arrays import Array
 from eva_pipeline.base.batch import remembered
 from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.base.fingerprint import stamp
-from eva_pipeline.media.decoding import decode, demux, open_once, open_video, quarter_turns, seek, span_ticks
+from eva_pipeline.media.decoding import decode, demux, open_shard, open_video, quarter_turns, seek, span_ticks
 from eva_pipeline.media.mp4 import Index, plain_index, plain_movie
 from eva_pipeline.media.packets import Packets, from_ffmpeg, from_index
 from eva_pipeline.media.scan import Codec, places
@@ -88,7 +88,7 @@ def read_stream(path: Path, span_sec: Span | None, *, by_ffmpeg: bool = False) -
         codec = remembered(index.header, partial(_ask_for_codec, path))
         yield Stream(codec, 1 / index.ticks_per_second, span_sec, bulks)
         return
-    with open_once(path, ("packets", path)) if span_sec else open_video(path) as (container, stream):
+    with open_shard(path, decoding=False) if span_sec else open_video(path) as (container, stream):
         codec, tick_sec = _codec_of(stream), float(stream.time_base or 1)
         seek(container, stream, span_sec)
         packets, (_, end) = demux(container, stream), span_ticks(span_sec, tick_sec)

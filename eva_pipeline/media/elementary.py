@@ -5,6 +5,7 @@ H.264 and HEVC are in Annex B, and AV1 in its low-overhead form.
 
 from collections.abc import Iterable, Iterator
 from io import BytesIO
+from typing import cast
 
 import av
 from av.video.reformatter import VideoReformatter
@@ -14,7 +15,7 @@ from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.media import decoding
 from eva_pipeline.media.bitstream import SIZE_WIDTH_AT
 from eva_pipeline.media.clip import Clip
-from eva_pipeline.media.decoding import STRICT_DECODING, to_array, to_packet
+from eva_pipeline.media.decoding import STRICT_DECODING, Packet, to_array
 from eva_pipeline.media.scan import Codec
 
 CODECS = ("h264", "hevc", "av1", "vp9")
@@ -75,7 +76,7 @@ def decode(codec: str, colour: Iterable[int], packets: Iterable[bytes]) -> Itera
     decoder.color_range, decoder.colorspace, decoder.color_primaries, decoder.color_trc = colour
     reformatter = VideoReformatter()
     try:
-        for frame in decoding.decode(decoder, map(to_packet, packets)):
+        for frame in decoding.decode(decoder, map(_padded, packets)):
             yield to_array(frame, reformatter)
     except av.FFmpegError as error:
         raise DatasetError(f"its video does not decode ({error.strerror})") from error
@@ -104,6 +105,13 @@ def _parameters(codec: Codec) -> bytes:
 
 def _annex_b(units: Iterable[Unit]) -> bytes:
     return b"".join(b"\0" + START_CODE + content for _, content in units)
+
+
+def _padded(data: bytes) -> Packet:
+    """Decoders read a little past the end, so the packet needs memory of FFmpeg's own."""
+    packet = cast(Packet, av.Packet(len(data)))
+    packet.update(data)
+    return packet
 
 
 def _units(codec: str, packet: bytes) -> Iterator[Unit]:

@@ -46,7 +46,7 @@ class EpisodeCheck:
             if wrong := [name for name, column in columns.items() if len(column) != copy.row.length]:
                 checklist.fail(Point.TOTALS, place, [f"{wrong[0]} has {len(columns[wrong[0]])} rows"])
             if copy.index == 0:
-                pictures = [track.sample((), 0, also=[0]) for track in copy.cameras().values()]
+                pictures = [track.frame(0) for track in copy.cameras().values()]
                 checklist.checked[Point.READ_BACK] += len(columns) + len(pictures)
             if self.fidelity.is_lerobot:
                 checklist.obstacles += trainable.episode_obstacles(copy, columns, videos)
