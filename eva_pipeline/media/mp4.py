@@ -27,6 +27,7 @@ VIDEO_ENTRY_BYTES = 78
 MAX_INDEX_BYTES = 2**28
 MAX_TICKS = 2**28
 NORMAL_SPEED = 1 << 16
+UPRIGHT = struct.pack(">9I", 1 << 16, 0, 0, 0, 1 << 16, 0, 0, 0, 1 << 30)
 
 
 @dataclass(frozen=True)
@@ -131,6 +132,7 @@ def _parsed(movie: Boxes, size_bytes: int) -> Movie:
     _require(movie.keys() <= {b"mvhd", b"trak", b"udta"} and track.keys() <= {b"tkhd", b"edts", b"mdia"})
     _require(media[b"hdlr"][8:12] == b"vide" and storage[b"dinf"] == IN_THIS_FILE)
     _require(tables.keys() <= TABLES and header.description[4:8] in CODECS)
+    _require(movie[b"mvhd"][-64:-28] == UPRIGHT)  # Otherwise it turns the track further.
     _require(tables[b"stsz"][4:8] == bytes(4))  # Otherwise it states one size for all.
     offset = int.from_bytes(tables[b"co64"][8:16] if b"co64" in tables else tables[b"stco"][8:12])
     first_packet = range(offset, offset + int.from_bytes(tables[b"stsz"][12:16]))

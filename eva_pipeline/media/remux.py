@@ -15,7 +15,7 @@ from eva_pipeline.media.boxes import HEADER, LARGE, box, packed, table
 from eva_pipeline.media.clip import Clip
 from eva_pipeline.media.decoding import demux, open_video
 from eva_pipeline.media.demuxing import read_delay
-from eva_pipeline.media.mp4 import IN_THIS_FILE, NORMAL_SPEED, Header, header_of, plain_index
+from eva_pipeline.media.mp4 import IN_THIS_FILE, NORMAL_SPEED, UPRIGHT, Header, header_of, plain_index
 from eva_pipeline.media.scan import places
 
 MIN_TICKS_PER_SECOND = 10_000
@@ -25,7 +25,6 @@ INDEX_BYTES, INDEX_BYTES_PER_FRAME = 1024, 16
 MAX_DELAY = 16
 UNTAGGED = (0, 2, 2, 2)
 FILE_TYPE = box(b"ftyp", b"isom" + struct.pack(">I", 512) + b"isomiso2mp41")
-UPRIGHT = struct.pack(">9I", 1 << 16, 0, 0, 0, 1 << 16, 0, 0, 0, 1 << 30)
 NO_LANGUAGE = 0x55C4
 
 

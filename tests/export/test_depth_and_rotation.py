@@ -166,14 +166,17 @@ def shown(path):
     return [label(np.rot90(frame.to_ndarray(format="rgb24"), frame.rotation // 90)) for frame in frames]
 
 
-@pytest.mark.parametrize(("turns", "audio"), [(2, False), (1, False), (3, True)])
-def test_a_rotated_video_is_shown_upright_by_every_export(tmp_path, turns, audio):
+@pytest.mark.parametrize(
+    ("turns", "audio", "box"),
+    [(2, False, b"tkhd"), (1, False, b"tkhd"), (3, True, b"tkhd"), (2, False, b"mvhd")],
+)
+def test_a_rotated_video_is_shown_upright_by_every_export(tmp_path, turns, audio, box):
     camera, size = CAMERAS[0], (32, 64)
     raw = make_dataset(tmp_path / "raw", [{"video": {"size": size}}] * 3, cameras=[camera])
     for episode in (1, 2):
         pictures = [np.rot90(picture(episode, 0, frame, size), -turns).copy() for frame in range(4)]
         write_video(video_of(raw, episode), pictures, audio=audio, bf="0")
-        rotate(video_of(raw, episode), turns)
+        rotate(video_of(raw, episode), turns, box)
     edit_episodes(raw, 2, trim=":3")
     expected = [(episode, 0, frame) for episode in range(3) for frame in range(4)][:-1]
     for name, pattern in (("v3", VIDEO.format(camera).replace("000.", "*.")), ("v21", "videos/*/*/*.mp4")):

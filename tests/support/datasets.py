@@ -201,11 +201,11 @@ def flip_byte(path, at=None):
     path.write_bytes(content)
 
 
-def rotate(path, turns):
-    """Set the track's matrix, which is the second of the file's two."""
+def rotate(path, turns, box=b"tkhd"):
+    """Set the track's matrix, or with `mvhd` the whole movie's."""
     cosine, sine = (round(65536 * each(-turns * math.pi / 2)) for each in (math.cos, math.sin))
     content = bytearray(path.read_bytes())
-    at = content.index(b"tkhd") + 44
+    at = content.index(box) + (44 if box == b"tkhd" else 40)
     content[at : at + 20] = struct.pack(">5i", cosine, sine, 0, -sine, cosine)
     path.write_bytes(content)
 
