@@ -16,10 +16,13 @@ M_ARENA_MAX = -8
 COLLECT_AFTER_OBJECTS = 2000
 # A full search walks every episode's rows. At Python's 10, that is a sixth of an export of 20,000.
 YOUNG_SEARCHES_TO_A_FULL_ONE = 100
+# Once glibc has freed a block this large it keeps smaller ones. Else it may page in each picture anew.
+LARGE_BLOCK_BYTES = 30 * 2**20
 
 
-def collect_seldom() -> None:
-    """By default, Python searches the imported libraries and a dataset's rows for cycles again and again."""
+def tune() -> None:
+    """Search the imported libraries and a dataset's rows for cycles seldom, and keep freed blocks."""
+    bytes(LARGE_BLOCK_BYTES)
     gc.freeze()
     gc.enable()
     gc.set_threshold(COLLECT_AFTER_OBJECTS, 10, YOUNG_SEARCHES_TO_A_FULL_ONE)

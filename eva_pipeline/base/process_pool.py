@@ -125,7 +125,7 @@ def _noticing_death(stage: _Stage) -> Iterator[None]:
 
 def _serve(pipe: Any, parent: int) -> None:
     _follow_parent(parent)
-    memory.collect_seldom()
+    memory.tune()
     with suppress(EOFError, OSError):
         while True:
             with batch():

@@ -89,7 +89,7 @@ class Workers:
         It is for a program of our own that has started no Python thread and taken no lock yet.
         From here on, that program collects its garbage.
         """
-        memory.collect_seldom()
+        memory.tune()
         if sys.platform == "linux" and self._cluster is None and self.count > 1:
             self._pool = ProcessPool(self.count, fork=True)
 

@@ -74,12 +74,12 @@ def _options(
     if context.invoked_subcommand in ("check", "import", "inspect", "report", "export", "verify"):
         memory.require_address_space()
     else:
-        memory.collect_seldom()  # For the commands above, `Workers.fork` does.
+        memory.tune()  # For the commands above, `Workers.fork` does.
 
 
 def main() -> None:
     """Starting and ending are half of a small export's time, so both are trimmed."""
-    gc.disable()  # Until `collect_seldom`, since importing makes many objects and little garbage.
+    gc.disable()  # Until `memory.tune`, since importing makes many objects and little garbage.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Nothing here multiplies matrices.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # It would search every installed package.
     # If it is installed, pandera spends half a second importing it, for a feature that we do not use.

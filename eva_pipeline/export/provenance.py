@@ -67,10 +67,6 @@ def make_record(plan: Plan, name: str) -> Record:
     return record.model_copy(update={"version": plan.version or record.version_id})
 
 
-def planned_version(plan: Plan) -> str:
-    return make_record(plan, "").version_id
-
-
 def _source_episode(source: Source, episode: Episode, planned: PlannedEpisode) -> SourceEpisode:
     """`episode` is as the source has it, before any repair."""
     task_indices = list(planned.new_task_index)

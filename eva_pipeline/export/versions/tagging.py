@@ -18,7 +18,7 @@ from eva_pipeline.curation.repairs import validated_for_export
 from eva_pipeline.export.exporting import Export, Exporter
 from eva_pipeline.export.freshness import is_whole
 from eva_pipeline.export.pair import Pair
-from eva_pipeline.export.provenance import planned_version
+from eva_pipeline.export.provenance import make_record
 from eva_pipeline.export.qa_report import qa_report
 from eva_pipeline.export.record import RECORD, Record
 from eva_pipeline.export.reuse import EarlierWork
@@ -60,7 +60,7 @@ def _export_tagged(exporter: Exporter, name: str, tag: str) -> Export:
     """Export the dataset as it stands, and keep that under the tag too."""
     raw, pair = exporter.raw, Pair(exporter.raw, name, tags.checked_tag(tag))
     if tags.tagged_pairs(raw, tag):
-        tags.require_free(raw, tag, planned_version(exporter.plan()))
+        tags.require_free(raw, tag, make_record(exporter.plan(), name).version_id)
     current = exporter.export(name)
 
     def link(folder: Path) -> tuple[Record, Report, Source]:
