@@ -37,7 +37,7 @@ def repeats_in_another_format(item):
 
 def pytest_collection_finish():
     """Every library is imported by now, and need not be searched for cycles all through the run."""
-    memory.collect_seldom()
+    memory.tune()
 
 
 @pytest.fixture(autouse=True)

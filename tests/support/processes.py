@@ -92,7 +92,7 @@ def _in_a_fork(function, *arguments):
 
 
 def _in_environment(environment, function, arguments):
-    memory.collect_seldom()
+    memory.tune()
     os.environ.clear()
     os.environ.update(environment)
     function(*arguments)
