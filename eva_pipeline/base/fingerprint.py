@@ -20,8 +20,8 @@ class Compare(Enum):
     """What to compare to tell whether a table or a video has changed."""
 
     NOTHING = "only the dataset's metadata"
-    TIMES = "its size and times"
-    CONTENT = "its bytes if its times have moved, so that a mere copy or chmod is no change"
+    TIMES = "its size, times and inode"
+    CONTENT = "its bytes if those have moved, so that a mere copy or chmod is no change"
 
 
 class Fingerprint(NamedTuple):
@@ -30,11 +30,13 @@ class Fingerprint(NamedTuple):
     changed_ns: int
     """The inode's change time, which no editor or `touch` can set back."""
     digest: str
+    inode: int = 0
+    """It tells when a renamed folder brings another file with the same times. Earlier records have none."""
 
     @classmethod
     def of(cls, path: Path) -> Self:
         status = path.stat()
-        return cls(status.st_size, status.st_mtime_ns, status.st_ctime_ns, file_digest(path))
+        return cls(status.st_size, status.st_mtime_ns, status.st_ctime_ns, file_digest(path), status.st_ino)
 
     @classmethod
     def of_readable(cls, path: Path) -> Self | None:
@@ -44,11 +46,18 @@ class Fingerprint(NamedTuple):
         except OSError:
             return None
 
+    @property
+    def stamp(self) -> tuple[int, ...]:
+        return *self[:3], self.inode
+
+    def has_stamp(self, now: tuple[int, ...]) -> bool:
+        return now[:3] == self[:3] and self.inode in (0, now[3])
+
     def has_rotted_since(self, then: Self) -> bool:
-        return self[:3] == then[:3] and self.digest != then.digest and not is_sha256(then.digest)
+        return then.has_stamp(self.stamp) and self.digest != then.digest and not is_sha256(then.digest)
 
     def matches(self, path: Path, compare: Compare = Compare.CONTENT) -> bool:
-        if compare is Compare.NOTHING or (now := stamp(path)) == self[:3]:
+        if compare is Compare.NOTHING or self.has_stamp(now := stamp(path)):
             return True
         if compare is Compare.TIMES or now[:1] != (self.size_bytes,):
             return False
@@ -99,8 +108,9 @@ def stamp(path: Path | str) -> tuple[int, ...]:
         status = os.stat(path)  # noqa: PTH116
     except OSError:
         return ()
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
 
 
 def stamps(root: Path, files: list[str]) -> list[object]:
-    return [(file, *own) if (own := stamp(root / file)) else file for file in files]
+    """Without the inodes, which a FUSE mount may renumber in the middle of an export."""
+    return [(file, *own[:3]) if (own := stamp(root / file)) else file for file in files]

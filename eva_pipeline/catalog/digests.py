@@ -16,14 +16,13 @@ from eva_pipeline.model.episode import Episode
 
 StatTable = dict[str, tuple[str, str]]
 """For each name, the `stat` of its files, and what they were found to hold."""
-MISSING = "missing"
+MISSING = str(())
 
 _writing = threading.Lock()
 
 
 def stat_of(root: Path | str, file: str) -> str:
-    own = stamp(f"{root}/{file}")
-    return _stat(*own) if own else MISSING
+    return str(stamp(f"{root}/{file}"))
 
 
 def read_table(root: Path, kind: str) -> StatTable:
@@ -46,7 +45,7 @@ def content_key(episode: Episode) -> list[object] | None:
         stat, known = stat_of(stored.root, file), table.get(file)
         if stat != MISSING and not (known and known[0] == stat):
             return None
-        digests.append(known[1] if known and stat != MISSING else f"{file} {MISSING}")
+        digests.append(known[1] if known and stat != MISSING else f"{file} missing")
     return [*digests, *stored.spans]
 
 
@@ -54,10 +53,10 @@ def known_fingerprint(episode: Episode, file: str) -> Fingerprint | None:
     """Of a file of its own dataset, if it was hashed and has not been touched since."""
     root = episode.unedited.root
     stat, digest = remembered(("digests", root), lambda: _digest_table(root)).get(file, ("", ""))
-    if not stat or stat != stat_of(root, file):
+    if not stat or stat != str(now := stamp(f"{root}/{file}")):
         return None
-    size_bytes, modified_ns, changed_ns = (int(number, 16) for number in stat.split())
-    return Fingerprint(size_bytes, modified_ns, changed_ns, digest)
+    size_bytes, modified_ns, changed_ns, inode = now
+    return Fingerprint(size_bytes, modified_ns, changed_ns, digest, inode)
 
 
 def hash_files(episodes: Sequence[Episode], workers: Workers | None = None) -> None:
@@ -72,7 +71,7 @@ def hash_files(episodes: Sequence[Episode], workers: Workers | None = None) -> N
 def remember_digests(files: Iterable[tuple[Path, str, Fingerprint]]) -> None:
     tables: dict[Path, StatTable] = {}
     for root, file, fingerprint in files:
-        tables.setdefault(root, {})[file] = _stat(*fingerprint[:3]), fingerprint.digest
+        tables.setdefault(root, {})[file] = str(fingerprint.stamp), fingerprint.digest
     for root, table in tables.items():
         update_table(root, "digests", table)
 
@@ -89,7 +88,3 @@ def _digest_table_as_of(root: Path, stat: str) -> StatTable:
 @lru_cache(maxsize=64)
 def _path(root: Path, kind: str) -> Path:
     return cache.cache_path(root, kind, "all")
-
-
-def _stat(size_bytes: int, modified_ns: int, changed_ns: int) -> str:
-    return f"{size_bytes:x} {modified_ns:x} {changed_ns:x}"

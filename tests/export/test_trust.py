@@ -5,6 +5,7 @@ import shutil
 import time
 from unittest.mock import Mock
 
+import pyarrow.parquet as pq
 import pytest
 
 from eva_pipeline import EvaError, edit_episodes, get_status, set_verdict, upload_accepted, verify_export
@@ -84,6 +85,25 @@ def test_rot_that_moves_no_time_is_mended_once_a_full_reading_has_found_it(raw, 
         with pytest.raises(EvaError, match="not the ones that were verified"):
             upload_accepted(raw, "v21", config=server.config())
     assert snapshot(export(raw, "v21").accepted / "videos") == before
+
+
+def without_ctime(status):
+    times = {"st_atime_ns": status.st_atime_ns, "st_mtime_ns": status.st_mtime_ns, "st_ctime_ns": 0}
+    return os.stat_result(status, times)
+
+
+def test_another_source_file_with_the_same_size_and_times_is_exported(raw, monkeypatch):
+    """Renaming a folder leaves its files' ctimes alone, and files that are made together can share one."""
+    stat, table, other = os.stat, table_of(raw, 4), raw.parent / "other.parquet"
+    monkeypatch.setattr(os, "stat", lambda *given, **options: without_ctime(stat(*given, **options)))
+    set_columns(table, action=[[1.0] * 3] * 3)
+    set_columns(shutil.copy(table, other), action=[[2.0] * 3] * 3)
+    shutil.copystat(table, other)
+    assert fingerprint.stamp(other)[:3] == fingerprint.stamp(table)[:3]
+    export(raw, "v21")
+    other.replace(table)
+    accepted = export(raw, "v21").accepted
+    assert pq.read_table(table_of(accepted, sources(accepted).index(4)))["action"][0].as_py() == [2.0] * 3
 
 
 def as_if_by_a_failing_disk(raw, path, damage):

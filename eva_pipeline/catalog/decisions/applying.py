@@ -159,7 +159,7 @@ def _lines_left_behind(dataset: Source, *, keep: bool) -> dict[bytes, bytes]:
 
 def _arrived_at(dataset: Source) -> datetime:
     """When it was last moved or rewritten, with room for a file system's coarse clock."""
-    changed_ns = (stamp(dataset.root / file)[2:] for file in ("", dataset.episodes[0].file))
+    changed_ns = (stamp(dataset.root / file)[2:3] for file in ("", dataset.episodes[0].file))
     return datetime.fromtimestamp(max(chain([0], *changed_ns)) / 1e9 + CLOCK_SLACK_SEC, UTC)
 
 
