@@ -23,14 +23,16 @@ from eva_pipeline.formats import mcap, mcap_chunks
 from eva_pipeline.formats.lerobot_v21 import growing
 from tests.support.processes import running
 
-ROUNDS = 3
+ROUNDS = 9
 # Each runs before the command, and takes one shortcut away.
 WITHOUT_MP4_READER = "from eva_pipeline.media import mp4; mp4._read = lambda path: None"
+WITHOUT_FREED_BLOCKS = "from eva_pipeline.base import memory; memory.LARGE_BLOCK_BYTES = 0"
 WITHOUT_MEMORY_SETTINGS = "from eva_pipeline.base import memory; memory.limit_reserved_memory = lambda: None"
 
 
 def export_command(raw, first):
-    shutil.rmtree(raw.parent / "export", ignore_errors=True)
+    for made in ("export", "history"):
+        shutil.rmtree(raw.parent / made, ignore_errors=True)
     return [sys.executable, "-c", f"{first}\nfrom eva_pipeline.cli.app import main; main()", "export", raw]
 
 
@@ -40,9 +42,16 @@ def seconds(work, *arguments):
     return time.perf_counter() - started
 
 
+def without_and_with(without, raw, *options):
+    return [measure([*export_command(raw, first), *options]).seconds for first in (without, "")]
+
+
 def mp4_reader(source, folder):
-    raw = tile(source, folder / "many/raw", 200)
-    return [measure(export_command(raw, first)).seconds for first in (WITHOUT_MP4_READER, "")]
+    return without_and_with(WITHOUT_MP4_READER, tile(source, folder / "many/raw", 200))
+
+
+def freed_blocks(source, folder):
+    return without_and_with(WITHOUT_FREED_BLOCKS, tile(source, folder / "few/raw", 2), "--deep")
 
 
 def mcap_writer(source, folder):
@@ -92,13 +101,13 @@ def least_address_space_gb(raw, first):
 
 
 def main(source):
-    for compare in (mp4_reader, mcap_writer, spare_files):
+    for compare in (mp4_reader, freed_blocks, mcap_writer, spare_files):
         with TemporaryDirectory() as folder:
             plain, ours = map(
                 median, zip(*(compare(source, Path(folder)) for _ in range(ROUNDS)), strict=True)
             )
         print(
-            f"{compare.__name__}: {plain:.3f} s without, {ours:.3f} s with, {plain / ours:.1f} times",
+            f"{compare.__name__}: {plain:.3f} s without, {ours:.3f} s with, {plain / ours:.2f} times",
             flush=True,
         )
     with TemporaryDirectory() as folder:
