@@ -5,7 +5,8 @@ from base64 import b64encode
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
+from operator import call
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,7 +17,7 @@ from eva_pipeline.base.batch import batch
 from eva_pipeline.base.durable import replace_file
 from eva_pipeline.base.errors import DatasetError
 from eva_pipeline.base.workers import Workers
-from eva_pipeline.catalog.cache import cache_path, load, store
+from eva_pipeline.catalog.cache import cache_path, cached, load
 from eva_pipeline.curation import tally
 from eva_pipeline.curation.inspection.coverage import was_inspected
 from eva_pipeline.export.changes import Changes
@@ -163,8 +164,8 @@ def _cards(
             if not jpegs[index] and source.index not in slow:
                 missing[index] = path
     episodes = open_source(root).episodes if missing else []
-    wanted = [(episodes[index], path) for index, path in missing.items()]
-    jpegs |= zip(missing, workers.map(f"Drawing {root.name}", _thumbnail, wanted), strict=True)
+    wanted = [partial(cached, path, partial(_thumbnail, episodes[index])) for index, path in missing.items()]
+    jpegs |= zip(missing, workers.map(f"Drawing {root.name}", call, wanted), strict=True)
     return [
         Card(
             row,
@@ -178,17 +179,14 @@ def _cards(
     ]
 
 
-def _thumbnail(wanted: tuple[Episode, Path]) -> bytes:
-    """The episode's last frame as a JPEG, which also goes into the cache at that path."""
-    episode, path = wanted
+def _thumbnail(episode: Episode) -> bytes:
+    """Its last frame as a JPEG."""
     try:
         tracks = episode.cameras()
         camera = overview_camera(list(tracks))
-        jpeg = to_jpeg(tracks[camera].frame((episode.row.length or 0) - 1), THUMBNAIL_SIDE) if camera else b""
+        return to_jpeg(tracks[camera].frame((episode.row.length or 0) - 1), THUMBNAIL_SIDE) if camera else b""
     except DatasetError as error:
         raise DatasetError(f"{error}\nThe source's video is damaged there; see --skip-broken.") from error
-    store(path, jpeg)
-    return jpeg
 
 
 def _bars(cards: dict[Subset, list[Card]]) -> list[tuple[float, float, int, int]]:
