@@ -155,6 +155,8 @@ class Record(Sealed):
 def metadata_sha256(source: Source, episode: Episode, task_indices: list[int]) -> str:
     """Of all that the dataset's metadata says about one episode."""
     row, tasks = episode.unedited.row, source.dataset_of(episode).tasks
+    if task_indices and any(map(episode.info.is_annotation, episode.info.features)):
+        task_indices = list(dict.fromkeys([*task_indices, *tasks]))  # It may name one that has come since.
     said: list[object] = [row.fields, row.side_rows, [tasks.get(index) for index in task_indices]]
     if episode.spans or episode.origin:
         said += [episode.files, episode.spans]

@@ -149,13 +149,29 @@ def test_a_task_that_is_reworded_in_the_source_and_not_in_the_export_fails(raw, 
     assert any(re.match("values: .* episode 0 .* task_index differs", fault) for fault in reports[0].faults)
 
 
-def test_an_annotation_that_a_new_task_would_give_a_text_is_not_trusted(raw):
+def annotate(raw):
+    """The first episode with a number that no task has."""
     for episode in range(6):
         table = pq.read_table(table_of(raw, episode))
         values = [2 if episode == 0 else 1] * 40
         pq.write_table(table.append_column("annotation.valid", [values]), table_of(raw, episode))
     declared = {"annotation.valid": {"dtype": "int64", "shape": [1], "names": None}}
     edit_json(raw / "meta/info.json", features=read_json(raw / "meta/info.json")["features"] | declared)
+
+
+def test_a_text_that_an_annotation_gets_by_hand_reaches_the_export(raw):
+    annotate(raw)
+    export(raw)
+    write_rows(tasks := raw / "meta/tasks.jsonl", [*read_rows(tasks), {"task_index": 2, "task": "invalid"}])
+    accepted = export(raw).accepted
+    texts = [row["task"] for row in read_rows(accepted / "meta/tasks.jsonl")]
+    table = pq.read_table(accepted / "data/chunk-000/file-000.parquet")
+    assert texts[table["annotation.valid"][0].as_py()] == "invalid"
+    assert export(raw).was_current
+
+
+def test_an_annotation_that_a_new_task_would_give_a_text_is_not_trusted(raw):
+    annotate(raw)
     export(raw)
     edit_episodes(raw, 5, task="pour")
     with pytest.raises(VerificationError, match=r"episode 0 .*annotation\.valid differs"):
