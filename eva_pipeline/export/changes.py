@@ -53,12 +53,13 @@ class Changes:
                 changes.files.append(then.index)
         for skipped in record.skipped:
             now = unseen.pop(skipped.index, None)
-            is_same_row = now is not None and metadata_sha256(source, now, []) == skipped.metadata_sha256
-            if not is_same_row or not all(starmap(is_same, skipped.files.items())):
+            said = now and metadata_sha256(source, now, skipped.task_indices)
+            if said != skipped.metadata_sha256 or not all(starmap(is_same, skipped.files.items())):
                 changes.repaired.append(skipped.index)
         changes.added = list(unseen)
         changes.description = (
             record.description_sha256 != description_sha256(source)
+            or record.info_digest not in (None, source.info.digest)
             or list(record.side_files) != list(source.side_files.whole)
             or not all(starmap(is_same, record.side_files.items()))
         )

@@ -45,6 +45,7 @@ def make_record(plan: Plan, name: str) -> Record:
         options=options,
         code_digest=code_digest(),
         description_sha256=description_sha256(source),
+        info_digest=source.info.digest,
         side_files={file: Fingerprint.of(source.root / file) for file in source.side_files.whole},
         statistics_files=plan.statistics_files,
         left_behind=sorted({name for part in plan.parts.values() for name in part.left_behind}),
@@ -55,7 +56,8 @@ def make_record(plan: Plan, name: str) -> Record:
             SkippedEpisode(
                 index=scan.episode.index,
                 causes=causes,
-                metadata_sha256=metadata_sha256(source, stored[scan.episode.index], []),
+                task_indices=scan.task_indices,
+                metadata_sha256=metadata_sha256(source, stored[scan.episode.index], scan.task_indices),
                 files={file: scan.fingerprints.get(file) for file in scan.episode.files},
                 is_unwanted=is_unwanted(scan.episode.row) or is_unfetched(scan.episode),
                 is_unfetched=is_unfetched(scan.episode),

@@ -41,6 +41,7 @@ class SourceEpisode(Model):
 class SkippedEpisode(Model):
     index: int
     causes: list[str]
+    task_indices: list[int] = []
     metadata_sha256: str
     files: dict[str, Fingerprint | None]
     """None for a file that was missing."""
@@ -97,6 +98,8 @@ class Record(Sealed):
     writers_version: int | None = None
     """What earlier releases had in place of that."""
     description_sha256: str
+    info_digest: str | None = None
+    """Unlike that, it changes with the order of cameras and of channels' names."""
     side_files: dict[str, Fingerprint]
     statistics_files: dict[str, Fingerprint | None] = {}
     """Where the cameras' statistics were taken from. None for a file that was missing."""

@@ -20,12 +20,12 @@ def skipped_before(source: Source) -> set[int]:
     episodes, found = {episode.index: episode for episode in source.episodes}, set()
     for then in _skipped(source):
         now = episodes.get(then.index)
-        if now and (metadata_sha256(source, now, []) == then.metadata_sha256 or _has_files_of(then, now)):
+        said = now and metadata_sha256(source, now, then.task_indices)
+        if now and (said == then.metadata_sha256 or _has_files_of(then, now)):
             found.add(then.index)
         else:  # Episodes that share their files cannot be told by those.
-            found.update(
-                each.index for each in source.episodes if not each.spans and _has_files_of(then, each)
-            )
+            unshared = (each for each in source.episodes if not each.spans)
+            found.update(each.index for each in unshared if _has_files_of(then, each))
     return found
 
 

@@ -1,5 +1,6 @@
 """`meta/info.json`, parsed."""
 
+import json
 import os
 import re
 from collections.abc import Iterable
@@ -91,8 +92,8 @@ class Info:
 
     @cached_property
     def digest(self) -> str:
-        """Of all that it says about the episodes' content."""
-        return value_sha256([self.fps, self.features, self.field_kinds])
+        """Of all that it says about the episodes' content, in its order. Exports' records keep it."""
+        return value_sha256([self.fps, json.dumps(self.features), self.field_kinds])
 
     def declared_as(self, *kinds: FieldKind) -> list[str]:
         return [name for name, kind in self.field_kinds.items() if kind in kinds]

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from eva_pipeline import EvaError, edit_episodes, verify_export
+from eva_pipeline import EvaError, edit_episodes, set_verdict, verify_export
 from eva_pipeline.catalog.cache import code_digest
 from eva_pipeline.export import building as writing
 from eva_pipeline.export import freshness, provenance, record, reuse
@@ -15,12 +15,15 @@ from eva_pipeline.model.plan import PlannedEpisode
 from eva_pipeline.model.row import Decision
 from tests.support.datasets import (
     CAMERAS,
+    edit_json,
     export,
     flip_byte,
     make_dataset,
     picture,
+    read_json,
     read_rows,
     snapshot,
+    sources,
     video_of,
     write_rows,
     write_video,
@@ -200,3 +203,30 @@ def test_progress_tells_the_files_that_are_kept_from_those_that_are_written(raw)
     totals = {}
     export(raw, progress=lambda stage, _, total: totals.update({stage: total}))
     assert totals["Keeping unchanged files"] == totals["Writing lerobot_v3"] == 1 + len(CAMERAS)
+
+
+@pytest.mark.parametrize(("verdict", "subset"), [(None, "accepted"), ("fail", "rejected")])
+def test_an_episode_that_was_left_out_for_its_task_comes_back_with_that_task(raw, verdict, subset):
+    tasks = read_rows(path := raw / "meta/tasks.jsonl")
+    set_verdict(raw, 2, verdict or "pass")
+    write_rows(path, tasks[:-1])
+    assert [each.index for each in export(raw, skip_broken=not verdict).record.skipped] == [2]
+    assert export(raw).was_current
+    write_rows(path, tasks)
+    assert 2 in sources(export(raw).path / subset)
+
+
+def test_names_that_are_put_in_another_order_reach_the_export(raw):
+    def name_channels(*groups):
+        features = read_json(raw / "meta/info.json")["features"]
+        features["action"]["names"] = dict(groups)
+        edit_json(raw / "meta/info.json", features=features)
+        return export(raw, "foxglove").accepted
+
+    left, right = ("left", ["a", "b"]), ("right", ["c"])
+    name_channels(left, right)
+    accepted = name_channels(right, left)
+    assert list(read_json(accepted / "meta/info.json")["features"]["action"]["names"]) == ["right", "left"]
+    again = snapshot(accepted)
+    shutil.rmtree(raw.parent / "export")
+    assert snapshot(export(raw, "foxglove").accepted) == again
