@@ -36,6 +36,9 @@ class Opened(NamedTuple):
     at: datetime
 
 
+ByRoot = dict[Path, Opened]
+
+
 def read_raw(
     path: Path, only: Collection[int] | None = None, *, keep: bool = True, workers: Workers | None = None
 ) -> Source:
@@ -196,17 +199,17 @@ def _open(root: Path, only: Collection[int] | None = None) -> Opened:
 
 
 def _assemble(
-    root: Path, mix: MixDefinition | None, opened: dict[Path, Opened], workers: Workers, *, keep: bool
+    root: Path, mix: MixDefinition | None, opened: ByRoot, workers: Workers, where: str = "", *, keep: bool
 ) -> Source:
+    """`where` has the queries of the mixes that it is part of."""
     if mix is None:
         dataset, log, at = opened.pop(root.resolve())
-        dataset = with_decisions(with_table_facts(dataset, keep=keep), log, at, workers, keep=keep)
-        dataset = with_known_non_finite(dataset)
-        return with_duplicates_held_out(dataset, keep=keep)
+        dataset = with_decisions(with_table_facts(dataset, where, keep=keep), log, at, workers, keep=keep)
+        return with_duplicates_held_out(with_known_non_finite(dataset), keep=keep)
     sources = []
     for member in _member_roots(root, mix):
         inner = MixDefinition.read(member) if layout.is_mix(member) else None
-        sources.append(_raw(_assemble(member, inner, opened, workers, keep=keep)))
+        sources.append(_raw(_assemble(member, inner, opened, workers, f"{where} {mix.where}", keep=keep)))
     try:
         mixed = mix_of(root, mix, sources)
         mixed = filtered(mixed, mix.where) if mix.where else mixed

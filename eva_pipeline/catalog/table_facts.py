@@ -1,6 +1,7 @@
 """What only an episode's table can tell: an outcome in a column, and its true length and tasks."""
 
 import json
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -23,6 +24,7 @@ from eva_pipeline.model.row import FAILURE, SUCCESS
 from eva_pipeline.model.source import Source
 
 MISMATCHES = (Code.LENGTH_MISMATCH, Code.TASK_MISMATCH)
+QUERIED = re.compile(r"\b(task|seconds)\b")
 
 
 class Facts(NamedTuple):
@@ -31,13 +33,13 @@ class Facts(NamedTuple):
     outcome: str | None = None
 
 
-def with_table_facts(dataset: Source, *, keep: bool) -> Source:
-    """Tables are read only if they have outcomes, or if the rows disagree with the other metadata."""
+def with_table_facts(dataset: Source, where: str, *, keep: bool) -> Source:
+    """Tables are read only if they have outcomes, a mix chooses by them, or the metadata disagree."""
     column = next((name for name in SUCCESS_FLAGS if name in dataset.info.features), None)
     if HAS_OUTCOME in dataset.info.features or "dataset_format" in dataset.info.fields:
         column = None  # An export of ours has said in its rows all that is known.
     known, found = read_table(dataset.root, "tables"), {}
-    if not (wanted := dataset.episodes if column else _in_doubt(dataset, known)):
+    if not (wanted := dataset.episodes if column or QUERIED.search(where) else _in_doubt(dataset, known)):
         return dataset
     fetch_episodes(wanted, videos=False)
     with batch():

@@ -230,3 +230,12 @@ def test_the_last_subtask_lasts_to_the_end_whatever_length_the_row_states(tmp_pa
     assert open_dataset(raw).episodes[0].subtasks == [(0, 10, "reach"), (10, 30, "lift")]
     [exported, *_] = read_rows(export(raw).accepted / "meta/episodes.jsonl")
     assert exported["dense_subtask_end_frames"] == [9, 29]
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_a_mix_chooses_by_the_frames_task_whatever_the_cache_knows(tmp_path, is_nested):
+    raw = make_dataset(tmp_path / "cups/raw", [{"task": "pour"}, {"task": "stack"}, {"task": "pour"}])
+    edit_row(raw, 1, tasks=["pour"])
+    source = merge_datasets(tmp_path / "inner", [raw]) if is_nested else raw
+    mix = merge_datasets(tmp_path / "mix", [source], where="task = 'stack'")
+    assert sources(export(mix).accepted) == [1]
