@@ -92,9 +92,8 @@ def authorize(
     if unmet := unmet_requirements(record, report, required):
         raise _refusal(pair, f"{'; '.join(unmet)}.", "Export it again under these settings.")
     warnings = [f"{addition}, and this delivery does not have that" for addition in additions]
-    return Permit(
-        root, record, found.listed | {layout.MANIFEST: accepted.manifest_sha256}, warnings, required
-    )
+    files = found.listed | {layout.MANIFEST: accepted.manifest_sha256}
+    return Permit(root, record, files, warnings, required)
 
 
 def require_current(pair: Pair, record: Record, required: ExportOptions) -> list[str]:

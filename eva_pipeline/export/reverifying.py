@@ -104,9 +104,8 @@ def _with_staleness(pair: Pair, report: Report, dataset: Source, required: Expor
 
 
 def _incomparable(report: Report, error: Exception) -> Report:
-    return report.model_copy(
-        update={"stale": [f"it cannot be compared with its source: {str(error).rstrip('.')}"]}
-    )
+    reason = f"it cannot be compared with its source: {str(error).rstrip('.')}"
+    return report.model_copy(update={"stale": [reason]})
 
 
 def _renew_qa_report(pair: Pair, report: Report, dataset: Source, workers: Workers) -> None:

@@ -19,7 +19,7 @@ def write_side_files(source: Source, plan: PlannedDataset, root: Path, info: Row
     for file, copy in source.side_files.whole.items():
         if file not in plan.left_behind:
             (root / copy).parent.mkdir(parents=True, exist_ok=True)
-            _write_whole(source, file, plan, root / copy, info if copy == CARD else None)
+            _write_whole(source, file, plan, root / copy, info)
     for file in source.side_files.per_episode.keys() - plan.left_behind:
         rows = (
             row | {"episode_index": episode.index}
@@ -38,11 +38,9 @@ def write_side_files(source: Source, plan: PlannedDataset, root: Path, info: Row
             (root / file).write_bytes(to_document(proportions))
 
 
-def _write_whole(
-    source: Source, file: str, plan: PlannedDataset, target: Path, card_info: Row | None
-) -> None:
-    if card_info is not None:
-        target.write_bytes(true_card((source.root / file).read_bytes(), card_info))
+def _write_whole(source: Source, file: str, plan: PlannedDataset, target: Path, info: Row) -> None:
+    if source.side_files.whole[file] == CARD:
+        target.write_bytes(true_card((source.root / file).read_bytes(), info))
     elif (table := side_file(source, file)).episode_column:
         root = source.dataset_with(file).root
         own = (each for each in plan.episodes if each.source.unedited.root == root)

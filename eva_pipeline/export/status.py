@@ -90,9 +90,8 @@ def staleness(
 def outdated_plugins(record: Record, required: ExportOptions) -> list[str]:
     if required.plugins and required.plugins != record.made_with.plugins:
         return ["the plugins have changed"]
-    return [
-        f"it lacks the column {name}" for name in required.columns if name not in record.made_with.columns
-    ]
+    missing = (name for name in required.columns if name not in record.made_with.columns)
+    return [f"it lacks the column {name}" for name in missing]
 
 
 def outdated_meanings(record: Record, dataset: Source) -> list[str]:

@@ -130,9 +130,8 @@ class Clip:
         with opening as (container, stream):
             frames = among or range(len(shown))
             chosen = set(frames)
-            keys = [index for index, (_, is_key) in enumerate(shown) if is_key and index in chosen] or [
-                frames[0] if frames else 0
-            ]
+            keys = [index for index, (_, is_key) in enumerate(shown) if is_key and index in chosen]
+            keys = keys or [frames[0] if frames else 0]
             wanted = sorted({*indices, *(keys[round(at)] for at in np.linspace(0, len(keys) - 1, keyframes))})
             if not all(-len(shown) <= index < len(shown) for index in wanted):
                 raise FileError(self.path, f"the video has only {len(shown)} frames")

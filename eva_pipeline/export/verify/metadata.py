@@ -87,10 +87,8 @@ def split_faults(written: Source, splits: Sequence[str]) -> Iterator[str]:
 def task_faults(written: Source, source: Source, originals: Sequence[Original]) -> Iterator[str]:
     """What each frame's task says is held with its values. This finds a task that no frame has."""
     edited = (each.edits for each in originals)
-    known = {
-        *source.tasks.values(),
-        *(own.renamed_tasks.get(own.task, own.task) for own in edited if own.task),
-    }
+    given = (own.renamed_tasks.get(own.task, own.task) for own in edited if own.task)
+    known = {*source.tasks.values(), *given}
     yield from (
         f"the task {text!r} is not the source's" for text in written.tasks.values() if text not in known
     )

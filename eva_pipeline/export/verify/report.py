@@ -142,9 +142,8 @@ class Report(Sealed):
     @property
     def warnings(self) -> list[str]:
         """What will fail in training, each with its remedy."""
-        return [
-            fault for result in self.results if result.outcome is Outcome.WARNED for fault in result.faults
-        ]
+        warned = (result for result in self.results if result.outcome is Outcome.WARNED)
+        return [fault for result in warned for fault in result.faults]
 
     @property
     def training_obstacles(self) -> list[str]:

@@ -37,6 +37,5 @@ class Expectations:
     def label_columns(self) -> dict[str, str]:
         """Those that it may have though its source has not, each with its dtype."""
         subtasks = {LANGUAGE_PERSISTENT: "language", SUBTASK_TEXT: "string"}
-        return (subtasks if self.has_subtasks else {}) | (
-            OUTCOME_COLUMNS if self.options.keep_failures else {}
-        )
+        outcomes = OUTCOME_COLUMNS if self.options.keep_failures else {}
+        return (subtasks if self.has_subtasks else {}) | outcomes

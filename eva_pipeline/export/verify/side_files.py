@@ -19,9 +19,8 @@ def side_file_faults(
     written: Source, source: Source, originals: Sequence[Original], fidelity: Fidelity, rules: Expectations
 ) -> Iterator[str]:
     outdated = outdated_files(source, moves_of(source, originals)) if rules.carries_meaning else []
-    yield from (
-        f"{file} is about other frames or episodes" for file in outdated if file not in rules.left_behind
-    )
+    kept = (file for file in outdated if file not in rules.left_behind)
+    yield from (f"{file} is about other frames or episodes" for file in kept)
     for file in [*source.side_files.whole, *source.side_files.per_episode]:
         copy = source.side_files.whole.get(file, file)
         theirs, ours = source.root / file, written.root / copy
