@@ -16,7 +16,8 @@ FIRST_RULE = (
 
 
 def write_marker(root: Path, part: Part, record: Record) -> None:
-    marker = {"format_version": FORMAT_VERSION} | _identity(part, record) | _account(record)
+    episodes = {"source_episode_indices": [episode.index for episode in record.parts[part]]}
+    marker = {"format_version": FORMAT_VERSION} | _identity(part, record) | episodes | _account(record)
     (root / layout.MARKER).write_bytes(to_document(marker))
 
 
@@ -25,14 +26,15 @@ def marker_faults(root: Path, part: Part, record: Record, *, every_field: bool =
     account = {"format_version": FORMAT_VERSION, **_account(record)} if every_field else {}
     for field, value in (_identity(part, record) | account).items():
         if marker.get(field) != value:
-            yield f"{field} is {marker.get(field)!r:.300}, not {value!r:.300}"
+            yield f"{field} is {marker.get(field)!r}, not {value!r}"
+    if marker.get("source_episode_indices") != [episode.index for episode in record.parts[part]]:
+        yield "source_episode_indices are not the episodes that were exported"
 
 
 def _identity(part: Part, record: Record) -> Row:
     source = {"source_dir": record.source_dir, "subset": part.subset.value}
     split = {"split": VAL} if part is Part.HELD_OUT else {}
-    episodes = {"source_episode_indices": [episode.index for episode in record.parts[part]]}
-    return source | split | {"dataset_format": record.format, "version": record.version} | episodes
+    return source | split | {"dataset_format": record.format, "version": record.version}
 
 
 def _account(record: Record) -> Row:

@@ -65,9 +65,8 @@ def with_usable_quantiles(pooled: dict[str, Summary], info: Info) -> tuple[dict[
         if (is_flat := values["q99"] - values["q01"] < FLAT_SHARE * (values["max"] - values["min"])).any():
             values["q01"] = np.where(is_flat, values["min"], values["q01"])
             values["q99"] = np.where(is_flat, values["max"], values["q99"])
-            usable[name] = Summary(
-                summary.shape, summary.count, summary.weights, np.array([*values.values()])
-            )
+            widened = np.array([*values.values()])
+            usable[name] = Summary(summary.shape, summary.count, summary.weights, widened)
             named.append(name_channels(info, name, np.flatnonzero(is_flat).tolist()))
     remark = (
         f"stated the min and max of {', '.join(named)} as q01 and q99. "

@@ -177,6 +177,5 @@ class Clip:
                     yield frame.pts, frame
                 if frame.pts == time:
                     return
-        raise FileError(
-            self.path, f"the frame at {time * float(stream.time_base or 1):.3f} s does not decode"
-        )
+        time_sec = time * float(stream.time_base or 1)
+        raise FileError(self.path, f"the frame at {time_sec:.3f} s does not decode")
